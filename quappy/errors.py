@@ -1,0 +1,134 @@
+"""Errors, warnings, and the source spans that put a caret under their cause."""
+
+import difflib
+import inspect
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+_LINE_BREAK = re.compile(r"\r\n|[\r\n]")
+_CONTEXT = 60
+
+
+class Span(NamedTuple):
+    """A stretch of model text."""
+
+    source: str
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.source[self.start : self.end]
+
+    def through(self, last: "Span") -> "Span":
+        return Span(self.source, self.start, last.end)
+
+    def show(self) -> str:
+        """The span's first line, with carets beneath."""
+        *earlier, before = _LINE_BREAK.split(self.source[: self.start])
+        onward = _LINE_BREAK.split(self.source[self.start :], maxsplit=1)[0]
+        width = min(self.end - self.start, len(onward), _CONTEXT)
+        before = before.lstrip("\ufeff").lstrip()
+        if len(before) > _CONTEXT:
+            before = "..." + before[-_CONTEXT:]
+        if len(onward) > width + _CONTEXT:
+            onward = onward[: width + _CONTEXT] + "..."
+        lead = f"  line {len(earlier) + 1}:  {before}"
+        return (lead + onward).replace("\t", " ").rstrip() + "\n" + " " * len(lead) + "^" * max(width, 1)
+
+
+def _compose(cause: str, span: Span | None, remedy: str) -> str:
+    return "\n".join(part for part in (cause, span.show() if span else "", remedy) if part)
+
+
+class QuappyError(ValueError):
+    """The base of every error that quappy raises.
+
+    Examples
+    --------
+    >>> issubclass(qp.DataError, qp.QuappyError)
+    True
+    """
+
+    def __init__(self, cause: str, span: Span | None = None, remedy: str = "") -> None:
+        super().__init__(_compose(cause, span, remedy))
+
+
+class ModelError(QuappyError):
+    """The model's text is at fault.
+
+    Examples
+    --------
+    >>> qp.quap("y ~ normal(mu, 1)", {"y": [1, 2]})
+    Traceback (most recent call last):
+    quappy.errors.ModelError: 'mu' is not in the data and has no prior...
+    """
+
+
+class DataError(QuappyError):
+    """The data is at fault.
+
+    Examples
+    --------
+    >>> qp.quap("y ~ normal(mu, 1); mu ~ flat()", {"y": [1, None]})
+    Traceback (most recent call last):
+    quappy.errors.DataError: 'y' has a missing value in row 1...
+    """
+
+
+class FitError(QuappyError):
+    """Model and data are well formed, but their posterior cannot be approximated.
+
+    Examples
+    --------
+    >>> qp.quap("y ~ normal(a + b, 1); c(a, b) ~ flat()", {"y": [1, 2]})
+    Traceback (most recent call last):
+    quappy.errors.FitError: 'a' and 'b' are not identified...
+    """
+
+
+class QuappyWarning(UserWarning):
+    """There is a result, and something to know before using it.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=qp.QuappyWarning):
+    ...     qp.quap("k ~ binomial(5, p); p ~ uniform(0, 1)", {"k": 5}).method
+    'refined'
+    """
+
+
+def warn(cause: str, span: Span | None = None, remedy: str = "") -> None:
+    """Warn, pointing at the first caller outside quappy."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("quappy", "contextlib", "numpy"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(_compose(cause, span, remedy), QuappyWarning, stacklevel=level)
+
+
+def nearest(word: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that `word` most likely misspells."""
+
+    def plain(text: str) -> str:
+        return unicodedata.normalize("NFKC", text[:100]).strip("\ufeff").strip().casefold()
+
+    spellings = {plain(candidate): candidate for candidate in candidates if candidate != word}
+    matches = difflib.get_close_matches(plain(word), spellings, n=1, cutoff=0.65)
+    return spellings[matches[0]] if matches else None
+
+
+def suggest(word: str, candidates: Iterable[str], otherwise: str = "") -> str:
+    match = nearest(word, candidates)
+    return otherwise if match is None else f"Did you mean {match!r}?"
+
+
+def listing(items: Sequence[object], most: int = 6) -> str:
+    """``'a', 'b' and 'c'``, cut short when there are many."""
+    shown = [repr(str(item)) if isinstance(item, str) else str(item) for item in items[:most]]
+    if len(items) > most:
+        shown.append(f"{len(items) - most:,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]])) or "none"

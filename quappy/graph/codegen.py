@@ -1,0 +1,75 @@
+"""Turn nodes into a NumPy function.
+
+The source holds only generated names, operation names and float literals. No text of a user's can reach it.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from quappy.graph.node import Node, walk
+from quappy.graph.primitives import PRIMITIVES
+
+# Called with the known inputs, it does the work that needs nothing else and returns a function of the variables.
+Program: TypeAlias = Callable[..., Callable[..., tuple[Any, ...]]]
+
+_INFIX = {"multiply": " * ", "divide": " / "}
+_TERMS_PER_LINE = 50  # Python's compiler recurses once for each term of a sum.
+
+
+def generate(outputs: Sequence[Node], inputs: Sequence[Node], variables: Sequence[Node]) -> Program:
+    namespace: dict[str, Any] = {**PRIMITIVES, "float64": np.float64, "inf": np.inf, "nan": np.nan}
+    exec(compile(source_of(outputs, inputs, variables), "<quappy kernel>", "exec"), namespace)
+    program: Program = namespace["bind"]
+    return program
+
+
+def source_of(outputs: Sequence[Node], inputs: Sequence[Node], variables: Sequence[Node]) -> str:
+    names = {node: f"d{i}" for i, node in enumerate(inputs)} | {node: f"x{i}" for i, node in enumerate(variables)}
+    signatures = [", ".join(names[node] for node in group) for group in (inputs, variables)]
+    order = walk(outputs)
+    last_reader: dict[Node, Node | None] = {operand: node for node in order for operand in _operands(node)}
+    last_reader |= dict.fromkeys(outputs)
+    once, each_call = [], []
+    fresh, released = count(), []
+    for node in order:
+        if node.op == "constant":
+            names[node] = f"({node.value!r})"
+        elif node.args and node in last_reader:
+            first, *more = _expressions(node, names)
+            # Reusing a name frees its array, which keeps the working set inside the cache.
+            name = names[node] = released.pop() if released and node.degree else f"t{next(fresh)}"
+            lines = [f"{name} = {first}", *(f"{name} = {name} {terms}" for terms in more)]
+            (each_call if node.degree else once).extend(lines)
+            spent = [a for a in dict.fromkeys(_operands(node)) if a.degree and a.args and last_reader[a] is node]
+            released += [names[operand] for operand in spent]
+    results = "".join(f"float64{names[node]}, " if node.op == "constant" else f"{names[node]}, " for node in outputs)
+    return "\n".join(
+        [
+            f"def bind({signatures[0]}):",
+            *(f"    {line}" for line in once),
+            f"    def run({signatures[1]}):",
+            *(f"        {line}" for line in each_call),
+            f"        return ({results})",
+            "    return run",
+        ]
+    )
+
+
+def _operands(node: Node) -> Sequence[Node]:
+    """The nodes that a line reads. A sum subtracts its negated terms without computing them."""
+    return [arg.args[0] if arg.op == "negative" else arg for arg in node.args] if node.op == "add" else node.args
+
+
+def _expressions(node: Node, names: dict[Node, str]) -> list[str]:
+    operands = [names[operand] for operand in _operands(node)]
+    if node.op == "add":
+        signed = [("- " if arg.op == "negative" else "+ ") + name for arg, name in zip(node.args, operands, strict=True)]
+        signed.sort(key=lambda term: term[0] == "-")
+        signed[0] = signed[0].removeprefix("+ ")
+        return [" ".join(signed[i : i + _TERMS_PER_LINE]) for i in range(0, len(signed), _TERMS_PER_LINE)]
+    if node.op == "negative":
+        return [f"-{operands[0]}"]
+    return [_INFIX[node.op].join(operands) if node.op in _INFIX else f"{node.op}({', '.join(operands)})"]

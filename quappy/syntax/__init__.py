@@ -1,0 +1,1 @@
+"""Text to statements with source spans. The only user of Lark."""

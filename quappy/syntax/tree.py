@@ -1,0 +1,87 @@
+"""The syntax tree. Every node knows where in the text it came from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from quappy.errors import Span
+
+
+@dataclass(slots=True, eq=False)
+class Number:
+    span: Span
+    value: float
+
+
+@dataclass(slots=True, eq=False)
+class String:
+    span: Span
+    value: str
+
+
+@dataclass(slots=True, eq=False)
+class Name:
+    span: Span
+    name: str
+
+
+@dataclass(slots=True, eq=False)
+class Unary:
+    span: Span
+    operator: str
+    operand: "Expression"
+
+
+@dataclass(slots=True, eq=False)
+class Chain:
+    """Operands joined from left to right. It is flat, so a sum of a thousand terms is not deep."""
+
+    span: Span
+    operands: list["Expression"]
+    operators: list[str]
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    span: Span
+    function: Name
+    positional: list["Expression"]
+    keywords: list[tuple[Name, "Expression"]]
+
+
+@dataclass(slots=True, eq=False)
+class Index:
+    span: Span
+    base: "Expression"
+    keys: list["Expression"]
+
+
+Expression: TypeAlias = Number | String | Name | Unary | Chain | Call | Index
+
+
+@dataclass(slots=True, eq=False)
+class Statement:
+    left: Expression
+    right: Expression
+    tilde: bool
+
+    @property
+    def span(self) -> Span:
+        return self.left.span.through(self.right.span)
+
+
+def names_in(expression: Expression) -> Iterator[Name]:
+    """Every name that stands for a value, in reading order."""
+    pending = [expression]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Name):
+            yield node
+        elif isinstance(node, Chain):
+            pending += reversed(node.operands)
+        elif isinstance(node, Call):
+            pending += reversed([*node.positional, *(value for _, value in node.keywords)])
+        elif isinstance(node, Index):
+            pending += reversed([node.base, *node.keys])
+        elif isinstance(node, Unary):
+            pending.append(node.operand)
