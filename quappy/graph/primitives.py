@@ -47,6 +47,12 @@ def rising(x: Any, count: Any, order: Any) -> Any:
     return polygamma(x + count, order) - polygamma(x, order)
 
 
+def snap(x: Any) -> Any:
+    """Round what is whole but for floating-point error, as 0.07 * 100 is."""
+    whole = np.rint(x)
+    return np.where(np.abs(x - whole) <= 1e-12 * np.abs(whole), whole, x)[()]
+
+
 def _as_number(test: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: test(*operands) * np.float64(1)
 
@@ -65,6 +71,7 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "sqrt": np.sqrt,
     "abs": np.abs,
     "sign": np.sign,
+    "snap": snap,
     "sin": np.sin,
     "cos": np.cos,
     "tan": np.tan,

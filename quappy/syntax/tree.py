@@ -70,14 +70,12 @@ class Statement:
         return self.left.span.through(self.right.span)
 
 
-def names_in(expression: Expression) -> Iterator[Name]:
-    """Every name that stands for a value, in reading order."""
+def parts_of(expression: Expression) -> Iterator[Expression]:
+    """The expression and everything inside it, in reading order."""
     pending = [expression]
     while pending:
-        node = pending.pop()
-        if isinstance(node, Name):
-            yield node
-        elif isinstance(node, Chain):
+        yield (node := pending.pop())
+        if isinstance(node, Chain):
             pending += reversed(node.operands)
         elif isinstance(node, Call):
             pending += reversed([*node.positional, *(value for _, value in node.keywords)])
@@ -85,3 +83,7 @@ def names_in(expression: Expression) -> Iterator[Name]:
             pending += reversed([node.base, *node.keys])
         elif isinstance(node, Unary):
             pending.append(node.operand)
+
+
+def names_in(expression: Expression) -> list[Name]:
+    return [part for part in parts_of(expression) if isinstance(part, Name)]

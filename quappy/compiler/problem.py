@@ -1,0 +1,157 @@
+"""A model as inference sees it: an objective, its space, and a plan for finding its modes."""
+
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.compiler import starts
+from quappy.compiler.guesses import guesses
+from quappy.compiler.objective import CompiledObjective
+from quappy.compiler.shortcuts import subsample
+from quappy.compiler.term import Term
+from quappy.compiler.terms import TermBuilder, check_dense_size, eliminable, form_of
+from quappy.inference.space import NO_ELEMENTS
+from quappy.model.groups import spread_parameters
+from quappy.model.model import Model
+from quappy.model.reader import Reader
+
+_LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
+_REHEARSAL_ROWS = 20_000
+_CONFLICT = 3.0  # A fall in a prior's log-density beyond which it may hold a mode of its own.
+_MOST_GUESSES = 24
+
+
+class CompiledProblem:
+    def __init__(self, model: Model, reader: Reader | None = None, start: Mapping[str, Any] | None = None) -> None:
+        self.model, self.space, self.start = model, model.space, start
+        self.reader, self.builder = reader or model.reader(), TermBuilder()
+        self.local = eliminable(model)
+        check_dense_size(model, self.local)
+        self.full_terms = self._likelihood_terms(self.builder)
+        self.likelihood_terms = [self.builder.shrunk(*each) for each in zip(model.spec.likelihoods, self.full_terms, strict=True)]
+        self.prior_terms = self.builder.priors(model.priors)
+        self.objective = self._objective([*self.likelihood_terms, *self.prior_terms])
+        self._softened: dict[float, CompiledObjective] = {}
+        self._informed: Array | None = None
+
+    def _likelihood_terms(self, builder: TermBuilder) -> list[Term]:
+        return [builder.term(each, self.reader, self.model.rows_of(each)) for each in self.model.spec.likelihoods]
+
+    def _objective(self, terms: list[Term]) -> CompiledObjective:
+        return CompiledObjective(terms, self.model.layout.size, self.local)
+
+    def log_likelihood(self, point: Array) -> float:
+        return float(self._objective(self.likelihood_terms).heights(point[None])[0])
+
+    @property
+    def rows(self) -> int:
+        """How many rows an evaluation visits."""
+        return sum(term.size for term in self.likelihood_terms)
+
+    @cached_property
+    def rehearsal(self) -> CompiledObjective | None:
+        size = max(_REHEARSAL_ROWS if self._is_plain else _REHEARSAL_ROWS // 4, 30 * self.model.layout.size)
+        if self.rows < 5 * size:
+            return None
+        return self._objective([*(subsample(term, size) for term in self.likelihood_terms), *self.prior_terms])
+
+    def softened(self, softness: float) -> CompiledObjective | None:
+        if not any(term.kernel.is_rough for term in self.objective.terms):
+            return None
+        if softness not in self._softened:
+            builder = TermBuilder(softness)
+            self._softened[softness] = self._objective([*self._likelihood_terms(builder), *builder.priors(self.model.priors)])
+        return self._softened[softness]
+
+    @cached_property
+    def straight(self) -> Array:
+        if not (self.space.edge_below & ~self._is_spread).any() or not self._is_plain:
+            return NO_ELEMENTS
+        predictors = [affine for each in self.model.spec.likelihoods for affine in form_of(each)[0].predictors]
+        is_straight = self._mask(leaf.name for affine in predictors if len(affine.terms) > 1 for leaf, _ in affine.terms)
+        for chart in self.space.charts:
+            is_straight[chart.elements] = False
+        return np.flatnonzero(is_straight & self.space.edge_below & ~self._is_spread)
+
+    def _mask(self, names: Collection[str] | Iterator[str]) -> Array:
+        return self.model.layout.mask(names)
+
+    @cached_property
+    def _is_spread(self) -> Array:
+        spec = self.model.spec
+        return self._mask(name for each in (*spec.likelihoods, *spec.priors) if each.parents for name in spread_parameters(each))
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether the model is a generalised linear one, whose priors add no modes unless the data contradicts them."""
+        spec = self.model.spec
+        for density in (*spec.likelihoods, *(prior for prior in spec.priors if prior.parents)):
+            inner = [node.args[0] if node.op in _LINKS else node for node in density.argument_nodes]
+            if not density.family.log_concave or any(node.degree > 1 for node in inner):
+                return False
+        return all(prior.density.family.log_concave or self._is_spread[prior.elements].all() for prior in self.model.priors)
+
+    @cached_property
+    def centre(self) -> Array:
+        return starts.prior_centres(self.model)
+
+    @cached_property
+    def _residuals(self) -> list[starts.Residuals]:
+        pairs = zip(self.model.spec.likelihoods, self.full_terms, strict=True)
+        return [residuals for density, term in pairs if (residuals := starts.Residuals.of(density, term))]
+
+    def _with_scales(self, points: Array) -> Array:
+        return starts.with_scales_fitted(points, self._residuals, self.space)
+
+    def first_starts(self) -> Iterator[Array]:
+        if self.start:
+            yield starts.user_start(self.model, self.start, self.centre)
+        likelihoods = self.model.spec.likelihoods
+        if likelihoods and all(map(starts.is_linear_gaussian, likelihoods)):
+            objective = self.rehearsal or self.objective
+            self._informed = starts.least_squares(self.centre, self._residuals, objective, self.space, self._is_spread)
+        yield self._with_scales(self.centre if self._informed is None else self._informed)
+
+    def further_starts(self, peak: Array | None) -> Iterator[Array]:
+        if self._informed is not None and (peak is None or self._has_conflict(self._informed)):
+            yield self._with_scales(self.centre)
+        if peak is not None and self._is_plain:
+            return
+        if peak is not None and (mirrored := self._mirrored(peak)) is not None:
+            yield mirrored
+        yield from self._screened_guesses()
+
+    def _has_conflict(self, point: Array) -> bool:
+        """Whether the priors and the data are so far apart that a large sigma could reconcile them instead."""
+        pair = np.array([self.centre, np.where(self._is_spread, self.centre, point)])
+        heights = self._objective(self.prior_terms).heights(pair)
+        return not heights[0] - heights[1] < _CONFLICT + 0.5 * len(point)
+
+    def _mirrored(self, peak: Array) -> Array | None:
+        """The peak with the signs of its factors changed, if that is nearly as good: b*d is (-b)*(-d)."""
+        signed = [parameter for _, parameter in sorted(self.model.layout.parameters.items()) if self.space.lower[parameter.start] < 0][:12]
+        flips = [{a.name, b.name} for i, a in enumerate(signed) for b in signed[i:]]
+        if not flips:
+            return None
+        points = np.where([self._mask(names) for names in flips], -peak, peak)
+        heights = self._heights(np.vstack([peak, points]))
+        is_close = heights[1:] > heights[0] - 10
+        # Changing the sign of an element that is near 0 stays on the same hill, and costs what the halfway point does not.
+        across = is_close & (self._heights((points + peak) / 2) < heights[1:])
+        return points[np.where(across, heights[1:], -np.inf).argmax()] if across.any() else None
+
+    def _heights(self, points: Array) -> Array:
+        objective = self.rehearsal or self.objective
+        return np.where(self.space.contains(points), np.nan_to_num(objective.heights(points), nan=-np.inf, posinf=-np.inf, neginf=-np.inf), -np.inf)
+
+    def _screened_guesses(self) -> Iterator[Array]:
+        points = self._with_scales(guesses(self.model, self.full_terms, self.centre))
+        heights = self._heights(points)
+        order = np.argsort(-heights, kind="stable")
+        order = order[np.isfinite(heights[order])]
+        # The best few, and then ever fewer of the rest, since a guess can be low and still lead to the top.
+        ranks = np.unique(np.rint(np.geomspace(1, max(len(order) // 2, 1), 2 * _MOST_GUESSES)).astype(int) - 1)[: len(order)]
+        yield from points[order[np.concatenate([ranks[::4], ranks[2::4], ranks[1::2]])[:_MOST_GUESSES]]]

@@ -1,0 +1,162 @@
+"""Read one column as numbers, as labels or as a matrix. Missing values become NaN or the code -1."""
+
+import numbers
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quappy.arrays import Array
+from quappy.data.labels import Label, Labelled, Levels, sort_key
+
+
+class BadColumn(Exception):
+    """What is wrong with a column, for the caller to tell with the column's name and the row's."""
+
+    def __init__(self, complaint: str, remedy: str, row: int | None = None) -> None:
+        self.complaint, self.remedy, self.row = complaint, remedy, row
+
+
+@dataclass(frozen=True)
+class Matrix:
+    values: Array
+    names: tuple[Label, ...] | None
+
+
+def as_array(raw: Any) -> Any:
+    """A NumPy or pandas array with the same values, which may share memory with `raw`."""
+    if isinstance(raw, pd.Series | pd.Index):
+        return raw.values if isinstance(raw.dtype, np.dtype) else raw.array
+    if isinstance(raw, pd.api.extensions.ExtensionArray):
+        return raw
+    if isinstance(raw, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(raw), None, raw.data.astype(object))  # type: ignore[call-overload]
+    if isinstance(raw, set | frozenset | dict) or hasattr(raw, "__next__"):
+        raise BadColumn(f"is a {type(raw).__name__}, which has no rows", "Pass a list or an array.")
+    try:
+        values = raw.toarray() if hasattr(raw, "toarray") else np.asarray(raw)
+    except ValueError:
+        raise BadColumn("has rows of different lengths", "Give one value to a row, or a rectangular matrix.") from None
+    # NumPy turns [1, "a"] into two strings.
+    return np.asarray(raw, object) if values.dtype.kind in "US" else values
+
+
+def read_numbers(raw: Any) -> Array:
+    """A fresh float64 array, with no axes for a scalar."""
+    return _to_floats(_one_column(raw))
+
+
+def read_matrix(raw: Any) -> Matrix:
+    if isinstance(raw, pd.DataFrame):
+        names = tuple(_label(name, lenient=True) for name in raw.columns)
+        if len(set(map(str, names))) < len(names):
+            raise BadColumn("has two columns with the same name", "Give each column of the matrix its own name.")
+        values = np.empty(raw.shape, order="F")
+        for position, (_, column) in enumerate(raw.items()):
+            values[:, position] = read_numbers(column)
+        is_unnamed = names == tuple(range(len(names)))
+        matrix = Matrix(values, None if is_unnamed else names)
+    else:
+        values = as_array(raw)
+        if values.ndim not in (1, 2):
+            raise BadColumn(f"has {values.ndim} axes, and a matrix has 2", "Pass an array of rows by columns.")
+        matrix = Matrix(_to_floats(values).reshape(len(values), values.shape[-1] if values.ndim == 2 else 1), None)
+    if not matrix.values.shape[1]:
+        raise BadColumn("has no columns", "Pass an array of rows by columns.")
+    return matrix
+
+
+def read_labels(raw: Any) -> Labelled:
+    values = _one_column(raw)
+    shape = values.shape
+    if isinstance(values, pd.Categorical):
+        labels = [_label(label, lenient=True) for label in values.categories]
+        return _merged(values.codes, labels, Levels((), is_declared=True, is_ordered=bool(values.ordered)))
+    try:
+        codes, distinct = pd.factorize(values if shape else values.reshape(1))
+    except TypeError:
+        raise BadColumn("holds lists or other containers", "Labels are strings, whole numbers or booleans.") from None
+    if distinct.dtype.kind in "iu":
+        order = np.argsort(np.asarray(distinct))
+        # The last entry keeps the code of a missing value at -1.
+        recode = np.append(np.argsort(order), -1)
+        return Labelled(recode[codes].reshape(shape), Levels(tuple(np.asarray(distinct)[order].tolist())))
+    labels = []
+    for code, value in enumerate(distinct):
+        try:
+            labels.append(_label(value))
+        except BadColumn as problem:
+            problem.row = int((codes == code).argmax())
+            raise
+    return _merged(codes.reshape(shape), labels, Levels(()))
+
+
+def _merged(codes: Array, labels: list[Label], kind: Levels) -> Labelled:
+    """Join labels that read the same, count blank ones as missing, and sort unless the order is declared."""
+    distinct = list({str(label): label for label in labels if label != ""}.values())
+    levels = Levels(tuple(distinct if kind.is_declared else sorted(distinct, key=sort_key)), kind.is_declared, kind.is_ordered)
+    return Labelled(np.array([*map(levels.position, labels), -1], np.intp)[codes], levels)
+
+
+def _label(value: Any, *, lenient: bool = False) -> Label:
+    if isinstance(value, str):
+        return str(value).strip()
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real | Decimal):
+        if float(value).is_integer():
+            return int(float(value))
+        if not lenient:
+            raise BadColumn(
+                f"is used as an index, but has the value {value}",
+                "Labels are strings, whole numbers or booleans. To give each value its own, use .astype('category').",
+            )
+    if isinstance(value, np.datetime64):
+        value = pd.Timestamp(value)
+    return str(value).removesuffix(" 00:00:00")
+
+
+def _one_column(raw: Any) -> Any:
+    values = as_array(raw.iloc[:, 0] if isinstance(raw, pd.DataFrame) and raw.shape[1] == 1 else raw)
+    if values.ndim == 2 and values.shape[1] == 1:
+        return values[:, 0]
+    if values.ndim > 1:
+        raise BadColumn(f"is a matrix of shape {values.shape}, but is used as one column", "Multiply it by a vector: X @ w.")
+    return values
+
+
+def _to_floats(values: Any) -> Array:
+    kind = values.dtype.kind
+    if kind in "fiub":
+        if isinstance(values, np.ndarray):
+            return values.astype(np.float64)
+        return values.to_numpy(np.float64, na_value=np.nan, copy=True)  # type: ignore[no-any-return]
+    if kind in "Mm" and values.size:
+        raise BadColumn(
+            f"is used in arithmetic, but has the date or duration {values.ravel()[0]}",
+            "Turn it into a number first, as in (dates - dates.min()).dt.days.",
+            0,
+        )
+    objects = np.asarray(values, object)
+    flat = objects.ravel()
+    present = ~pd.isna(flat)
+    strangers = {kind for kind in set(map(type, flat[present])) if not issubclass(kind, numbers.Real | Decimal | np.bool_)}
+    if strangers:
+        suspects = np.flatnonzero(present & np.array([type(value) in strangers for value in flat]))
+        # One stray word makes pandas read a whole column as text, so point at the word.
+        unreadable = suspects[pd.isna(pd.to_numeric(pd.Series(flat[suspects]).astype(str), errors="coerce")).to_numpy()]
+        first = int((unreadable if len(unreadable) else suspects)[0])
+        raise BadColumn(
+            f"is used in arithmetic, but has the {'text' if isinstance(flat[first], str) else 'value'} {flat[first]!r}",
+            "If it should be a number, convert the column (pandas.to_numeric, or read_csv's decimal= and na_values=). "
+            "If it is a category, use it as an index, a[column], or compare it, column == \"label\".",
+            first * len(objects) // len(flat) if objects.ndim else None,
+        )
+    try:
+        return np.where(present, flat, np.nan).astype(np.float64).reshape(objects.shape)
+    except OverflowError:
+        raise BadColumn("has a number too large for floating point", "Rescale the column.") from None

@@ -1,0 +1,154 @@
+"""The user's data, before anything has been read from it."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from quappy.arrays import Array, in_parallel
+from quappy.data.columns import BadColumn, read_labels, read_matrix, read_numbers
+from quappy.data.labels import Labelled
+from quappy.data.table import Needs, Table
+from quappy.errors import DataError, Span, listing, suggest
+
+_Read = TypeVar("_Read")
+_WORTH_THREADS = 200_000
+
+
+class Source:
+    """A DataFrame or a mapping, and constants beside it. Only the columns that are asked for are touched."""
+
+    def __init__(self, data: Any, constants: Mapping[str, Any] | None = None) -> None:
+        self.data = {} if data is None else _as_columns(data)
+        self.is_frame = isinstance(self.data, pd.DataFrame)
+        if constants is not None and not isinstance(constants, Mapping):
+            raise DataError("constants must be a mapping.", remedy='Write constants={"xbar": 45}.')
+        self.constants = dict(constants or {})
+        self.names = {name for name in (self.data.columns.tolist() if self.is_frame else self.data) if isinstance(name, str)}
+        if shared := sorted(self.names & self.constants.keys()):
+            raise DataError(f"{listing(shared)} is both in the data and in constants.", remedy="Give it once.")
+        self.names |= self.constants.keys()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.names
+
+    def is_scalar(self, name: str) -> bool:
+        if self.is_frame and name not in self.constants:
+            return False
+        raw = self._raw(name, None)
+        return isinstance(raw, str | bytes) or not hasattr(raw, "__len__") or getattr(raw, "ndim", 1) == 0
+
+    def read(self, needs: Needs, *, drop: bool = False, remedy: str = "") -> tuple[Table, Array | None]:
+        """The needed columns, and which rows were complete if some were dropped.
+
+        `remedy` is the advice for a missing value.
+        """
+        spans = needs.spans()
+        raws = {name: self._raw(name, span) for name, span in spans.items()}
+        index = self._index(raws)
+
+        def read(reader: Callable[[Any], _Read], names: Mapping[str, Any]) -> dict[str, _Read]:
+            def one(name: str) -> _Read:
+                try:
+                    return reader(raws[name])
+                except BadColumn as bad:
+                    row = "" if bad.row is None else f" in {Table(bad.row + 1, row_labels=index).row_name(bad.row)}"
+                    raise DataError(f"{name!r} {bad.complaint}{row}.", spans[name], bad.remedy) from None
+
+            is_large = index is not None and len(index) > _WORTH_THREADS
+            return dict(zip(names, (in_parallel if is_large else map)(one, list(names)), strict=True))
+
+        numbers, labels = read(read_numbers, needs.numbers), read(read_labels, needs.labels)
+        matrices = read(read_matrix, needs.matrices)
+        arrays = [*numbers.items(), *((n, c.codes) for n, c in labels.items()), *((n, m.values) for n, m in matrices.items())]
+        size = self._size({name: len(values) for name, values in arrays if np.ndim(values)})
+        scalars = frozenset(name for name, values in arrays if not np.ndim(values))
+        numbers = {name: values[()] if name in scalars else values for name, values in numbers.items()}
+        labels = {name: Labelled(np.full(size, c.codes), c.levels) if name in scalars else c for name, c in labels.items()}
+        table = Table(size, numbers, labels, matrices, scalars, index)
+        return _complete_rows(table, spans, drop, remedy)
+
+    def _raw(self, name: str, span: Span | None) -> Any:
+        if name in self.constants:
+            return self.constants[name]
+        if name not in self.names:
+            remedy = suggest(name, self.names, f"Add it. The data has {listing(sorted(self.names))}.")
+            raise DataError(f"The data has no column {name!r}.", span, remedy)
+        raw = self.data[name]
+        if self.is_frame and isinstance(raw, pd.DataFrame) and self.data.columns.nlevels == 1:
+            raise DataError(f"The data has {raw.shape[1]} columns named {name!r}.", span, "Drop or rename all but one.")
+        return raw
+
+    def _index(self, raws: Mapping[str, Any]) -> Any:
+        """The rows' labels. Columns that have an index must agree, because rows are matched by position."""
+        index, owner = (self.data.index, "the data") if self.is_frame else (None, "")
+        for name, raw in raws.items():
+            if (name in self.constants or not self.is_frame) and isinstance(raw, pd.Series | pd.DataFrame):
+                if index is None:
+                    index, owner = raw.index, repr(name)
+                elif len(raw) == len(index) and not raw.index.equals(index):
+                    row = next((i for i, (a, b) in enumerate(zip(index, raw.index, strict=True)) if a != b), 0)
+                    raise DataError(
+                        f"{owner} and {name!r} have different indexes: at position {row} they have "
+                        f"{listing([index[row], raw.index[row]])}.",
+                        remedy="Align them in one DataFrame, or pass .to_numpy() to match them by position.",
+                    )
+        return index
+
+    def _size(self, lengths: dict[str, int]) -> int:
+        if self.is_frame:
+            lengths = {"the data": len(self.data), **lengths}
+        elif not lengths:
+            # Nothing that is needed has rows, so the other columns say how many were meant.
+            lengths = {name: len(self.data[name]) for name in sorted(self.names - self.constants.keys()) if not self.is_scalar(name)}
+        first, size = next(iter(lengths.items()), ("", 1))
+        for name, length in lengths.items():
+            if length != size:
+                raise DataError(
+                    f"{first!r} has {size:,} rows, but {name!r} has {length:,}.",
+                    remedy="Give every column the same length. A single value for all rows goes in as a scalar.",
+                )
+        if not size:
+            raise DataError("The data has no rows.", remedy="Check the filter or the file that it came from.")
+        return size
+
+
+def _as_columns(data: Any) -> Any:
+    if isinstance(data, pd.DataFrame | Mapping):
+        return data
+    if isinstance(data, str | os.PathLike):
+        remedy = "Read the file first: pandas.read_csv(path), or qp.load_data(name) for the book's data."
+    elif isinstance(data, pd.Series):
+        remedy = "Pass data.to_frame() if it is a column, or data.to_dict() if it is a row."
+    else:
+        remedy = "Pass data.to_pandas()." if hasattr(data, "to_pandas") else 'Pass pandas.DataFrame(data), or {"y": values}.'
+    kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}".removeprefix("builtins.")
+    raise DataError(f"The data must be a pandas DataFrame or a mapping of columns, not a {kind}.", remedy=remedy)
+
+
+def _complete_rows(table: Table, spans: Mapping[str, Span | None], drop: bool, remedy: str) -> tuple[Table, Array | None]:
+    gaps = {name: column.codes < 0 for name, column in table.labels.items() if column.codes.min() < 0}
+    for name, values in [*table.numbers.items(), *((name, matrix.values) for name, matrix in table.matrices.items())]:
+        if np.isfinite(values).all():
+            continue
+        by_row = values.reshape(table.size, -1) if np.ndim(values) else np.full((table.size, 1), values)
+        if np.isinf(by_row).any():
+            row, column = np.argwhere(np.isinf(by_row))[0]
+            raise DataError(
+                f"{name!r} has the value {by_row[row, column]} in {table.row_name(row)}.",
+                spans[name],
+                "It often comes from log(0) or a division by 0. Mend or remove the row.",
+            )
+        gaps[name] = np.isnan(by_row).any(axis=1)
+    if not gaps:
+        return table, None
+    if not drop:
+        name, gap = next(iter(gaps.items()))
+        others = f", and in {gap.sum() - 1:,} more" if gap.sum() > 1 else ""
+        raise DataError(f"{name!r} has a missing value in {table.row_name(int(gap.argmax()))}{others}.", spans[name], remedy)
+    is_complete = ~np.logical_or.reduce(list(gaps.values()))
+    table = table.take(np.flatnonzero(is_complete))
+    return replace(table, labels={name: column.compact() for name, column in table.labels.items()}), is_complete

@@ -1,0 +1,143 @@
+"""Adaptive importance sampling from fixed, heavy-tailed, quasi-random points."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+from scipy.linalg import solve_triangular
+
+from quappy.arrays import Array
+from quappy.inference import pareto
+from quappy.inference.newton import End, Summit, climb, is_near
+from quappy.inference.objective import Problem
+from quappy.inference.surface import Surface
+
+_MOST_ROUNDS = 8
+_FEWEST_EFFECTIVE = 200
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Weighted points that stand for a posterior."""
+
+    points: Array
+    weights: Array
+    k: float
+    ess: float
+    log_evidence: float
+
+    @property
+    def is_reliable(self) -> bool:
+        # Weights that are nearly level can have any k, and need no tail at all.
+        is_level = self.weights.max() * len(self.weights) < 5
+        return self.ess >= _FEWEST_EFFECTIVE and (is_level or self.k <= pareto.k_threshold(len(self.weights)))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A multivariate t."""
+
+    centre: Array
+    root: Array
+    """Any square root of the scale matrix."""
+    freedom: float
+
+    def points(self, count: int, stream: int = 0) -> Array:
+        return self.centre + _t_points(len(self.centre), count, self.freedom, stream) @ self.root.T  # type: ignore[no-any-return]
+
+    def log_density(self, us: Array) -> Array:
+        size, nu = len(self.centre), self.freedom
+        triangle = np.linalg.qr(self.root.T, mode="r")
+        distances = np.square(solve_triangular(triangle, (us - self.centre).T, trans="T", check_finite=False)).sum(axis=0)
+        height = math.lgamma((nu + size) / 2) - math.lgamma(nu / 2) - size / 2 * math.log(nu * math.pi)
+        return height - np.log(np.abs(triangle.diagonal())).sum() - (nu + size) / 2 * np.log1p(distances / nu)  # type: ignore[no-any-return]
+
+    def adapted(self, us: Array, weights: Array) -> "Proposal":
+        """Moved toward the moments of weighted points, as far as their effective number allows."""
+        size, effective = len(self.centre), 1 / np.square(weights).sum()
+        white = np.linalg.solve(self.root, (us - self.centre).T).T
+        mean = weights @ white
+        covariance = (white - mean).T * weights @ (white - mean)
+        trust, full_trust = effective / (effective + 3), effective / (effective + size**2 / 4)
+        covariance = full_trust * covariance + (1 - full_trust) * np.diag(covariance.diagonal())
+        root = np.linalg.cholesky(trust * covariance + (1 - trust) * np.eye(size))
+        return replace(self, centre=self.centre + self.root @ (trust * mean), root=self.root @ root)
+
+
+def heavy_tailed(centre: Array, root: Array) -> Proposal:
+    # In many dimensions a t with few degrees of freedom spends its points at the wrong radius.
+    return Proposal(centre, root, freedom=max(4.0, float(len(centre))))
+
+
+def centres_of(problem: Problem, starts: Sequence[Array]) -> list[Summit]:
+    """The peaks of the density in unconstrained coordinates, which lie inside even when a mode is on a bound."""
+    surface = Surface(problem.objective, problem.space, jacobian=True)
+    softened = problem.softened(1.0)
+    peaks: list[Summit] = []
+    for start in starts:
+        u = problem.space.unconstrain(start)
+        summit = climb(surface, u, tolerance=1e-3, iterations=300 if softened is None else 25)
+        if summit.end is not End.PEAK and softened is not None:
+            summit = climb(replace(surface, objective=softened), u, tolerance=1e-3)
+        if summit.end is End.PEAK and not any(is_near(summit.u, peak, 0.5) for peak in peaks):
+            peaks.append(summit)
+    return peaks
+
+
+def importance_sample(surface: Surface, peaks: Sequence[Summit], count: int) -> Cloud:
+    """Sample around each peak, adapt, and weigh `count` fresh points. `count` is a power of 2."""
+    bells = [(peak, peak.factor) for peak in peaks if peak.factor is not None]
+    masses = np.array([peak.height + factor.log_volume for peak, factor in bells])
+    proposals = [
+        heavy_tailed(peak.u, factor.dense_root())
+        for (peak, factor), mass in zip(bells, masses, strict=True)
+        if mass > masses.max() - 12
+    ]
+    count = max(count >> (len(proposals) - 1).bit_length(), 256)
+    best, best_ess = proposals, 0.0
+    for stream in range(1, _MOST_ROUNDS + 1):
+        cloud, shares = _weigh(surface, proposals, max(count // 8, 256), stream)
+        has_settled = cloud.ess < 1.1 * best_ess and best_ess > 0.2 * len(cloud.weights)
+        if cloud.ess > best_ess:
+            best, best_ess = proposals, cloud.ess
+        if has_settled or not cloud.ess:
+            break
+        weights = shares * cloud.weights
+        proposals = [
+            proposal.adapted(cloud.points, own / own.sum()) if own.sum() > 1e-9 else proposal
+            for proposal, own in zip(proposals, weights, strict=True)
+        ]
+    cloud, _ = _weigh(surface, best, count, 0)
+    if cloud.ess and not cloud.is_reliable:
+        # A long tail wants a proposal that is too wide, rather than one that fits the bulk.
+        wider = [replace(proposal, root=1.3 * proposal.root, freedom=proposal.freedom / 2) for proposal in best]
+        second, _ = _weigh(surface, wider, 2 * count, 0)
+        cloud = second if second.is_reliable else cloud
+    return replace(cloud, points=surface.space.constrain(cloud.points))
+
+
+def _weigh(surface: Surface, proposals: Sequence[Proposal], each: int, stream: int) -> tuple[Cloud, Array]:
+    """The weighted points of an equal mixture, and each proposal's share of each point."""
+    us = np.concatenate([proposal.points(each, stream) for proposal in proposals])
+    densities = np.array([proposal.log_density(us) for proposal in proposals])
+    mixture = np.logaddexp.reduce(densities, axis=0)
+    log_weights = surface.heights(us) - mixture + math.log(len(proposals))
+    top = log_weights.max()
+    if not np.isfinite(top):
+        return Cloud(us, np.zeros(len(us)), np.inf, 0.0, -np.inf), densities
+    weights, k = pareto.smooth(log_weights)
+    weights[np.isneginf(log_weights)] = 0
+    weights /= weights.sum()
+    log_evidence = top + math.log(np.exp(log_weights - top).mean())
+    return Cloud(us, weights, k, float(1 / np.square(weights).sum()), float(log_evidence)), np.exp(densities - mixture)
+
+
+@lru_cache(maxsize=32)
+def _t_points(size: int, count: int, freedom: float, stream: int) -> Array:
+    from scipy.stats import qmc
+
+    uniform = qmc.Sobol(size + 1, rng=stream).random(count) + 2.0**-31
+    return special.ndtri(uniform[:, 1:]) * np.sqrt(freedom / special.chdtri(freedom, uniform[:, :1]))  # type: ignore[no-any-return]

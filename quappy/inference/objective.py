@@ -1,0 +1,80 @@
+"""What inference needs of a log-posterior."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import isfinite
+from typing import Protocol
+
+from quappy.arrays import Array
+from quappy.inference.curvature import Curvature
+from quappy.inference.factor import Factor
+from quappy.inference.space import Space
+
+
+@dataclass(slots=True)
+class Expansion:
+    """A log-density to second order at one point."""
+
+    value: float
+    gradient: Array
+    curvature: Curvature
+    natural: Curvature | None = None
+    """The curvature on the model's own scale, if `curvature` is in other coordinates."""
+
+    @property
+    def is_finite(self) -> bool:
+        return isfinite(self.value + self.gradient.sum() + self.curvature.total())
+
+
+class Objective(Protocol):
+    """A log-posterior on the scale that the model is written in. Bounds are not its concern."""
+
+    def heights(self, points: Array) -> Array:
+        """The log-density at each row of `points`."""
+
+    def slope(self, point: Array) -> tuple[float, Array]:
+        """The log-density and its gradient."""
+
+    def expand(self, point: Array) -> Expansion: ...
+
+
+class GroupedObjective(Objective, Protocol):
+    """What a nested approximation needs as well."""
+
+    is_gaussian: bool
+    """Whether the log-density is quadratic in the latent elements."""
+
+    def volume_gradient(self, point: Array, factor: Factor) -> Array:
+        """The gradient of -1/2 log det of the latent curvature, given its `factor`."""
+
+    def group_heights(self, points: Array) -> tuple[Array, Array]:
+        """At each point: the share of the log-density that involves each eliminated block, and the remainder."""
+
+    def mixed_slope(self, points: Array, weights: Array) -> Array:
+        """The gradient averaged over `points`, with its own `weights` (points x blocks) for each block's share."""
+
+
+class Problem(Protocol):
+    """A log-posterior, and what its structure says about how to search it."""
+
+    @property
+    def objective(self) -> Objective: ...
+
+    @property
+    def space(self) -> Space: ...
+
+    @property
+    def rehearsal(self) -> Objective | None:
+        """A cheap stand-in with nearly the same modes, if the objective is dear."""
+
+    @property
+    def straight(self) -> Array:
+        """The bounded elements in which valleys run straight, and would be bent by a transform."""
+
+    def first_starts(self) -> Iterable[Array]: ...
+
+    def further_starts(self, peak: Array | None) -> Iterable[Array]:
+        """Where else to look, given the best interior mode so far."""
+
+    def softened(self, softness: float) -> Objective | None:
+        """The objective with its kinks rounded and its walls sloped. None if it has neither."""

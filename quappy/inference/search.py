@@ -1,0 +1,168 @@
+"""Find a posterior's modes: several climbs, checked and ranked."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.inference.factor import Factor
+from quappy.inference.newton import End, Summit, climb, is_near
+from quappy.inference.objective import Objective, Problem
+from quappy.inference.surface import Surface
+
+MODES = (End.PEAK, End.BOUND, End.KINK)
+
+_SOFTNESS = (1.0, 0.1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
+_TIE = 1e-5
+_MOST_PROBES = 32
+_ENOUGH_REPEATS = 4
+
+
+@dataclass(frozen=True)
+class Mode:
+    """The end of a climb, on the model's own scale."""
+
+    end: End
+    point: Array
+    height: float
+    bell: Factor | None
+    """The inverse curvature, if it is a covariance."""
+    suspects: Array
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's estimate of the probability around this mode, unnormalised."""
+        return -np.inf if self.bell is None else self.height + self.bell.log_volume + 0.5 * len(self.point) * np.log(2 * np.pi)
+
+
+def find_modes(problem: Problem) -> list[Mode]:
+    """The best end of all climbs, followed by any other interior modes."""
+    summits = None
+    if (rehearsal := problem.rehearsal) is not None:
+        best, *others = _explore(problem, rehearsal)
+        if best.end in MODES:
+            # The stand-in's heights are noisy, so every mode that it finds is followed up.
+            starts = [problem.space.constrain(summit.u) for summit in (best, *others)]
+            summits = _ranked(_climb_from(problem, problem.objective, starts, []))
+    if summits is None or summits[0].end not in MODES:
+        summits = _explore(problem, problem.objective)
+    return [_as_mode(problem, summit) for summit in summits]
+
+
+def _explore(problem: Problem, objective: Objective) -> list[Summit]:
+    summits = _climb_from(problem, objective, problem.first_starts(), [])
+    best = _ranked(summits)[0]
+    peak = problem.space.constrain(best.u) if best.end is End.PEAK else None
+    return _ranked(_climb_from(problem, objective, problem.further_starts(peak), summits))
+
+
+def _climb_from(problem: Problem, objective: Objective, starts: Iterable[Array], found: list[Summit]) -> list[Summit]:
+    """Climb from each start, until enough of them in a row have found nothing new."""
+    repeats = 0
+    for start in starts:
+        peaks = [summit for summit in found if summit.end is End.PEAK]
+        summit = _climb_once(problem, objective, start, peaks)
+        is_known = summit.end is End.KNOWN or (summit.end is End.PEAK and any(is_near(summit.u, p, 0.2) for p in peaks))
+        repeats += is_known or any(s.end is summit.end and abs(s.height - summit.height) < 1e-4 for s in found)
+        if not is_known:
+            found.append(summit)
+        # The more kinds of end a posterior has shown, the more it may still hide.
+        if repeats >= _ENOUGH_REPEATS * len({round(s.height, 2) for s in found if s.end is not End.NO_DENSITY}) > 0:
+            break
+    return found
+
+
+def _climb_once(problem: Problem, objective: Objective, start: Array, peaks: Sequence[Summit]) -> Summit:
+    space = problem.space
+    if len(problem.straight):
+        straight = space.keeping_plain(problem.straight)
+        summit = climb(Surface(objective, straight), straight.unconstrain(start), iterations=15)
+        if summit.end is End.PEAK and space.contains(point := straight.constrain(summit.u)):
+            summit = _checked(Surface(objective, straight), summit)
+            assert summit.factor is not None
+            # Only distances from other summits are judged by this factor, and they are in `space`'s coordinates.
+            u = space.unconstrain(point)
+            stretch = space.pull_back(u, point, 0)[1] / straight.pull_back(summit.u, point, 0)[1]
+            summit.expansion.natural = summit.expansion.natural or summit.expansion.curvature
+            return replace(summit, u=u, factor=Factor(np.sqrt(summit.factor.spreads / stretch**2)[:, None], 0.0))
+    surface, u = Surface(objective, space), space.unconstrain(start)
+    is_rough = problem.softened(_SOFTNESS[0]) is not None
+    summit = climb(surface, u, known=peaks, iterations=25 if is_rough else 300)
+    if is_rough and summit.end not in (End.PEAK, End.KNOWN, End.BOUND, End.NO_DENSITY):
+        summit = _climb_softly(problem, Surface(problem.objective, space), u) or summit
+    return _checked(surface, summit)
+
+
+def _climb_softly(problem: Problem, surface: Surface, u: Array) -> Summit | None:
+    """Follow the mode while the kinks and walls are sharpened."""
+    path = []
+    for softness in _SOFTNESS:
+        softened = problem.softened(softness)
+        assert softened is not None
+        summit = climb(replace(surface, objective=softened), u, tolerance=1e-4, iterations=60)
+        if summit.end in (End.PEAK, End.BOUND):
+            path.append(summit)
+            u = summit.u
+    if not path:
+        return None
+    exact = climb(surface, u, iterations=25)
+    if exact.end in (End.PEAK, End.BOUND):
+        return exact
+    sharpest, here = path[-1], surface.expand(u)
+    stiffening = np.abs(sharpest.expansion.curvature.diagonal() / path[0].expansion.curvature.diagonal())
+    suspects = np.flatnonzero(stiffening >= min(3.0, np.nanmax(stiffening)))
+    return Summit(End.KINK, u, here.value if np.isfinite(here.value) else sharpest.height, here, None, suspects)
+
+
+def _checked(surface: Surface, summit: Summit) -> Summit:
+    """A peak must fall away on both sides, and at first about as its curvature says."""
+    if summit.end is not End.PEAK or not summit.is_doubtful:
+        return summit
+    factor = summit.factor
+    assert factor is not None
+    inflation = np.sqrt(np.abs(summit.expansion.curvature.diagonal()))
+    axes = factor.join(factor.root.T)
+    axes = axes[np.argsort(-np.abs(axes * inflation).max(axis=1))[:_MOST_PROBES]]
+    if factor.elimination is not None:
+        widest = np.argsort(-factor.spreads)[:_MOST_PROBES]
+        lone = np.zeros((len(widest), len(summit.u)))
+        lone[np.arange(len(widest)), widest] = np.sqrt(factor.spreads[widest])
+        axes = np.concatenate([axes, lone])
+    probes = summit.u + np.array([1, -1, 1e-3, -1e-3])[:, None, None] * axes
+    drops = summit.height - surface.heights(probes.reshape(-1, len(summit.u))).reshape(4, -1)
+    level, cliff = drops[:2].min(axis=0) < 1e-3, np.isfinite(drops[2:]) & (drops[2:] > 0.05)
+    if not (level | cliff.any(axis=0)).any():
+        return summit
+    reach = np.abs(axes[level | cliff.any(axis=0)] * inflation).max(axis=0)
+    one_sided = (cliff[0] ^ cliff[1]) | (level & (drops[:2].max(axis=0) > 1))
+    return replace(summit, end=End.RUNAWAY if one_sided.any() else End.RIDGE, suspects=np.flatnonzero(reach > 0.01 * reach.max()))
+
+
+def _ranked(summits: Sequence[Summit]) -> list[Summit]:
+    """The highest end first, with ties going to the earlier start. An infinite spike outranks nothing sound."""
+    modes = [summit for summit in summits if summit.end in MODES]
+    best = None
+    for summit in modes:
+        if best is None or summit.height > best.height + _TIE:
+            best = summit
+    failures = [summit for summit in summits if summit.end in (End.RIDGE, End.RUNAWAY, End.STUCK)]
+    if best is None:
+        spikes = [summit for summit in summits if summit.end is End.SPIKE]
+        failures.sort(key=lambda summit: -summit.height + 1e-3 * (summit.end is End.STUCK))
+        return [(spikes or failures or summits)[0]]
+    for failure in failures:
+        # A climb that was merely slow can end beside the best mode. One that ends above it has seen something better.
+        if failure.height > best.height + 1e-3:
+            return [failure]
+    return [best, *(summit for summit in modes if summit is not best and summit.end is End.PEAK)]
+
+
+def _as_mode(problem: Problem, summit: Summit) -> Mode:
+    bell, expansion = None, summit.expansion
+    if summit.end is End.PEAK and expansion.natural is None:
+        bell = summit.factor
+    elif summit.end in MODES and expansion.is_finite:
+        bell = (expansion.natural or expansion.curvature).factor()
+    point = problem.space.constrain(summit.u)
+    return Mode(summit.end, point, summit.height, bell if bell and bell.is_definite else None, summit.suspects)

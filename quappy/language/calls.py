@@ -1,0 +1,96 @@
+"""The language's functions and links, and R's rules for matching arguments."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+
+from quappy.distributions import FAMILIES
+from quappy.distributions.family import Family
+from quappy.errors import ModelError, listing, suggest
+from quappy.graph import functions as fn
+from quappy.graph.node import Node, apply
+from quappy.syntax.tree import Call, Expression, Name
+
+ELEMENTWISE: dict[str, Callable[[Node], Node]] = {
+    **{name: partial(apply, name) for name in ("exp", "expm1", "log1p", "sqrt", "abs", "sin", "cos", "tan", "tanh")},
+    "log2": lambda x: fn.log(x) / math.log(2),
+    "log10": lambda x: fn.log(x) / math.log(10),
+    "lgamma": fn.lgamma,
+    "logit": fn.logit,
+    "inv_logit": fn.expit,
+    "logistic": fn.expit,
+    **dict.fromkeys(["I", "as.vector", "as.numeric"], lambda x: x),
+}
+EXTREMES: dict[str, Callable[[Sequence[Node]], Node]] = {
+    "pmax": lambda nodes: reduce(fn.maximum, nodes),
+    "pmin": lambda nodes: -reduce(fn.maximum, [-node for node in nodes]),
+}
+SUMMARIES = ("mean", "sd", "median", "min", "max", "standardize", "normalize")
+FUNCTIONS = (*ELEMENTWISE, *EXTREMES, *SUMMARIES, "log", "pnorm", "ifelse", "softmax", "c", "bspline")
+
+INVERSE_LINKS: dict[str, Callable[[Node], Node]] = {
+    "log": fn.exp,
+    "logit": fn.expit,
+    "probit": fn.ndtr,
+    "cloglog": fn.inv_cloglog,
+    "exp": fn.log,
+}
+
+_REWRITES = {
+    **dict.fromkeys(
+        ["sapply", "lapply", "apply", "for", "function", "rep", "seq", "with"],
+        "A statement already applies to every row: write mu = a + b*x, or X @ w for a matrix.",
+    ),
+    "sum": "Write the terms out, or use a matrix product, X @ w.",
+    "if": "Write ifelse(condition, yes, no).",
+    "scale": "Write standardize(x).",
+    "ln": "Write log(x).",
+    "plogis": "Write inv_logit(x).",
+    "pow": "Write x^y.",
+    "poly": "Write the powers out: b1*x + b2*x^2.",
+    "bs": "Write bspline(x, knots=15) @ w.",
+    **dict.fromkeys(["factor", "as.factor", "as.integer", "C"], "Any column can be an index as it is: a[column]."),
+    **dict.fromkeys(["probit", "cloglog"], "A link goes on the left: probit(p) = a + b*x."),
+}
+
+
+def family_of(expression: Expression) -> Family | None:
+    """The distribution that an expression names, if it is a call of one."""
+    if not isinstance(expression, Call):
+        return None
+    if expression.function.name == "logistic" and len(expression.positional) == 1 and not expression.keywords:
+        return None
+    return FAMILIES.get(expression.function.name)
+
+
+def unknown_function(function: Name) -> ModelError:
+    remedy = _REWRITES.get(function.name) or suggest(
+        function.name, [*FUNCTIONS, *FAMILIES], f"To multiply, write {function.name}*(...). To index, write {function.name}[...]."
+    )
+    return ModelError(f"{function.name!r} is not a function of the model language.", function.span, remedy)
+
+
+def match_arguments(
+    call: Call, names: Sequence[str], required: Sequence[str], aliases: Mapping[str, str] | None = None
+) -> dict[str, Expression]:
+    """Keywords claim their places first, and positional arguments fill the rest in order."""
+    function, aliases = call.function.name, aliases or {}
+    usage = f"Write {function}({', '.join(names)})."
+    matched: dict[str, Expression] = {}
+    for keyword, value in call.keywords:
+        name = keyword.name if keyword.name in names else aliases.get(keyword.name)
+        if name is None:
+            raise ModelError(f"{function} has no argument {keyword.name!r}.", keyword.span, suggest(keyword.name, [*names, *aliases], usage))
+        if name in matched:
+            raise ModelError(f"{function} is given {name!r} twice.", keyword.span, usage)
+        matched[name] = value
+    open_names = [name for name in names if name not in matched]
+    if len(call.positional) > len(open_names):
+        count = f"{len(names)} argument{'s' * (len(names) != 1)}"
+        raise ModelError(
+            f"{function} takes {count}, but is given {len(call.positional) + len(matched)}.", call.positional[len(open_names)].span, usage
+        )
+    matched |= zip(open_names, call.positional, strict=False)
+    if missing := [name for name in required if name not in matched]:
+        raise ModelError(f"{function} needs {listing(missing)}.", call.span, usage)
+    return matched

@@ -1,0 +1,178 @@
+"""Check a model as a whole, so that a slip is an error and never another valid model."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from quappy.distributions.continuous import FLAT
+from quappy.errors import ModelError, Span, nearest
+from quappy.graph.node import Node
+from quappy.language.densities import Densities, not_in_the_data
+from quappy.language.domains import direct_uses, positive_parameters, with_risks
+from quappy.language.leaves import Column, Element, Spline, parameters_in, readings
+from quappy.language.lowering import Lowering
+from quappy.language.roles import Defining, Roles, assign_roles, in_dependency_order, unknown_family
+from quappy.language.shapes import infer_shapes, with_outcome
+from quappy.language.spec import Definition, Density, Kind, Notice, Scope, Spec, Value, Vector
+from quappy.syntax.tree import Call, Name, Statement, names_in
+
+
+def check(
+    statements: Sequence[Statement],
+    kinds: Mapping[str, Kind],
+    *,
+    started: Collection[str] = (),
+    categories: Mapping[str, int] | None = None,
+    needs_likelihood: bool = True,
+) -> Spec:
+    """`kinds` has the names in the data, `started` those with start values, and `categories` the outcomes' counts."""
+    roles = assign_roles(statements, kinds)
+    mentions: dict[str, Span] = {}
+    for name in (name for statement in statements for name in names_in(statement.right)):
+        mentions.setdefault(name.name, name.span)
+    declared = {target.name.name: target.span for _, targets in roles.priors for target in targets}
+    flat = {n: mentions[n] for n in started if n in mentions and not (n in declared or n in kinds or n in roles.definitions)}
+    correlations = {targets[0].name.name for each, targets in roles.priors if each.family.shape == "correlation"}
+    scope = Scope(kinds, declared | flat, frozenset(correlations))
+    for name, defining in roles.definitions.items():
+        scope.definitions[name] = _define(defining, scope)
+
+    builder = Densities(scope, categories or {})
+    likelihoods = [builder.likelihood(*each) for each in roles.likelihoods]
+    priors = [builder.prior(*each) for each in roles.priors]
+    priors += [Density(span, (name,), FLAT, (), (), ()) for name, span in flat.items()]
+    _refuse_repeats(likelihoods, priors)
+    if not likelihoods and (needs_likelihood or not priors):
+        raise _no_likelihood(statements, priors, mentions, scope)
+    _refuse_scalars_that_vary(priors, mentions, scope)
+
+    warnings = list(_r_differences(roles))
+    defined = [node for definition in scope.definitions.values() for node in _nodes_of(definition.value)]
+    if needs_likelihood:
+        priors = _without_leftovers(priors, likelihoods, defined, scope, warnings)
+    modelled = [node for density in (*likelihoods, *priors) for node in density.argument_nodes if node.degree]
+    shapes = infer_shapes(scope, priors, modelled, defined, builder.labels)
+    uses = tuple(direct_uses([*likelihoods, *priors]))
+    positive = positive_parameters(priors, uses)
+    priors = [with_risks(with_outcome(prior, shapes), positive) for prior in _parents_first(priors)]
+    likelihoods = [with_risks(likelihood, positive) for likelihood in likelihoods]
+    read = [node for density in (*likelihoods, *priors) for node in density.nodes]
+    return Spec(
+        text=statements[0].span.source,
+        scope=scope,
+        likelihoods=tuple(likelihoods),
+        priors=tuple(priors),
+        shapes=shapes,
+        uses=uses,
+        orderings=tuple(builder.orderings),
+        categories=builder.categories,
+        counted=frozenset(builder.counted),
+        derived=_derived(scope, mentions),
+        needs=scope.needs([*read, *defined, *(frozen.operand for frozen in scope.frozen)]),
+        warnings=tuple(warnings),
+    )
+
+
+def _define(defining: Defining, scope: Scope) -> Definition:
+    statement, name = defining.statement, defining.target.name.name
+    keys = tuple(key.name for key in defining.target.keys if isinstance(key, Name))
+    lowering = Lowering(scope, keys)
+    value: Value = lowering.node(statement.right) if keys or defining.inverse_link else lowering.value(statement.right)
+    if statement.tilde and not any(node.degree for node in _nodes_of(value)):
+        if isinstance(statement.right, Call):
+            raise unknown_family(statement.right.function)
+        raise ModelError(
+            f"'~' needs a distribution on its right. As written, {name!r} would be a fixed value.",
+            statement.right.span,
+            f"Write {name} ~ normal(0, 1) for a prior, or {name} = {statement.right.span.text} to fix it.",
+        )
+    if defining.inverse_link and isinstance(value, Node):
+        value = defining.inverse_link(value)
+    return Definition(statement.span, value, keys)
+
+
+def _nodes_of(value: Value) -> Sequence[Node]:
+    return value.items if isinstance(value, Vector) else [value.operand if isinstance(value, Spline) else value]
+
+
+def _refuse_repeats(likelihoods: Sequence[Density], priors: Sequence[Density]) -> None:
+    seen: set[object] = set()
+    for kind, densities in (("likelihoods", likelihoods), ("priors", priors)):
+        for density in densities:
+            literals = tuple((axis, str(key)) for axis, key in enumerate(density.keys) if not isinstance(key, Column))
+            for name in density.names:
+                if (name, literals) in seen:
+                    raise ModelError(f"{name!r} has two {kind}.", density.span, "Keep one of them.")
+                seen.add((name, literals))
+
+
+def _no_likelihood(statements: Sequence[Statement], priors: Sequence[Density], mentions: Collection[str], scope: Scope) -> ModelError:
+    ends = [prior for prior in priors if prior.names[0] not in mentions]
+    ends.sort(key=lambda prior: (not prior.parents, nearest(prior.names[0], scope.kinds) is None))
+    if not scope.kinds and priors:
+        return ModelError("There is no data, so the model has no likelihood.", remedy="Pass the data, or use qp.prior(model).")
+    if ends:
+        return not_in_the_data(ends[0].names[0], scope.parameters[ends[0].names[0]], scope, "That leaves the model with no likelihood.")
+    return ModelError("The model has no likelihood.", statements[0].span, "Give a column of the data a distribution: y ~ normal(mu, sigma).")
+
+
+def _refuse_scalars_that_vary(priors: Sequence[Density], mentions: Collection[str], scope: Scope) -> None:
+    indexed = {leaf.name for leaf in scope.spans if isinstance(leaf, Element) and leaf.keys}
+    for prior in priors:
+        name = prior.names[0]
+        if prior.keys or name in indexed:
+            continue
+        if varying := [column for column in prior.argument_columns if scope.kinds.get(column) != "scalar"]:
+            if name not in mentions or nearest(name, scope.kinds):
+                raise not_in_the_data(name, scope.parameters[name], scope, f"Its prior cannot then vary with the column {varying[0]!r}.")
+            raise ModelError(
+                f"{name!r} is one number, but its prior varies with the column {varying[0]!r}.",
+                prior.span,
+                f"Use a summary, such as mean({varying[0]}), or give it an index: {name}[g]. If it is an outcome, add it to the data.",
+            )
+
+
+def _without_leftovers(
+    priors: list[Density], likelihoods: Sequence[Density], defined: Sequence[Node], scope: Scope, warnings: list[Notice]
+) -> list[Density]:
+    users = Counter(name for density in (*likelihoods, *priors) for name in density.parents)
+    users.update(leaf.name for leaf in parameters_in(defined))
+    while leftovers := {prior for prior in priors if not any(users[name] for name in prior.names)}:
+        for prior in filter(leftovers.__contains__, priors):
+            name = prior.names[0]
+            match = nearest(name, [*scope.kinds, *scope.parameters]) if len(leftovers) < 20 else None
+            remedy = f"Use it or remove it. Did you mean {match!r}?" if match else "Use it or remove it."
+            warnings.append((f"Nothing uses {name!r}, so its prior is left out.", prior.span, remedy))
+            users.subtract(prior.parents)
+        priors = [prior for prior in priors if prior not in leftovers]
+    return priors
+
+
+def _r_differences(roles: Roles) -> Iterator[Notice]:
+    for stochastic, _ in roles.likelihoods:
+        if stochastic.call.function.name == "dgampois":
+            yield (
+                "dgampois is gamma_poisson here, with variance mu + mu^2/phi, as in the book's text and in ulam. "
+                "R's quap alone fits gamma_poisson_scale under that name.",
+                stochastic.call.function.span,
+                "Write gamma_poisson or gamma_poisson_scale to say which you mean.",
+            )
+
+
+def _parents_first(priors: Sequence[Density]) -> list[Density]:
+    parents: dict[str, list[str]] = {}
+    for prior in priors:
+        for name in prior.names:
+            parents.setdefault(name, []).extend(prior.parents)
+    spans = {name: prior.span for prior in priors for name in prior.names}
+    rank = {name: position for position, name in enumerate(in_dependency_order(parents, spans))}
+    return sorted(priors, key=lambda prior: (min(rank[name] for name in prior.names), repr(prior.keys)))
+
+
+def _derived(scope: Scope, mentions: Collection[str]) -> dict[str, bool]:
+    derived = {}
+    for name, definition in sorted(scope.definitions.items(), key=lambda item: item[1].span.start):
+        if isinstance(definition.value, Node) and definition.value.degree:
+            columns = {read for read in readings([definition.value]) if scope.kinds.get(read[0]) != "scalar"}
+            if columns == {(key, "labels") for key in definition.keys}:
+                derived[name] = name not in mentions
+    return derived

@@ -1,0 +1,89 @@
+"""Which arguments are kept inside their domains by the parameters' own bounds, and which need watching."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from quappy.distributions.family import Domain
+from quappy.errors import Span
+from quappy.graph.node import AFFINE, Node, lift, walk
+from quappy.language.leaves import Column, Element
+from quappy.language.spec import Density, flatten
+
+# What is known of a node's sign, whatever values the parameters take.
+_UNKNOWN, _SET_BY_DATA, _POSITIVE = range(3)
+_PROBABILITIES = ("expit", "ndtr", "inv_cloglog")
+
+
+def direct_uses(densities: Sequence[Density]) -> Iterator[tuple[Element, Domain, Span]]:
+    for density in densities:
+        for argument, value, span in zip(density.family.arguments, density.arguments, density.argument_spans, strict=True):
+            if argument.domain.is_bounded:
+                for node in flatten([value]):
+                    # gamma(shape, scale=s) has the rate 1/s.
+                    inner = node.args[1] if node.op == "divide" and argument.reciprocal and node.args[0] is lift(1) else node
+                    if isinstance(inner.value, Element):
+                        yield inner.value, argument.domain, span
+
+
+def positive_parameters(priors: Sequence[Density], uses: Sequence[tuple[Element, Domain, Span]]) -> set[str]:
+    signed = {name for prior in priors for name in prior.names if not _is_positive(prior)}
+    used = {leaf.name for leaf, domain, _ in uses if domain.lower >= 0 and all(isinstance(key, Column) for key in leaf.keys)}
+    return {name for prior in priors for name in prior.names if name not in signed} | used
+
+
+def _is_positive(prior: Density) -> bool:
+    if prior.family.limits is None:
+        return prior.family.support.lower >= 0
+    lower = lift(prior.family.limits(*prior.arguments)[0])
+    return lower.op == "constant" and bool(lower.value >= 0)
+
+
+def is_positive(node: Node, positive: Collection[str]) -> bool:
+    return _signs(node, positive)[node] == _POSITIVE
+
+
+def with_risks(density: Density, positive: Collection[str]) -> Density:
+    walls, risks = set(), set()
+    for position, (argument, value) in enumerate(zip(density.family.arguments, density.arguments, strict=True)):
+        domain, nodes = argument.domain, flatten([value])
+        if argument.shape == "cutpoints" and any(not isinstance(node.value, Element) or Column in map(type, node.value.keys) for node in nodes):
+            risks.add(position)
+        for node in nodes:
+            if not node.degree or isinstance(node.value, Element) or (node.degree == AFFINE and not domain.is_bounded):
+                continue
+            signs = _signs(node, positive)
+            if any(_is_partial(part) and signs[part.args[0]] == _UNKNOWN for part in signs):
+                risks.add(position)
+            if domain.is_bounded and node.op not in _PROBABILITIES:
+                sign = signs[node] if domain.upper == float("inf") else _UNKNOWN
+                walls |= {position} if sign != _POSITIVE else set()
+                risks |= {position} if sign == _UNKNOWN else set()
+    return replace(density, walls=tuple(sorted(walls)), risks=tuple(sorted(risks))) if walls or risks else density
+
+
+def _is_partial(node: Node) -> bool:
+    if node.op == "power":
+        return not (node.args[1].op == "constant" and node.args[1].value.is_integer())
+    return bool(node.degree) and node.op in ("log", "log1p", "sqrt")
+
+
+def _signs(root: Node, positive: Collection[str]) -> dict[Node, int]:
+    signs: dict[Node, int] = {}
+    for node in walk([root]):
+        of_args = [signs[arg] for arg in node.args]
+        if node.op == "constant":
+            sign = _POSITIVE if node.value > 0 else _SET_BY_DATA
+        elif node.op in ("exp", *_PROBABILITIES) or (isinstance(node.value, Element) and node.value.name in positive):
+            sign = _POSITIVE
+        elif not node.degree:
+            sign = _SET_BY_DATA
+        elif node.op in ("multiply", "divide"):
+            sign = _POSITIVE if node.args[0] is node.args[1] else min(of_args)
+        elif node.op in ("power", "sqrt"):
+            sign = of_args[0]
+        elif node.op in ("add", "where"):
+            sign = _POSITIVE if min(of_args[node.op == "where" :]) == _POSITIVE else _UNKNOWN
+        else:
+            sign = _UNKNOWN
+        signs[node] = sign
+    return signs

@@ -1,0 +1,341 @@
+"""Expressions to graph nodes. Definitions are substituted as shared nodes, so nesting them costs nothing."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from quappy import limits
+from quappy.data.labels import Label
+from quappy.errors import ModelError, Span, listing, nearest
+from quappy.graph import functions as fn
+from quappy.graph.node import ZERO, Node, add, apply, constant, given, variable
+from quappy.language import calls
+from quappy.language.leaves import Column, Element, Key, Matches, Product, Spline, Summary, parameters_in, readings
+from quappy.language.spec import Definition, Scope, Value, Vector
+from quappy.syntax.layout import too_deep
+from quappy.syntax.tree import Call, Chain, Expression, Index, Name, Number, String, Unary
+
+CONSTANTS = {"pi": math.pi, "TRUE": 1.0, "FALSE": 0.0, "True": 1.0, "False": 0.0}
+
+_LOGIC: dict[str, Callable[[Node, Node], Node]] = {
+    "<": lambda a, b: apply("less", a, b),
+    ">": lambda a, b: apply("less", b, a),
+    "<=": lambda a, b: apply("less_equal", a, b),
+    ">=": lambda a, b: apply("less_equal", b, a),
+    "==": fn.equal,
+    "!=": lambda a, b: 1 - fn.equal(a, b),
+    "&": lambda a, b: apply("both", a, b),
+    "|": lambda a, b: apply("either", a, b),
+}
+
+
+class Lowering:
+    """Lowers expressions in a scope, noting there where each leaf came from."""
+
+    def __init__(self, scope: Scope, placeholders: Sequence[str] = ()) -> None:
+        self.scope, self.placeholders, self.depth = scope, placeholders, 0
+
+    def value(self, expression: Expression) -> Value:
+        self.depth += 1
+        if self.depth > limits.NESTING:
+            raise too_deep(expression.span)
+        try:
+            match expression:
+                case Name():
+                    return self._name(expression)
+                case Number():
+                    return constant(expression.value)
+                case Chain():
+                    return self._chain(expression)
+                case Index():
+                    return self._index(expression)
+                case Call():
+                    return self._call(expression)
+                case Unary(_, "!", operand):
+                    return fn.equal(self._known(operand), ZERO)
+                case Unary(_, sign, operand):
+                    return -self.node(operand) if sign == "-" else self.node(operand)
+                case _:
+                    raise ModelError(
+                        "Text in quotes is a label, not a number.",
+                        expression.span,
+                        'Use it as a["label"] or column == "label". A column\'s name goes in `backticks`.',
+                    )
+        finally:
+            self.depth -= 1
+
+    def node(self, expression: Expression) -> Node:
+        value = self.value(expression)
+        if isinstance(value, Node):
+            return value
+        if isinstance(value, Spline):
+            raise ModelError("A spline basis is a matrix, not a number.", expression.span, "Write bspline(x) @ w.")
+        raise ModelError(
+            "This is a list of values where one is needed.",
+            expression.span,
+            "c(...) gives cutpoints or the vectors of multi_normal, and softmax(...) goes inside categorical(...).",
+        )
+
+    def element(self, name: str, keys: tuple[Key, ...], span: Span) -> Node:
+        leaf = Element(name, keys)
+        self.scope.spans.setdefault(leaf, span)
+        return variable(leaf)
+
+    def is_column(self, expression: Expression) -> bool:
+        return isinstance(expression, Name) and expression.name in self.scope.kinds and not self._is_defined(expression)
+
+    def is_parameter(self, expression: Expression) -> bool:
+        return isinstance(expression, Name) and expression.name in self.scope.parameters
+
+    def column(self, name: Name) -> str:
+        self.scope.spans.setdefault(name.name, name.span)
+        return name.name
+
+    def key(self, expression: Expression) -> Key:
+        if isinstance(expression, Name):
+            if self.is_column(expression) or expression.name in self.placeholders:
+                return Column(self.column(expression))
+            if self._is_defined(expression) and (alias := self._alias(expression)) is not None:
+                return alias
+        elif isinstance(expression, String):
+            return expression.value.strip()
+        node = self.node(expression)
+        if node.op == "constant" and node.value.is_integer():
+            return int(node.value)
+        raise ModelError(
+            "An index must be a column of the data, a whole number or a quoted label.",
+            expression.span,
+            "Labels need no arithmetic: they may start at 0 or be words. For anything else, add a column to the data.",
+        )
+
+    def _alias(self, name: Name) -> Column | None:
+        value = self.scope.definitions[name.name].value
+        return value.value if isinstance(value, Node) and isinstance(value.value, Column) else None
+
+    def _is_defined(self, name: Name) -> bool:
+        return name.name in self.scope.definitions
+
+    def _name(self, name: Name) -> Value:
+        if (definition := self.scope.definitions.get(name.name)) is not None:
+            if definition.keys:
+                raise needs_index(name.name, definition.keys, name.span)
+            return definition.value
+        if name.name in self.scope.parameters:
+            return self.element(name.name, (), name.span)
+        if name.name in self.scope.kinds:
+            return given(Column(self.column(name)))
+        if name.name in CONSTANTS:
+            return constant(CONSTANTS[name.name])
+        raise unknown_name(name, self.scope)
+
+    def _known(self, expression: Expression) -> Node:
+        node = self.node(expression)
+        if node.degree:
+            raise ModelError(
+                f"A condition may use only data, but this one uses the parameter {parameters_in([node])[0].name!r}.",
+                expression.span,
+                "A jump has no derivative. For a change of slope write pmax(x - knot, 0), and for a step, inv_logit((x - knot)/width).",
+            )
+        return node
+
+    def _chain(self, chain: Chain) -> Node:
+        first, operands = chain.operators[0], chain.operands
+        if first in "+-":
+            signs = ["+", *chain.operators]
+            return add(*[self.node(term) if sign == "+" else -self.node(term) for sign, term in zip(signs, operands, strict=True)])
+        if first == "^":
+            return self.node(operands[0]) ** self.node(operands[1])
+        if first in _LOGIC:
+            return self._comparison(first, *operands)
+        # As in R, a matrix product binds tighter than * and /.
+        operators, result, at = ["*", *chain.operators, "*"], None, 0
+        while at < len(operands):
+            is_product = operators[at + 1] == "@"
+            factor = self._product(*operands[at : at + 2]) if is_product else self.node(operands[at])
+            if operators[at] == "@":
+                raise ModelError("Matrix products cannot be chained.", operands[at].span, "Write X @ w, for data X and a parameter w.")
+            result = factor if result is None else result * factor if operators[at] == "*" else result / factor
+            at += 1 + is_product
+        assert result is not None
+        return result
+
+    def _comparison(self, operator: str, left: Expression, right: Expression) -> Node:
+        for column, label in ((left, right), (right, left)):
+            if isinstance(label, String) and isinstance(column, Name) and operator in ("==", "!="):
+                if not self.is_column(column):
+                    self.value(column)
+                    break
+                leaf = Matches(self.column(column), label.value.strip())
+                self.scope.spans.setdefault(leaf, label.span)
+                return given(leaf) if operator == "==" else 1 - given(leaf)
+        return _LOGIC[operator](self._known(left), self._known(right))
+
+    def _product(self, left: Expression, right: Expression) -> Node:
+        matrix = self.column(left) if isinstance(left, Name) and self.is_column(left) else self.value(left)
+        if not (isinstance(matrix, str | Spline) and isinstance(right, Name) and self.is_parameter(right)):
+            self.value(right)
+            raise ModelError(
+                "A matrix product needs a matrix of data on the left and a parameter's name on the right.",
+                left.span.through(right.span),
+                "Write X @ w. To scale it, write (X @ w)*s.",
+            )
+        leaf = Product(right.name, matrix)
+        self.scope.spans.setdefault(leaf, right.span)
+        return variable(leaf)
+
+    def _index(self, index: Index) -> Node:
+        base = index.base
+        if not isinstance(base, Name):
+            raise ModelError("Only a name can be indexed.", base.span, "Index each parameter: exp(a[g]), or a[g, h] for two ways.")
+        if self.is_column(base):
+            raise ModelError(
+                f"{base.name!r} is a column of the data, so it takes no index.",
+                index.span,
+                f"Write {base.name} alone: a statement applies to every row. If it is meant as a parameter, rename it.",
+            )
+        if not self._is_defined(base) and not self.is_parameter(base):
+            raise unknown_name(base, self.scope)
+        keys = tuple(self.key(key) for key in index.keys)
+        if self._is_defined(base):
+            return self._instance(base, self.scope.definitions[base.name], keys, index.span)
+        if base.name in self.scope.correlations:
+            return self._correlation(base.name, keys, index.span)
+        return self.element(base.name, keys, index.span)
+
+    def _correlation(self, name: str, keys: tuple[Key, ...], span: Span) -> Node:
+        numbers = sorted(key for key in keys if isinstance(key, int))
+        if len(numbers) != 2 or len(keys) != 2:
+            raise ModelError(f"{name!r} is a correlation matrix.", span, f"Pick an entry by row and column: {name}[1, 2].")
+        return constant(1) if numbers[0] == numbers[1] else self.element(name, (correlation_label(*numbers),), span)
+
+    def _instance(self, name: Name, definition: Definition, keys: tuple[Key, ...], span: Span) -> Node:
+        """An indexed definition, with its own index replaced by `keys`."""
+        if len(keys) != len(definition.keys) or not isinstance(definition.value, Node):
+            raise ModelError(
+                f"{name.name!r} is defined with {len(definition.keys) or 'no'} index, but is used with {len(keys)}.",
+                span,
+                f"Give the definition and its uses the same index, as in {name.name}[g] = a_bar + z[g]*sigma.",
+            )
+        swaps: dict[Key, Key] = {Column(old): new for old, new in zip(definition.keys, keys, strict=True) if Column(old) != new}
+        if not swaps:
+            return definition.value
+        if others := [c for c, _ in readings([definition.value]) if c not in definition.keys and self.scope.kinds[c] == "rows"]:
+            raise ModelError(
+                f"{name.name!r} depends on the column {others[0]!r}, so it can only be indexed as it was defined.",
+                span,
+                f"Write {name.name}[{', '.join(definition.keys)}].",
+            )
+        return self.reindexed(definition.value, swaps, span)
+
+    def reindexed(self, node: Node, swaps: dict[Key, Key], span: Span) -> Node:
+        def swap(node: Node) -> Node:
+            self.scope.work += 1
+            if self.scope.work > limits.GRAPH_NODES:
+                raise ModelError(f"The definitions expand to more than {limits.GRAPH_NODES:,} operations.", span, "Nest fewer indexed definitions.")
+            if isinstance(node.value, Element) and node.value.keys:
+                return self.element(node.value.name, tuple(swaps.get(key, key) for key in node.value.keys), span)
+            return node
+
+        return fn.rewrite([node], swap)[0]
+
+    def _call(self, call: Call) -> Value:
+        name = call.function.name
+        if calls.family_of(call):
+            raise ModelError(
+                f"The distribution {name!r} cannot be part of an expression.",
+                call.function.span,
+                f"Give it a statement of its own, as in z ~ {name}(...), and use z here.",
+            )
+        if name in calls.ELEMENTWISE:
+            return calls.ELEMENTWISE[name](self.node(calls.match_arguments(call, ["x"], ["x"])["x"]))
+        if name in calls.SUMMARIES:
+            return self._summary(call)
+        if name in (*calls.EXTREMES, "c", "softmax"):
+            return self._variadic(call)
+        if name == "log":
+            given = calls.match_arguments(call, ["x", "base"], ["x"])
+            logarithm = fn.log(self.node(given["x"]))
+            return logarithm / fn.log(self.node(given["base"])) if "base" in given else logarithm
+        if name == "pnorm":
+            nodes = {key: self.node(x) for key, x in calls.match_arguments(call, ["q", "mean", "sd"], ["q"]).items()}
+            return fn.ndtr((nodes["q"] - nodes.get("mean", 0)) / nodes.get("sd", 1))
+        if name == "ifelse":
+            given = calls.match_arguments(call, ["test", "yes", "no"], ["test", "yes", "no"])
+            return fn.where(self._known(given["test"]), self.node(given["yes"]), self.node(given["no"]))
+        if name == "bspline":
+            return self._spline(call)
+        raise calls.unknown_function(call.function)
+
+    def _variadic(self, call: Call) -> Value:
+        name = call.function.name
+        if call.keywords or not call.positional:
+            raise ModelError(f"{name} takes one or more values, without keywords.", call.span, f"Write {name}(a, b).")
+        if name in calls.EXTREMES:
+            return calls.EXTREMES[name]([self.node(argument) for argument in call.positional])
+        if len(call.positional) == 1 and isinstance(inner := self.value(call.positional[0]), Vector):
+            return Vector(inner.items, name == "softmax")
+        return Vector(tuple(self.node(argument) for argument in call.positional), name == "softmax")
+
+    def _data_operand(self, call: Call, expression: Expression) -> Node:
+        operand = self.node(expression)
+        if operand.degree:
+            raise ModelError(
+                f"{call.function.name} works on data, but {parameters_in([operand])[0].name!r} is a parameter.",
+                expression.span,
+                "Write the formula out, or summarise qp.draws(fit, ...) after fitting.",
+            )
+        return operand
+
+    def _summary(self, call: Call) -> Node:
+        name = call.function.name
+        if name in ("min", "max") and len(call.positional) > 1:
+            raise ModelError(f"{name} summarises one column.", call.span, f"To compare values row by row, write p{name}(a, b).")
+        # The fitted rows are complete, so R's na.rm changes nothing.
+        bare = Call(call.span, call.function, call.positional, [pair for pair in call.keywords if pair[0].name != "na.rm"])
+        x = self._data_operand(call, calls.match_arguments(bare, ["x"], ["x"])["x"])
+
+        def frozen(kind: str) -> Node:
+            self.scope.frozen.setdefault(leaf := Summary(kind, x), call.span)
+            return given(leaf)
+
+        if name == "standardize":
+            return (x - frozen("mean")) / frozen("sd")
+        return (x - frozen("min")) / (frozen("max") - frozen("min")) if name == "normalize" else frozen(name)
+
+    def _spline(self, call: Call) -> Spline:
+        given = calls.match_arguments(call, ["x", "knots", "degree"], ["x"])
+
+        def whole(name: str, default: int, lowest: int, highest: int) -> int:
+            value = self.value(given[name]) if name in given else constant(default)
+            if isinstance(value, Node) and value.op == "constant" and value.value.is_integer() and lowest <= value.value <= highest:
+                return int(value.value)
+            raise ModelError(
+                f"bspline's {name} must be a whole number from {lowest} to {highest:,}, written in the text.",
+                given[name].span,
+                "For any other basis, put the matrix in the data and write B @ w.",
+            )
+
+        spline = Spline(self._data_operand(call, given["x"]), whole("knots", 15, 2, limits.SPLINE_KNOTS), whole("degree", 3, 0, 5))
+        self.scope.frozen.setdefault(spline, call.span)
+        return spline
+
+
+def correlation_label(row: int, column: int) -> Label:
+    return f"{row},{column}"
+
+
+def needs_index(name: str, keys: Sequence[object], span: Span) -> ModelError:
+    indexed = f"{name}[{', '.join(map(str, keys))}]"
+    return ModelError(f"{name!r} has one value for each label, but is used here without an index.", span, f"Write {indexed}.")
+
+
+def unknown_name(name: Name, scope: Scope) -> ModelError:
+    word, known = name.name, [*scope.kinds, *scope.parameters, *scope.definitions]
+    if (match := nearest(word, known)) is not None:
+        shown = match if match.replace(".", "_").isidentifier() else f"`{match}`"
+        remedy = f"Did you mean {'the column ' * (match in scope.kinds)}{shown!r}? If not, give it a prior."
+    elif any(character in "²³" for character in word):
+        remedy = "Write a power as x^2."
+    else:
+        columns = f" The data has {listing(sorted(scope.kinds), 12)}." if scope.kinds else ""
+        remedy = f"If it is a parameter, give it a prior, as in {word} ~ normal(0, 1). If it is a number, pass it in constants=.{columns}"
+    return ModelError(f"{word!r} is not in the data and has no prior.", name.span, remedy)

@@ -1,0 +1,174 @@
+"""Decide what each statement is: a likelihood, a prior or a definition."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+
+from quappy.distributions import FAMILIES
+from quappy.distributions.family import Family
+from quappy.errors import ModelError, Span, listing, nearest, suggest
+from quappy.graph.node import Node
+from quappy.language.calls import FUNCTIONS, INVERSE_LINKS, family_of
+from quappy.language.lowering import CONSTANTS
+from quappy.language.spec import Kind
+from quappy.syntax.tree import Call, Expression, Index, Name, Statement, names_in, parts_of
+
+_OTHER_NAMES = {"N": "normal", "gaussian": "normal", "t": "student_t", "dt": "student_t", "exp": "exponential",
+                "dnbinom": "gamma_poisson", "negative_binomial": "gamma_poisson", "dmvnorm2": "multi_normal"}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Target:
+    """A name on the left, with its index."""
+
+    name: Name
+    keys: Sequence[Expression]
+    span: Span
+
+
+@dataclass(frozen=True)
+class Defining:
+    statement: Statement
+    target: Target
+    inverse_link: Callable[[Node], Node] | None
+
+
+@dataclass(frozen=True)
+class Stochastic:
+    statement: Statement
+    family: Family
+    call: Call
+
+
+@dataclass
+class Roles:
+    definitions: dict[str, Defining] = field(default_factory=dict)
+    """Each after the definitions that it uses."""
+    likelihoods: list[tuple[Stochastic, Sequence[Expression]]] = field(default_factory=list)
+    priors: list[tuple[Stochastic, Sequence[Target]]] = field(default_factory=list)
+
+
+def assign_roles(statements: Sequence[Statement], columns: Collection[str]) -> Roles:
+    roles, stochastic = Roles(), []
+    for statement in statements:
+        if (family := family_of(statement.right)) is not None:
+            assert isinstance(statement.right, Call)
+            stochastic.append(Stochastic(statement, family, statement.right))
+            continue
+        defining = _defining(statement, columns)
+        name = defining.target.name
+        if name.name in roles.definitions:
+            raise ModelError(f"{name.name!r} is defined twice.", name.span, "Keep one definition, or rename the other.")
+        roles.definitions[name.name] = defining
+    uses = {name: [used.name for used in names_in(d.statement.right)] for name, d in roles.definitions.items()}
+    spans = {name: defining.statement.span for name, defining in roles.definitions.items()}
+    roles.definitions = {name: roles.definitions[name] for name in in_dependency_order(uses, spans)}
+
+    for each in stochastic:
+        left = each.statement.left
+        targets = _targets(left)
+        if targets is None or any(t.name.name in columns or t.name.name in roles.definitions for t in targets):
+            outcomes = left.positional if isinstance(left, Call) and left.function.name == "c" else [left]
+            groups = [outcomes] if each.family.shape == "vector" else [[outcome] for outcome in outcomes]
+            roles.likelihoods += [(each, group) for group in groups]
+        else:
+            parts = [targets] if each.family.shape == "vector" else [[target] for target in targets]
+            roles.priors += [(each, part) for part in parts]
+    return roles
+
+
+def in_dependency_order(uses: Mapping[str, Iterable[str]], spans: Mapping[str, Span]) -> list[str]:
+    """Each name after those that it uses. The order does not depend on the order of the lines."""
+    graph = {name: sorted(used for used in uses[name] if used in uses) for name in sorted(uses)}
+    if not any(graph.values()):
+        return list(graph)
+    try:
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        cycle = error.args[1][:-1]
+        cause = f"{cycle[0]!r} depends on itself." if len(cycle) == 1 else f"{listing(cycle)} depend on each other."
+        raise ModelError(cause, spans[cycle[0]], "A name cannot be built from itself. Give the new quantity a new name.") from None
+
+
+def columns_to_come(statements: Sequence[Statement], columns: Mapping[str, Kind]) -> set[str]:
+    """For a prior alone: the names that would be columns, had the data been complete.
+
+    These are the outcomes and, if the data has no columns at all, every name that the text does not introduce.
+    """
+    definitions = {d.target.name.name: d.statement for s in statements if not family_of(s.right) for d in [_defining(s, columns)]}
+    stochastic = [(statement, family) for statement in statements if (family := family_of(statement.right))]
+    drawn = {target.name.name for statement, _ in stochastic for target in _targets(statement.left) or ()}
+    used = {name.name for statement in statements for name in names_in(statement.right)}
+    unknown = {name.name for statement in statements for name in names_in(statement.left)} | used
+    unknown -= {*columns, *definitions, *drawn, *CONSTANTS}
+    rows = {name for name, kind in columns.items() if kind == "rows"}
+    indexed = {t.name.name for s in statements for part in parts_of(s.right) if (t := _target(part)) and t.keys}
+    coming = set() if rows else set(unknown)
+    for statement, family in stochastic:
+        targets = _targets(statement.left)
+        if targets is None:
+            coming |= {name.name for name in names_in(statement.left)} & unknown
+            continue
+        reached, pending = set(), [statement.right]
+        while pending:
+            fresh = {name.name for name in names_in(pending.pop())} - reached
+            reached |= fresh
+            pending += [definitions[name].right for name in fresh & definitions.keys()]
+        for name in (target.name.name for target in targets if not target.keys):
+            is_mediator = name not in indexed and any(other in unknown or other in rows for other in reached)
+            if family.support.whole or (reached & drawn and (name not in used or is_mediator)):
+                coming.add(name)
+    return coming - definitions.keys()
+
+
+def _target(expression: Expression) -> Target | None:
+    if isinstance(expression, Name):
+        return Target(expression, (), expression.span)
+    if isinstance(expression, Index) and isinstance(expression.base, Name):
+        return Target(expression.base, expression.keys, expression.span)
+    return None
+
+
+def _targets(left: Expression) -> list[Target] | None:
+    """The names on the left of a stochastic statement, or None if it is an expression."""
+    if (single := _target(left)) is not None:
+        return [single]
+    group, keys = (left.base, left.keys) if isinstance(left, Index) else (left, [])
+    if not (isinstance(group, Call) and group.function.name == "c" and group.positional and not group.keywords):
+        return None
+    members = [member for member in map(_target, group.positional) if member and not (member.keys and keys)]
+    if len(members) < len(group.positional):
+        return None
+    return [Target(member.name, member.keys or keys, member.span) for member in members]
+
+
+def _defining(statement: Statement, columns: Collection[str]) -> Defining:
+    left, right, inverse_link = statement.left, statement.right, None
+    if statement.tilde and isinstance(right, Call) and right.function.name not in FUNCTIONS:
+        raise unknown_family(right.function)
+    if isinstance(left, Call) and len(left.positional) == 1 and not left.keywords:
+        if left.function.name not in INVERSE_LINKS:
+            remedy = suggest(left.function.name, INVERSE_LINKS, f"The links are {listing(list(INVERSE_LINKS))}.")
+            raise ModelError(f"{left.function.name!r} is not a link.", left.function.span, remedy)
+        left, inverse_link = left.positional[0], INVERSE_LINKS[left.function.name]
+    target = _target(left)
+    if target is None or not all(isinstance(key, Name) for key in target.keys):
+        raise ModelError(
+            "A definition needs a name on its left.",
+            statement.left.span,
+            "Write mu = ..., logit(p) = ... or a[g] = ... For a likelihood or a prior, put a distribution on the right.",
+        )
+    if statement.tilde and target.name.name in columns:
+        raise ModelError(
+            f"{target.name.name!r} is a column of the data, so '~' needs a distribution on its right.",
+            right.span,
+            f"Write {statement.left.span.text} ~ normal(mu, sigma), and mu = ... on a line of its own. "
+            f"If {target.name.name!r} is meant as a definition, write '=' for '~'.",
+        )
+    return Defining(statement, target, inverse_link)
+
+
+def unknown_family(function: Name) -> ModelError:
+    match = _OTHER_NAMES.get(function.name) or nearest(function.name, FAMILIES)
+    remedy = f"Did you mean {match!r}?" if match else f"The distributions are {listing(sorted({f.name for f in FAMILIES.values()}), 40)}."
+    return ModelError(f"{function.name!r} is not a distribution.", function.span, remedy)

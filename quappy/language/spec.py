@@ -1,0 +1,140 @@
+"""A checked model, before it has met the values of any data."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from quappy.data.labels import Label
+from quappy.data.table import Needs
+from quappy.distributions.family import Domain, Family
+from quappy.errors import Span
+from quappy.graph.node import Node
+from quappy.language.leaves import Element, Key, Leaf, Spline, Summary, parameters_in, readings
+
+Nodes: TypeAlias = Node | tuple[Node, ...]
+Kind: TypeAlias = Literal["scalar", "rows"]
+Notice: TypeAlias = tuple[str, Span, str]
+
+
+def flatten(values: Iterable[Nodes]) -> list[Node]:
+    return [node for value in values for node in (value if isinstance(value, tuple) else (value,))]
+
+
+@dataclass(frozen=True)
+class Vector:
+    """``c(...)``, or the scores of ``softmax(...)``."""
+
+    items: tuple[Node, ...]
+    is_softmax: bool = False
+
+
+Value: TypeAlias = Node | Vector | Spline
+
+
+@dataclass(frozen=True)
+class Definition:
+    span: Span
+    value: Value
+    keys: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """A likelihood or a prior."""
+
+    span: Span
+    names: tuple[str, ...]
+    family: Family
+    outcome: Nodes
+    arguments: tuple[Nodes, ...]
+    argument_spans: tuple[Span, ...]
+    keys: tuple[Key, ...] = ()
+    """For a prior: which of the parameter's elements it covers."""
+    walls: tuple[int, ...] = ()
+    """The arguments that the parameters' own bounds do not keep inside their domain."""
+    risks: tuple[int, ...] = ()
+    """The arguments that can be valid at the mode and yet not for a draw."""
+
+    @cached_property
+    def argument_nodes(self) -> list[Node]:
+        return flatten(self.arguments)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return flatten([self.outcome, *self.arguments])
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for name, _ in readings(self.nodes)))
+
+    @cached_property
+    def argument_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for name, _ in readings(self.argument_nodes)))
+
+    @cached_property
+    def parents(self) -> list[str]:
+        """The parameters in the arguments."""
+        return list(dict.fromkeys(leaf.name for leaf in parameters_in(n for n in self.argument_nodes if n.degree)))
+
+
+@dataclass
+class Axis:
+    """Where the labels along one axis of a parameter come from."""
+
+    columns: list[str] = field(default_factory=list)
+    literals: dict[Label, Span] = field(default_factory=dict)
+
+
+@dataclass
+class Shape:
+    span: Span
+    axes: list[Axis] = field(default_factory=list)
+    matrices: list[str | Spline] = field(default_factory=list)
+    labels: tuple[Label, ...] = ()
+    """The labels, where a distribution fixes them, as it does for cutpoints and correlations."""
+
+
+@dataclass
+class Scope:
+    """What the names of a model mean, and where each leaf first appeared."""
+
+    kinds: Mapping[str, Kind]
+    parameters: dict[str, Span]
+    correlations: frozenset[str] = frozenset()
+    definitions: dict[str, Definition] = field(default_factory=dict)
+    spans: dict[Leaf | str, Span] = field(default_factory=dict)
+    """Columns are listed by name."""
+    frozen: dict[Summary | Spline, Span] = field(default_factory=dict)
+    """In an order in which they can be computed."""
+    work: int = 0
+    """Operations spent on expanding indexed definitions."""
+
+    def needs(self, nodes: Iterable[Node]) -> Needs:
+        needs = Needs()
+        for name, reading in readings(nodes):
+            if name in self.kinds:
+                getattr(needs, reading)[name] = self.spans.get(name)
+        return needs
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    text: str
+    scope: Scope
+    likelihoods: tuple[Density, ...]
+    priors: tuple[Density, ...]
+    """Each after the priors of the parameters that it depends on."""
+    shapes: dict[str, Shape]
+    """In the order of the priors in the text."""
+    uses: tuple[tuple[Element, Domain, Span], ...]
+    """Parameters that are given directly as a bounded argument."""
+    orderings: tuple[tuple[Element, ...], ...]
+    categories: dict[str, int]
+    """How many categories each ordered or categorical outcome has."""
+    counted: frozenset[str]
+    """The outcomes whose data gives that number."""
+    derived: dict[str, bool]
+    """The definitions of parameters alone, and whether each is an end in itself."""
+    needs: Needs
+    warnings: tuple[Notice, ...]

@@ -1,0 +1,1 @@
+"""A specification bound to data: labelled elements, bounds, frozen summaries and checked outcomes."""

@@ -1,0 +1,118 @@
+"""The parameter vector: which position holds which element."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from quappy import limits
+from quappy.arrays import Array
+from quappy.data.labels import Label, Levels, pooled, sorted_levels
+from quappy.data.table import Table
+from quappy.errors import DataError, ModelError, Span, listing, suggest
+from quappy.language.leaves import Column, Key, Spline
+from quappy.language.spec import Axis, Shape
+
+
+def element_names(name: str, axes: Sequence[Levels]) -> list[str]:
+    if not axes:
+        return [name]
+    return [f"{name}[{','.join(map(str, labels))}]" for labels in product(*(axis.labels for axis in axes))]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    start: int
+    axes: tuple[Levels, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes))
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.axes))
+
+    @property
+    def elements(self) -> Array:
+        return np.arange(self.start, self.start + self.size)
+
+    def select(self, keys: Sequence[Key]) -> Array:
+        """The elements that `keys` can pick, with the parameter's axes. A column can pick any label."""
+        elements = self.elements.reshape(self.shape)
+        for number, key in enumerate(keys):
+            if not isinstance(key, Column):
+                elements = elements.take([self.axes[number].position(key)], number)
+        return elements
+
+    def check_label(self, axis: int, label: Label, span: Span | None) -> None:
+        levels = self.axes[axis]
+        if levels.position(label) < 0:
+            remedy = suggest(label, map(str, levels.labels)) if isinstance(label, str) else "An index is a label, not a position."
+            raise ModelError(f"{self.name!r} has no element {label!r}. Its labels are {listing(levels.labels)}.", span, remedy)
+
+
+class Layout:
+    def __init__(self, axes: Mapping[str, tuple[Levels, ...]]) -> None:
+        self.parameters: dict[str, Parameter] = {}
+        self.size = 0
+        for name, own in axes.items():
+            self.parameters[name] = parameter = Parameter(name, self.size, own)
+            self.size += parameter.size
+            if self.size > limits.ELEMENTS:
+                raise ModelError(
+                    f"With {name!r} the model has {self.size:,} elements, and the limit is {limits.ELEMENTS:,}.",
+                    remedy="A two-way index has an element for every pair of labels. Index by one column of the pairs that occur.",
+                )
+
+    def __getitem__(self, name: str) -> Parameter:
+        return self.parameters[name]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for parameter in self.parameters.values() for name in element_names(parameter.name, parameter.axes)]
+
+    def elements(self, names: Iterable[str]) -> Array:
+        return np.concatenate([np.empty(0, np.intp), *(self[name].elements for name in names)])
+
+    def mask(self, names: Iterable[str]) -> Array:
+        mask = np.zeros(self.size, bool)
+        for name in names:
+            mask[self[name].start : self[name].start + self[name].size] = True
+        return mask
+
+    def describe(self, elements: Iterable[int]) -> str:
+        return listing([self.names[element] for element in elements])
+
+
+def lay_out(shapes: Mapping[str, Shape], table: Table) -> Layout:
+    layout = Layout({name: tuple(_levels(name, shape, axis, table) for axis in shape.axes) for name, shape in shapes.items()})
+    for name, shape in shapes.items():
+        for number, axis in enumerate(shape.axes):
+            for label, span in axis.literals.items():
+                layout[name].check_label(number, label, span)
+    return layout
+
+
+def _levels(name: str, shape: Shape, axis: Axis, table: Table) -> Levels:
+    if shape.labels:
+        return Levels(shape.labels)
+    for source in (*shape.matrices, *axis.columns):
+        if isinstance(source, str) and source not in table:
+            raise DataError(f"{name!r} takes its labels from {source!r}, which is not in the data.", shape.span, "Pass data that has it.")
+    if shape.matrices:
+        first, *others = (_matrix_labels(matrix, table) for matrix in shape.matrices)
+        if any(other != first for other in others):
+            raise DataError(f"{name!r} multiplies matrices whose columns differ.", shape.span, "Give them the same columns, or use two parameters.")
+        return Levels(first)
+    return pooled([table.labels[column].levels for column in axis.columns]) if axis.columns else sorted_levels(axis.literals)
+
+
+def _matrix_labels(matrix: str | Spline, table: Table) -> tuple[Label, ...]:
+    if isinstance(matrix, Spline):
+        return tuple(range(1, matrix.knots + matrix.degree))
+    return table.matrices[matrix].names or tuple(range(1, table.matrices[matrix].values.shape[1] + 1))

@@ -1,0 +1,152 @@
+"""A model bound to its data. Fitting, prediction, simulation and scoring all start from this one object."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from quappy import limits
+from quappy.data.labels import Labelled, Levels
+from quappy.data.source import Source
+from quappy.data.table import Table
+from quappy.errors import DataError, Span, listing, suggest
+from quappy.inference.space import Space
+from quappy.language.checker import check
+from quappy.language.leaves import Matches
+from quappy.language.roles import columns_to_come
+from quappy.language.spec import Density, Kind, Spec
+from quappy.model.layout import Layout, lay_out
+from quappy.model.priors import Prior, bind_priors, space_of
+from quappy.model.reader import Learned, Reader
+from quappy.model.validation import check_arguments, check_outcome
+from quappy.syntax.parser import parse_model
+from quappy.syntax.tree import Statement, names_in
+
+_DROP = 'Pass missing="drop" to fit the complete rows only, or fill the gaps first.'
+
+
+@dataclass(frozen=True)
+class Text:
+    """Parsed model text, and the last specification made from it. Data of the same form reuses that."""
+
+    statements: Sequence[Statement]
+    names: frozenset[str]
+    started: tuple[str, ...]
+    spec: Spec | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    text: Text
+    spec: Spec
+    table: Table
+    learned: Learned
+    priors: Sequence[Prior]
+    space: Space
+
+    @property
+    def layout(self) -> Layout:
+        return self.learned.layout
+
+    def reader(self, table: Table | None = None) -> Reader:
+        return Reader(self.learned, table or self.table, self.spec.scope.spans)
+
+    def rows_of(self, likelihood: Density, table: Table | None = None) -> int:
+        """A likelihood of scalars alone is one observation, however many rows the others have."""
+        table = table or self.table
+        return 1 if all(column in table.scalars for column in likelihood.columns) else table.size
+
+
+def parse(text: str, start: Mapping[str, Any] | None = None) -> Text:
+    statements = parse_model(text)
+    names = frozenset(name.name for s in statements for side in (s.left, s.right) for name in names_in(side))
+    return Text(statements, names, tuple(str(name).partition("[")[0] for name in start or ()))
+
+
+def bind(text: Text, source: Source, *, drop: bool = False, prior_only: bool = False) -> tuple[Model, Reader]:
+    """Check the text against the data's names, read what it uses, and check that."""
+    kinds: dict[str, Kind] = {name: "scalar" if name in text.names and source.is_scalar(name) else "rows" for name in source.names}
+    spec, absent = _specify(text, kinds, prior_only)
+    table, _ = source.read(spec.needs.without(absent), drop=drop, remedy=_DROP)
+    if not table.size:
+        raise DataError(f"No row is complete in {listing(list(spec.needs.spans()))}.", remedy="Leave out the column that is mostly missing.")
+    return _assemble(text, spec, table, prior_only)
+
+
+def rebind(text: Text, table: Table, *, prior_only: bool = False) -> Model:
+    """Bind to a table that was read for this text before."""
+    names = [*table.numbers, *table.labels, *table.matrices]
+    spec, _ = _specify(text, {name: "scalar" if name in table.scalars else "rows" for name in names}, prior_only)
+    return _assemble(text, spec, table, prior_only)[0]
+
+
+def _specify(text: Text, kinds: dict[str, Kind], prior_only: bool) -> tuple[Spec, set[str]]:
+    absent = columns_to_come(text.statements, kinds) - kinds.keys() - set(text.started) if prior_only else set()
+    kinds |= dict.fromkeys(absent, "rows")
+    if text.spec is not None and all(kinds.get(name) == text.spec.scope.kinds.get(name) for name in text.names):
+        return text.spec, absent
+    return check(text.statements, kinds, started=text.started, needs_likelihood=not prior_only), absent
+
+
+def _assemble(text: Text, spec: Spec, table: Table, prior_only: bool) -> tuple[Model, Reader]:
+    categories = {name: _categories(name, spec, table) for name in spec.categories}
+    counts = {name: len(levels) for name, levels in categories.items()}
+    if counts != spec.categories:
+        spec = check(text.statements, spec.scope.kinds, started=text.started, categories=counts, needs_likelihood=not prior_only)
+    reader = Reader(Learned(lay_out(spec.shapes, table), categories), table, spec.scope.spans)
+    for what, span in spec.scope.frozen.items():
+        if absent := [name for name in spec.scope.needs([what.operand]).spans() if name not in table]:
+            raise DataError(f"This needs the column {absent[0]!r}, which is not in the data.", span, "Pass data that has it.")
+        reader.freeze(what, span)
+    for leaf, span in spec.scope.spans.items():
+        if isinstance(leaf, Matches) and leaf.column in table and not prior_only:
+            _check_match(leaf, table.labels[leaf.column].levels, span)
+    priors = bind_priors(spec, reader)
+    for likelihood in spec.likelihoods:
+        if all(column in table for column in likelihood.columns):
+            check_arguments(likelihood, reader)
+            check_outcome(likelihood, reader)
+    text = Text(text.statements, text.names, text.started, spec)
+    return Model(text, spec, table, reader.learned, priors, space_of(spec, priors, reader)), reader
+
+
+def _check_match(leaf: Matches, levels: Levels, span: Span) -> None:
+    if levels.position(leaf.label) < 0:
+        raise DataError(
+            f"{leaf.column!r} never has the label {leaf.label!r}. It has {listing(levels.labels)}.",
+            span,
+            suggest(str(leaf.label), map(str, levels.labels), "Correct the label, or remove the comparison."),
+        )
+
+
+def _categories(name: str, spec: Spec, table: Table) -> Levels:
+    likelihood = next(likelihood for likelihood in spec.likelihoods if name in likelihood.names)
+    count, span = None if name in spec.counted else spec.categories[name], likelihood.span
+    if name not in table:
+        if count is None:
+            raise DataError(f"The cutpoints take their number from {name!r}, which is not in the data.", span, "Pass it, or write c(a1, a2, ...).")
+        return Levels(tuple(range(1, count + 1)))
+    column: Labelled = table.labels[name]
+    levels = column.levels
+    numbers = [label for label in levels.labels if isinstance(label, int)]
+    is_numeric = len(numbers) == len(levels)
+    if likelihood.family.arguments[-1].shape == "cutpoints" and not levels.is_ordered:
+        if not is_numeric:
+            raise DataError(
+                f"{name!r} is an ordered outcome, but its labels {listing(levels.labels)} have no stated order.",
+                span,
+                "Make it an ordered categorical: pandas.Categorical(column, categories=[...], ordered=True).",
+            )
+        levels = Levels(tuple(sorted(numbers)))
+    if count is not None and count > len(levels) and is_numeric and not levels.is_declared:
+        # Numbered categories that were never observed.
+        first = 0 if 0 in numbers else 1
+        if first <= min(numbers) and max(numbers) < first + count:
+            return Levels(tuple(range(first, first + count)))
+    if len(levels) != (count or len(levels)) or not 2 <= len(levels) <= limits.CATEGORIES:
+        wanted = f"the model has {count}" if count else f"from 2 to {limits.CATEGORIES} are needed"
+        raise DataError(
+            f"The number of categories of {name!r} is {len(levels):,} ({listing(levels.labels)}), but {wanted}.",
+            span,
+            "softmax takes one score for each category, and there is one cutpoint fewer than categories.",
+        )
+    return levels

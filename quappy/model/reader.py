@@ -1,0 +1,151 @@
+"""The values of a graph's leaves on some rows, given what was learned from the fitted rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.data.labels import Levels
+from quappy.data.table import Table
+from quappy.errors import DataError, Span, listing, suggest
+from quappy.graph.node import Node, evaluate
+from quappy.language.leaves import Category, Column, Element, Matches, Product, Spline, Summary
+from quappy.model import splines
+from quappy.model.layout import Layout
+
+_STATISTICS: dict[str, Callable[[Array], Any]] = {
+    "mean": np.mean,
+    "sd": lambda x: np.std(x, ddof=1) if x.size > 1 else np.float64("nan"),
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+}
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Everything taken from the fitted rows, to be replayed on any others."""
+
+    layout: Layout
+    categories: Mapping[str, Levels]
+    frozen: dict[Summary | Spline, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Gather:
+    """Row i has the element ``elements[codes[i]]``. An element of -1 is a label that was not fitted."""
+
+    elements: Array
+    codes: Array
+
+
+class Reader:
+    """Each value is computed once, for all rows."""
+
+    def __init__(self, learned: Learned, table: Table, spans: Mapping[Any, Span]) -> None:
+        self.learned, self.table, self.spans = learned, table, spans
+        self._known: dict[Any, Any] = {}
+
+    def value(self, node: Node) -> Any:
+        """An expression of data alone."""
+        if not node.args:
+            return evaluate(node, self.leaf)
+        if node not in self._known:
+            self._known[node] = evaluate(node, self.leaf)
+        return self._known[node]
+
+    def leaf(self, leaf: Column | Matches | Category | Summary) -> Any:
+        if isinstance(leaf, Column):
+            return self.table.numbers[leaf.name]
+        if isinstance(leaf, Summary):
+            return self.learned.frozen[leaf]
+        column = self.table.labels[leaf.column]
+        if isinstance(leaf, Matches):
+            values = (column.codes == column.levels.position(leaf.label)).astype(float)
+        else:
+            categories = self.learned.categories[leaf.column]
+            values = categories.positions(column.levels)[column.codes].astype(float)
+            if values.min() < 0:
+                raise self.unseen(leaf.column, int(values.argmin()), categories)
+        return values[0] if leaf.column in self.table.scalars else values
+
+    def freeze(self, what: Summary | Spline, span: Span) -> None:
+        values = np.atleast_1d(self.value(what.operand))
+        if not np.isfinite(values).all():
+            row = int(np.isfinite(values).argmin())
+            raise DataError(f"This summarises the value {values[row]}, from {self.table.row_name(row)}.", span, "Mend or remove the row.")
+        self.learned.frozen[what] = (
+            splines.quantile_knots(values, what.knots, span) if isinstance(what, Spline) else _STATISTICS[what.kind](values)
+        )
+
+    def position(self, leaf: Element) -> int | None:
+        """The one element that a leaf stands for, or None if a column picks it."""
+        parameter, offset = self.learned.layout[leaf.name], 0
+        for axis, key in zip(parameter.axes, leaf.keys, strict=True):
+            if isinstance(key, Column):
+                return None
+            offset = offset * len(axis) + axis.position(key)
+        return parameter.start + offset
+
+    def gather(self, leaf: Element) -> Gather:
+        if leaf not in self._known:
+            parameter = self.learned.layout[leaf.name]
+            offsets, codes = np.zeros(1, np.intp), None
+            for axis, key in zip(parameter.axes, leaf.keys, strict=True):
+                if isinstance(key, Column):
+                    column = self.table.labels[key.name]
+                    positions = axis.positions(column.levels)
+                    codes = column.codes if codes is None else codes * len(positions) + column.codes
+                else:
+                    positions = np.array([axis.position(key)])
+                unseen = (offsets[:, None] < 0) | (positions < 0)
+                offsets = np.where(unseen, -1, offsets[:, None] * len(axis) + positions).ravel()
+            assert codes is not None
+            self._known[leaf] = Gather(np.where(offsets < 0, -1, parameter.start + offsets), codes)
+        return self._known[leaf]  # type: ignore[no-any-return]
+
+    def unseen_columns(self, leaf: Element) -> dict[str, DataError]:
+        """The columns that have labels which were not fitted, each with the error that says so."""
+        errors = {}
+        for axis, key in zip(self.learned.layout[leaf.name].axes, leaf.keys, strict=True):
+            if isinstance(key, Column):
+                column = self.table.labels[key.name]
+                if (is_unseen := (axis.positions(column.levels) < 0)[column.codes]).any():
+                    errors[key.name] = self.unseen(key.name, int(is_unseen.argmax()), axis)
+        return errors
+
+    def unseen(self, column: str, row: int, levels: Levels) -> DataError:
+        label = self.table.labels[column].label(row)
+        remedy = f'Use a fitted label. For a group effect, groups={{"{column}": "new"}} or "average" predicts for others.'
+        return DataError(
+            f"{column!r} has the label {label!r} in {self.table.row_name(row)}, but was fitted with {listing(levels.labels)}.",
+            self.spans.get(column),
+            suggest(label, map(str, levels.labels[:5000]), remedy) if isinstance(label, str) else remedy,
+        )
+
+    def matrix(self, leaf: Product) -> Array:
+        """Rows x the parameter's elements."""
+        if leaf not in self._known:
+            self._known[leaf] = self._basis(leaf.matrix) if isinstance(leaf.matrix, Spline) else self._columns(leaf.name, leaf.matrix)
+        return self._known[leaf]  # type: ignore[no-any-return]
+
+    def _basis(self, spline: Spline) -> Array:
+        x = np.broadcast_to(self.value(spline.operand), self.table.size)
+        if not np.isfinite(x).all():
+            raise DataError(f"bspline has no finite value to work on in {self.table.row_name(int(np.isfinite(x).argmin()))}.")
+        return splines.basis(x, self.learned.frozen[spline], spline.degree)
+
+    def _columns(self, parameter: str, name: str) -> Array:
+        matrix, (axis,) = self.table.matrices[name], self.learned.layout[parameter].axes
+        is_named = matrix.names is not None and axis.labels != tuple(range(1, len(axis) + 1))
+        order = Levels(matrix.names or ()).positions(axis) if is_named else np.arange(len(axis))
+        if matrix.values.shape[1] != len(axis) or order.min() < 0:
+            has = f"the columns {listing(matrix.names)}" if matrix.names else f"{matrix.values.shape[1]} columns"
+            raise DataError(
+                f"{name!r} has {has}, but was fitted with {len(axis)}: {listing(axis.labels)}.",
+                self.spans.get(name),
+                "Pass a matrix with the same columns. One row is a matrix too: [[...]].",
+            )
+        return matrix.values if (np.diff(order) > 0).all() else matrix.values[:, order]

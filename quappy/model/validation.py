@@ -1,0 +1,97 @@
+"""Checks of values against the model: the same for fitted rows and for new ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from quappy.distributions.family import CATEGORY, Argument
+from quappy.errors import DataError, ModelError, QuappyError, Span
+from quappy.graph.node import Node, lift, walk
+from quappy.language.leaves import readings
+from quappy.language.spec import Density, flatten
+from quappy.model.reader import Reader
+
+
+def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> None:
+    """Refuse rows on which an expression of data is undefined, unless an ifelse passes it over."""
+    order = walk(nodes, descend=lambda node: node.degree)
+    fixed = [node for node in order if not node.degree and (node.op != "leaf" or not np.ndim(reader.value(node)))]
+    broken = {node: ~finite for node in fixed if not (finite := np.isfinite(reader.value(node))).all()}
+    if not broken:
+        return
+    tainted: dict[Node, Any] = {}
+    for node in order:
+        parts = [tainted[arg] for arg in node.args] if node.degree else []
+        if parts and node.op == "where":
+            parts = [parts[0], np.where(reader.value(node.args[0]) != 0, parts[1], parts[2])]
+        tainted[node] = broken.get(node, np.False_) | np.any(np.broadcast_arrays(False, *parts), axis=0)
+    bad = np.broadcast_to(np.any(np.broadcast_arrays(*(tainted[node] for node in nodes)), axis=0), reader.table.size)
+    if bad.any():
+        row = int(bad.argmax())
+        culprit = next(node for node, rows in broken.items() if np.broadcast_to(rows, bad.shape)[row])
+        raise _fault(culprit)(
+            f"A formula gives {_at(reader.value(culprit), row)}{_where(culprit, reader, row)}.",
+            span,
+            "Look for the log or root of a number that is not positive, a division by 0, or the sd of a constant column.",
+        )
+
+
+def check_arguments(density: Density, reader: Reader, positions: Sequence[int] | None = None) -> None:
+    """Check the arguments that are data alone."""
+    for position in range(len(density.arguments)) if positions is None else positions:
+        argument, span = density.family.arguments[position], density.argument_spans[position]
+        nodes = flatten([density.arguments[position]])
+        check_finite(nodes, reader, span)
+        for node in nodes:
+            if not node.degree and not (inside := argument.domain.contains(values := reader.value(node))).all():
+                row = int(np.argmin(inside))
+                raise _fault(node)(
+                    f"{requirement(density, argument)}, but is {_at(values, row)}{_where(node, reader, row)}.",
+                    span,
+                    f"The order is {density.family.name}({', '.join(a.name for a in density.family.arguments)}).",
+                )
+    if density.family.limits and not density.family.support.whole and positions is None:
+        low, high = (reader.value(lift(limit)) for limit in density.family.limits(*density.arguments))
+        if np.any(low >= high):
+            raise ModelError(f"The lower limit of {density.family.name} must be below the upper.", density.span, "Swap them.")
+
+
+def requirement(density: Density, argument: Argument) -> str:
+    return f"{density.family.name}'s {argument.name!r} must be {argument.domain.description}"
+
+
+def check_outcome(density: Density, reader: Reader) -> None:
+    family = density.family
+    for name, node in zip(density.names, flatten([density.outcome]), strict=True):
+        check_finite([node], reader, density.span)
+        values = reader.value(node)
+        if family.support is CATEGORY or (not family.support.is_bounded and not family.limits):
+            continue
+        inside, needed = family.support.contains(values), family.support.description
+        if inside.all() and family.limits:
+            low, high = (reader.value(lift(limit)) for limit in family.limits(*density.arguments))
+            inside = (values >= low) & (values <= high)
+            needed = f"between {_at(low, int(inside.argmin()))} and {_at(high, int(inside.argmin()))} there"
+        if not inside.all():
+            row = int(inside.argmin())
+            raise DataError(
+                f"{name!r} is {_at(values, row)} in {reader.table.row_name(row)}, but an outcome of {family.name} must be {needed}.",
+                density.span,
+                "Mend the row, or choose a distribution that allows such values.",
+            )
+
+
+def _fault(node: Node) -> type[QuappyError]:
+    return ModelError if node.op == "constant" else DataError
+
+
+def _at(values: Any, row: int) -> str:
+    return f"{values[row] if np.ndim(values) else values:.15g}"
+
+
+def _where(node: Node, reader: Reader, row: int) -> str:
+    numbers = reader.table.numbers
+    names = dict.fromkeys(name for name, _ in readings([node]) if name in numbers)
+    values = " and ".join(f"{name!r} is {_at(numbers[name], row)}" for name in list(names)[:4])
+    return f" in {reader.table.row_name(row)}, where {values}" if values else ""
