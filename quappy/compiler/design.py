@@ -141,7 +141,10 @@ def design_of(affine: Affine, reader: Reader, size: int) -> Design:
             parts.append(Indexed(gather.elements, codes, None if node is ONE else coefficient))
     if pieces:
         parts.insert(0, Dense(np.array(elements), pieces, size))
-    return Design(None if affine.offset is ZERO else reader.value(affine.offset), parts or [Dense(np.zeros(1, np.intp), [np.float64(0)], size)])
+    return Design(
+        None if affine.offset is ZERO else reader.value(affine.offset),
+        parts or [Dense(np.zeros(1, np.intp), [np.float64(0)], size)],
+    )
 
 
 def cells(a: Part, b: Part) -> tuple[Array, Array, Array | None]:

@@ -48,14 +48,21 @@ def split(roots: tuple[Node, ...]) -> Form:
             return predictors.setdefault(node, predictor_slot(len(predictors)))
         return inputs.setdefault(node, input_slot(len(inputs)))
 
-    for node in walk([root for root in roots if root.degree == NONLINEAR], descend=lambda node: node.degree == NONLINEAR):
+    for node in walk(
+        [root for root in roots if root.degree == NONLINEAR], descend=lambda node: node.degree == NONLINEAR
+    ):
         if node.degree == NONLINEAR:
             args = node.args
             if node.op == "add":
-                args = (add(*(arg for arg in args if arg.degree < NONLINEAR)), *(arg for arg in args if arg.degree == NONLINEAR))
+                args = (
+                    add(*(arg for arg in args if arg.degree < NONLINEAR)),
+                    *(arg for arg in args if arg.degree == NONLINEAR),
+                )
             # Constants stay, because they simplify: x^2 is a product.
             skeleton[node] = rebuild(node, [arg if arg.op == "constant" else slot(arg) for arg in args])
-    return Form(tuple(root if root is ONE else slot(root) for root in roots), tuple(map(_affine, predictors)), tuple(inputs))
+    return Form(
+        tuple(root if root is ONE else slot(root) for root in roots), tuple(map(_affine, predictors)), tuple(inputs)
+    )
 
 
 def _affine(node: Node) -> Affine:

@@ -33,10 +33,14 @@ def guesses(model: Model, terms: Sequence[Term], centre: Array) -> Array:
             drawn = centre[elements] + rng.standard_normal(shape)
         values = np.where(rng.random(shape) < 0.3, centre[elements], drawn)
         signs = np.where((space.lower[elements] < 0) & (rng.random(shape) < 0.4), -1.0, 1.0)
-        scaled = np.column_stack([suggested.get(element, centre[element].repeat(_CANDIDATES)) for element in elements[:50]])
+        scaled = np.column_stack(
+            [suggested.get(element, centre[element].repeat(_CANDIDATES)) for element in elements[:50]]
+        )
         scaled = scaled if scaled.shape[1] == len(elements) else scaled[:, :1]
         values = np.where(from_data & (rng.random(shape) < 0.85), scaled * signs, values)
-        points[:, elements] = np.where((values > space.lower[elements]) & (values < space.upper[elements]), values, centre[elements])
+        points[:, elements] = np.where(
+            (values > space.lower[elements]) & (values < space.upper[elements]), values, centre[elements]
+        )
     for chart in space.all_charts:
         points[:, chart.elements] = centre[chart.elements]
     return points
@@ -47,7 +51,9 @@ def _suggested_values(terms: Sequence[Term], rng: np.random.Generator) -> dict[i
     suggested: dict[int, Array] = {}
     for term in (subsample(term, _SAMPLE_ROWS) for term in terms):
         varying = [values for values in (*term.inputs, *(design.offset for design in term.designs)) if np.ndim(values)]
-        sizes = np.array([1.0, *(size for values in varying for size in (_rms(values), np.std(values), 1 / np.std(values)))])
+        sizes = np.array(
+            [1.0, *(size for values in varying for size in (_rms(values), np.std(values), 1 / np.std(values)))]
+        )
         sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
         for design in term.designs:
             for elements, coefficient in (each for part in design.parts for each in _coefficients(part)):
@@ -55,7 +61,11 @@ def _suggested_values(terms: Sequence[Term], rng: np.random.Generator) -> dict[i
                 values = size / (_rms(coefficient) or 1.0) * np.exp(0.8 * rng.standard_normal(_CANDIDATES))
                 if np.ndim(design.offset):
                     # In x - midpoint, or x + half_saturation, the element lies among the values of x.
-                    values = np.where(rng.random(_CANDIDATES) < 0.7, np.abs(rng.choice(design.offset, _CANDIDATES)) / (_rms(coefficient) or 1.0), values)
+                    values = np.where(
+                        rng.random(_CANDIDATES) < 0.7,
+                        np.abs(rng.choice(design.offset, _CANDIDATES)) / (_rms(coefficient) or 1.0),
+                        values,
+                    )
                 values = np.where(rng.random(_CANDIDATES) < 0.1, 1e-3 * values, values)
                 suggested |= {element: values for element in elements[:50].tolist() if element not in suggested}
     return suggested

@@ -74,7 +74,7 @@ class CompiledObjective:
         total = sum(term.total(lambda batch: batch.along(point, basis))[0] for term in self.terms)
         return np.reshape(total, (len(basis), len(basis)))
 
-    @property
+    @cached_property
     def is_gaussian(self) -> bool:
         return all(term.kernel.is_gaussian for term in self.terms)
 
@@ -105,7 +105,7 @@ class CompiledObjective:
                 return owners if part.codes is None else owners[part.codes]  # type: ignore[no-any-return]
         return np.full(batch.term.size, len(self.local))
 
-    def group_heights(self, points: Array) -> tuple[Array, Array]:
+    def group_heights(self, points: Array) -> Array:
         assert self.local is not None
         length = len(self.local) + 1
 
@@ -114,14 +114,18 @@ class CompiledObjective:
             return [np.bincount(owners, batch.row_heights(point), length) for point in points]
 
         heights = np.reshape(sum(np.concatenate(term.total(by_block)) for term in self.terms), (len(points), length))
-        return heights[:, :-1], heights[:, -1]
+        return heights[:, :-1]
 
     def mixed_slope(self, points: Array, weights: Array) -> Array:
         weights = np.column_stack([weights, np.full(len(points), 1 / len(points))])
 
         def mixed(batch: Batch) -> list[Array]:
             owners = self._row_blocks(batch)
-            return [np.sum([np.concatenate(batch.slope(x, w[owners])) for x, w in zip(points, weights, strict=True)], axis=0)]
+            return [
+                np.sum(
+                    [np.concatenate(batch.slope(x, w[owners])) for x, w in zip(points, weights, strict=True)], axis=0
+                )
+            ]
 
         return self._gather([term.total(mixed) for term in self.terms])[1:]
 

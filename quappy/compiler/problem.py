@@ -31,7 +31,9 @@ class CompiledProblem:
         self.local = eliminable(model)
         check_dense_size(model, self.local)
         self.full_terms = self._likelihood_terms(self.builder)
-        self.likelihood_terms = [self.builder.shrunk(*each) for each in zip(model.spec.likelihoods, self.full_terms, strict=True)]
+        self.likelihood_terms = [
+            self.builder.shrunk(*each) for each in zip(model.spec.likelihoods, self.full_terms, strict=True)
+        ]
         self.prior_terms = self.builder.priors(model.priors)
         self.objective = self._objective([*self.likelihood_terms, *self.prior_terms])
         self._softened: dict[float, CompiledObjective] = {}
@@ -63,7 +65,9 @@ class CompiledProblem:
             return None
         if softness not in self._softened:
             builder = TermBuilder(softness)
-            self._softened[softness] = self._objective([*self._likelihood_terms(builder), *builder.priors(self.model.priors)])
+            self._softened[softness] = self._objective(
+                [*self._likelihood_terms(builder), *builder.priors(self.model.priors)]
+            )
         return self._softened[softness]
 
     @cached_property
@@ -71,7 +75,9 @@ class CompiledProblem:
         if not (self.space.edge_below & ~self._is_spread).any() or not self._is_plain:
             return NO_ELEMENTS
         predictors = [affine for each in self.model.spec.likelihoods for affine in form_of(each)[0].predictors]
-        is_straight = self._mask(leaf.name for affine in predictors if len(affine.terms) > 1 for leaf, _ in affine.terms)
+        is_straight = self._mask(
+            leaf.name for affine in predictors if len(affine.terms) > 1 for leaf, _ in affine.terms
+        )
         for chart in self.space.charts:
             is_straight[chart.elements] = False
         return np.flatnonzero(is_straight & self.space.edge_below & ~self._is_spread)
@@ -82,7 +88,9 @@ class CompiledProblem:
     @cached_property
     def _is_spread(self) -> Array:
         spec = self.model.spec
-        return self._mask(name for each in (*spec.likelihoods, *spec.priors) if each.parents for name in spread_parameters(each))
+        return self._mask(
+            name for each in (*spec.likelihoods, *spec.priors) if each.parents for name in spread_parameters(each)
+        )
 
     @cached_property
     def _is_plain(self) -> bool:
@@ -92,7 +100,9 @@ class CompiledProblem:
             inner = [node.args[0] if node.op in _LINKS else node for node in density.argument_nodes]
             if not density.family.log_concave or any(node.degree > 1 for node in inner):
                 return False
-        return all(prior.density.family.log_concave or self._is_spread[prior.elements].all() for prior in self.model.priors)
+        return all(
+            prior.density.family.log_concave or self._is_spread[prior.elements].all() for prior in self.model.priors
+        )
 
     @cached_property
     def centre(self) -> Array:
@@ -132,7 +142,11 @@ class CompiledProblem:
 
     def _mirrored(self, peak: Array) -> Array | None:
         """The peak with the signs of its factors changed, if that is nearly as good: b*d is (-b)*(-d)."""
-        signed = [parameter for _, parameter in sorted(self.model.layout.parameters.items()) if self.space.lower[parameter.start] < 0][:12]
+        signed = [
+            parameter
+            for _, parameter in sorted(self.model.layout.parameters.items())
+            if self.space.lower[parameter.start] < 0
+        ][:12]
         flips = [{a.name, b.name} for i, a in enumerate(signed) for b in signed[i:]]
         if not flips:
             return None
@@ -145,7 +159,11 @@ class CompiledProblem:
 
     def _heights(self, points: Array) -> Array:
         objective = self.rehearsal or self.objective
-        return np.where(self.space.contains(points), np.nan_to_num(objective.heights(points), nan=-np.inf, posinf=-np.inf, neginf=-np.inf), -np.inf)
+        return np.where(
+            self.space.contains(points),
+            np.nan_to_num(objective.heights(points), nan=-np.inf, posinf=-np.inf, neginf=-np.inf),
+            -np.inf,
+        )
 
     def _screened_guesses(self) -> Iterator[Array]:
         points = self._with_scales(guesses(self.model, self.full_terms, self.centre))
@@ -153,5 +171,7 @@ class CompiledProblem:
         order = np.argsort(-heights, kind="stable")
         order = order[np.isfinite(heights[order])]
         # The best few, and then ever fewer of the rest, since a guess can be low and still lead to the top.
-        ranks = np.unique(np.rint(np.geomspace(1, max(len(order) // 2, 1), 2 * _MOST_GUESSES)).astype(int) - 1)[: len(order)]
+        ranks = np.unique(np.rint(np.geomspace(1, max(len(order) // 2, 1), 2 * _MOST_GUESSES)).astype(int) - 1)[
+            : len(order)
+        ]
         yield from points[order[np.concatenate([ranks[::4], ranks[2::4], ranks[1::2]])[:_MOST_GUESSES]]]

@@ -75,7 +75,10 @@ def reduce_linear_gaussian(term: Term, mean: int) -> Term:
     centred = gram[:-1, :-1] - term.size * np.outer(means, means)
     varying = np.flatnonzero(gram.diagonal()[:-1])
     upper, failed = lapack.dpotrf(centred[np.ix_(varying, varying)]) if len(varying) else (None, True)
-    if failed or not (np.square(lapack.dtrtri(upper)[0]).sum(axis=1) * gram.diagonal()[varying]).max() < _LARGEST_INFLATION:
+    if (
+        failed
+        or not (np.square(lapack.dtrtri(upper)[0]).sum(axis=1) * gram.diagonal()[varying]).max() < _LARGEST_INFLATION
+    ):
         return term
     size = len(varying) + 1
     rows = np.zeros((len(means), size))

@@ -32,10 +32,16 @@ def prior_centres(model: Model) -> Array:
     for prior in model.priors:
         family = prior.density.family
         centre = family.centre or family.mean
-        arguments = prior.constants if prior.constants is not None else [_at(value, prior, point) for value in prior.density.arguments]
+        arguments = (
+            prior.constants
+            if prior.constants is not None
+            else [_at(value, prior, point) for value in prior.density.arguments]
+        )
         assert centre is not None
         values = centre(*arguments)
-        for elements, value in zip(prior.elements, values if isinstance(values, tuple) else [values] * len(prior.elements), strict=True):
+        for elements, value in zip(
+            prior.elements, values if isinstance(values, tuple) else [values] * len(prior.elements), strict=True
+        ):
             point[elements] = value
             if len(space.bounded):
                 point[elements] = _inside(point[elements], space.lower[elements], space.upper[elements], arguments[-1:])
@@ -44,7 +50,9 @@ def prior_centres(model: Model) -> Array:
             shares = np.arange(1, len(chart.elements) + 1) / (len(chart.elements) + 1)
             low, high = space.lower[chart.elements].max(), space.upper[chart.elements].min()
             spread = np.log(shares / (1 - shares))
-            point[chart.elements] = spread if low < spread[0] and spread[-1] < high else max(low, high - 8) + shares * min(high - low, 8)
+            point[chart.elements] = (
+                spread if low < spread[0] and spread[-1] < high else max(low, high - 8) + shares * min(high - low, 8)
+            )
     return point
 
 
@@ -52,7 +60,11 @@ def _inside(values: Array, lower: Array, upper: Array, scale: Sequence[Any]) -> 
     if ((values > lower) & (values < upper)).all():
         return values
     width = np.abs(scale[0]) if scale and not isinstance(scale[0], tuple) else 1.0
-    fallback = np.where(upper < np.inf, np.where(lower > -np.inf, (lower + upper) / 2, upper - width), np.where(lower > -np.inf, lower + width, 0))
+    fallback = np.where(
+        upper < np.inf,
+        np.where(lower > -np.inf, (lower + upper) / 2, upper - width),
+        np.where(lower > -np.inf, lower + width, 0),
+    )
     return np.where((values > lower) & (values < upper), values, fallback)
 
 
@@ -60,7 +72,10 @@ def _at(value: Node | tuple[Node, ...], prior: Prior, point: Array) -> Any:
     if isinstance(value, tuple):
         return tuple(_at(node, prior, point) for node in value)
     form, size = split((value,)), prior.elements.shape[1]
-    slots = {"predictor": [design_of(each, prior.reader, size).value(point) for each in form.predictors], "input": [prior.reader.value(each) for each in form.inputs]}
+    slots = {
+        "predictor": [design_of(each, prior.reader, size).value(point) for each in form.predictors],
+        "input": [prior.reader.value(each) for each in form.inputs],
+    }
     return evaluate(form.skeleton[0], lambda slot: slots[slot[0]][slot[1]])
 
 
@@ -73,12 +88,16 @@ def user_start(model: Model, start: Mapping[str, Any], point: Array) -> Array:
         elif name in layout.names:
             elements = np.array([layout.names.index(name)])
         else:
-            remedy = suggest(str(name), [*layout.parameters, *layout.names[:1000]], "Remove it. No start value is needed.")
+            remedy = suggest(
+                str(name), [*layout.parameters, *layout.names[:1000]], "Remove it. No start value is needed."
+            )
             raise ModelError(f"start names {name!r}, which is not a parameter of the model.", remedy=remedy)
         try:
             point[elements] = np.ravel(np.asarray(value, float))
         except (TypeError, ValueError):
-            raise ModelError(f"The start value of {name!r} must be one number, or {len(elements)} in label order.") from None
+            raise ModelError(
+                f"The start value of {name!r} must be one number, or {len(elements)} in label order."
+            ) from None
     if not (np.isfinite(point).all() and model.space.contains(point)):
         outside = np.flatnonzero(~((point > model.space.lower) & (point < model.space.upper)))
         raise ModelError(
@@ -129,8 +148,12 @@ class Residuals:
             return
         wanted, now = np.log(scale) if node.op == "exp" else scale, design.value(x)
         is_alone = design.offset is None and len(design.parts) == 1 and len(elements) == len(design.parts[0].elements)
-        moved = np.asarray(wanted)[..., None] + (0 if is_alone else x[..., elements] - np.atleast_1d(now).mean(axis=-1, keepdims=True))
-        x[..., elements] = np.where((moved > space.lower[elements]) & (moved < space.upper[elements]), moved, x[..., elements])
+        moved = np.asarray(wanted)[..., None] + (
+            0 if is_alone else x[..., elements] - np.atleast_1d(now).mean(axis=-1, keepdims=True)
+        )
+        x[..., elements] = np.where(
+            (moved > space.lower[elements]) & (moved < space.upper[elements]), moved, x[..., elements]
+        )
 
 
 def _intercepts(design: Design) -> Array | None:
@@ -153,7 +176,9 @@ def with_scales_fitted(points: Array, residuals: Sequence[Residuals], space: Spa
     return points
 
 
-def least_squares(point: Array, residuals: Sequence[Residuals], objective: Objective, space: Space, is_spread: Array) -> Array:
+def least_squares(
+    point: Array, residuals: Sequence[Residuals], objective: Objective, space: Space, is_spread: Array
+) -> Array:
     """One Newton step with the scales held small, which for a linear Gaussian model is nearly least squares."""
     point, free = point.copy(), ~is_spread
     for each in residuals:

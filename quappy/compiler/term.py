@@ -51,7 +51,11 @@ class Term:
             numbers[k].append(number)
         pairs = []
         for output, (row, column) in enumerate(self.kernel.curvatures, 1 + len(self.designs)):
-            chosen = combinations_with_replacement(numbers[row], 2) if row == column else product(numbers[row], numbers[column])
+            chosen = (
+                combinations_with_replacement(numbers[row], 2)
+                if row == column
+                else product(numbers[row], numbers[column])
+            )
             for first, second in chosen:
                 if isinstance(self.parts[second][1], Dense):
                     first, second = second, first
@@ -69,7 +73,9 @@ class Term:
             if isinstance(old, Indexed) and isinstance(new, Indexed):
                 new.codes = shared.setdefault(id(old.codes), new.codes)
         weights = take(self.weights, rows) if weights is None else weights
-        return replace(self, designs=designs, inputs=[take(value, rows) for value in self.inputs], size=size, weights=weights)
+        return replace(
+            self, designs=designs, inputs=[take(value, rows) for value in self.inputs], size=size, weights=weights
+        )
 
     def arrays(self) -> Iterator[Array]:
         """Everything that varies from row to row."""
@@ -136,7 +142,9 @@ class Batch:
         if self._idle is not None:
             # (k*x)^b has an infinite derivative in k*x at x = 0, where k has no effect at all.
             idle = [*self._idle, *(self._idle[row] | self._idle[column] for row, column in self.term.kernel.curvatures)]
-            weighted[first_slope:] = [np.where(rows, 0.0, output) for rows, output in zip(idle, weighted[first_slope:], strict=False)]
+            weighted[first_slope:] = [
+                np.where(rows, 0.0, output) for rows, output in zip(idle, weighted[first_slope:], strict=False)
+            ]
         return weighted
 
     def heights(self, points: Array) -> Array:
@@ -182,7 +190,9 @@ class Batch:
         variances: dict[tuple[int, int], Any] = dict.fromkeys(kernel.latent_pairs, 0.0)
         for pair, covariance in zip(self.whole.pairs, covariances, strict=True):
             if pair.predictors in variances:
-                variances[pair.predictors] += row_covariances(parts[pair.first][1], parts[pair.second][1], self._own(pair.codes), covariance)
+                variances[pair.predictors] += row_covariances(
+                    parts[pair.first][1], parts[pair.second][1], self._own(pair.codes), covariance
+                )
         run = kernel.third_order(*self.term.inputs, *variances.values())
         outputs = self._weighted(run(*[design.value(x) for design in self.term.designs]), first_slope=0)
         return [np.zeros(1), *(part.pull(outputs[k]) for k, part in parts)]

@@ -46,8 +46,12 @@ class TermBuilder:
 
     def kernel(self, density: Density) -> tuple[Form, Kernel]:
         form, grouping = form_of(density)
-        latent = tuple(not self.outer or any(leaf.name not in self.outer for leaf, _ in each.terms) for each in form.predictors)
-        return form, kernel_for(density.family, form.skeleton, grouping, len(form.inputs), latent, density.walls, is_soft=self.softness > 0)
+        latent = tuple(
+            not self.outer or any(leaf.name not in self.outer for leaf, _ in each.terms) for each in form.predictors
+        )
+        return form, kernel_for(
+            density.family, form.skeleton, grouping, len(form.inputs), latent, density.walls, is_soft=self.softness > 0
+        )
 
     def term(self, density: Density, reader: Reader, size: int) -> Term:
         form, kernel = self.kernel(density)
@@ -57,7 +61,12 @@ class TermBuilder:
     def shrunk(self, likelihood: Density, term: Term) -> Term:
         if likelihood.family is NORMAL:
             outcome, mean, sigma = form_of(likelihood)[0].skeleton
-            if outcome is input_slot(0) and mean.op == "leaf" and mean.degree and {mean.value, outcome.value}.isdisjoint(leaves([sigma])):
+            if (
+                outcome is input_slot(0)
+                and mean.op == "leaf"
+                and mean.degree
+                and {mean.value, outcome.value}.isdisjoint(leaves([sigma]))
+            ):
                 term = reduce_linear_gaussian(term, mean.value[1])
         return collapse_repeats(term)
 
@@ -89,7 +98,9 @@ class TermBuilder:
         return np.float64(self.softness), np.float64(self.softness / size)
 
 
-def eliminable(model: Model, among: Callable[[str], bool] | None = None, fewest: int = _WORTH_ELIMINATING) -> Array | None:
+def eliminable(
+    model: Model, among: Callable[[str], bool] | None = None, fewest: int = _WORTH_ELIMINATING
+) -> Array | None:
     """The largest set of vectors whose curvature is block-diagonal, as labels x vectors.
 
     Vectors qualify together if they share an index, and no density uses two of their labels in one row.
@@ -105,7 +116,9 @@ def eliminable(model: Model, among: Callable[[str], bool] | None = None, fewest:
     for names in sorted(alike.values(), key=lambda names: (-len(names) * layout[names[0]].size, min(names))):
         if len(names) * layout[names[0]].size < fewest:
             break
-        if ordered.isdisjoint(names) and all(_uses_one_label(parameters_in(density.nodes), names) for density in densities):
+        if ordered.isdisjoint(names) and all(
+            _uses_one_label(parameters_in(density.nodes), names) for density in densities
+        ):
             return np.column_stack([layout[name].elements for name in names])
     return None
 

@@ -96,7 +96,9 @@ def read_labels(raw: Any) -> Labelled:
 def _merged(codes: Array, labels: list[Label], kind: Levels) -> Labelled:
     """Join labels that read the same, count blank ones as missing, and sort unless the order is declared."""
     distinct = list({str(label): label for label in labels if label != ""}.values())
-    levels = Levels(tuple(distinct if kind.is_declared else sorted(distinct, key=sort_key)), kind.is_declared, kind.is_ordered)
+    levels = Levels(
+        tuple(distinct if kind.is_declared else sorted(distinct, key=sort_key)), kind.is_declared, kind.is_ordered
+    )
     return Labelled(np.array([*map(levels.position, labels), -1], np.intp)[codes], levels)
 
 
@@ -125,7 +127,9 @@ def _one_column(raw: Any) -> Any:
     if values.ndim == 2 and values.shape[1] == 1:
         return values[:, 0]
     if values.ndim > 1:
-        raise BadColumn(f"is a matrix of shape {values.shape}, but is used as one column", "Multiply it by a vector: X @ w.")
+        raise BadColumn(
+            f"is a matrix of shape {values.shape}, but is used as one column", "Multiply it by a vector: X @ w."
+        )
     return values
 
 
@@ -144,7 +148,9 @@ def _to_floats(values: Any) -> Array:
     objects = np.asarray(values, object)
     flat = objects.ravel()
     present = ~pd.isna(flat)
-    strangers = {kind for kind in set(map(type, flat[present])) if not issubclass(kind, numbers.Real | Decimal | np.bool_)}
+    strangers = {
+        kind for kind in set(map(type, flat[present])) if not issubclass(kind, numbers.Real | Decimal | np.bool_)
+    }
     if strangers:
         suspects = np.flatnonzero(present & np.array([type(value) in strangers for value in flat]))
         # One stray word makes pandas read a whole column as text, so point at the word.
@@ -153,7 +159,7 @@ def _to_floats(values: Any) -> Array:
         raise BadColumn(
             f"is used in arithmetic, but has the {'text' if isinstance(flat[first], str) else 'value'} {flat[first]!r}",
             "If it should be a number, convert the column (pandas.to_numeric, or read_csv's decimal= and na_values=). "
-            "If it is a category, use it as an index, a[column], or compare it, column == \"label\".",
+            'If it is a category, use it as an index, a[column], or compare it, column == "label".',
             first * len(objects) // len(flat) if objects.ndim else None,
         )
     try:

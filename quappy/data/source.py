@@ -27,7 +27,9 @@ class Source:
         if constants is not None and not isinstance(constants, Mapping):
             raise DataError("constants must be a mapping.", remedy='Write constants={"xbar": 45}.')
         self.constants = dict(constants or {})
-        self.names = {name for name in (self.data.columns.tolist() if self.is_frame else self.data) if isinstance(name, str)}
+        self.names = {
+            name for name in (self.data.columns.tolist() if self.is_frame else self.data) if isinstance(name, str)
+        }
         if shared := sorted(self.names & self.constants.keys()):
             raise DataError(f"{listing(shared)} is both in the data and in constants.", remedy="Give it once.")
         self.names |= self.constants.keys()
@@ -63,11 +65,17 @@ class Source:
 
         numbers, labels = read(read_numbers, needs.numbers), read(read_labels, needs.labels)
         matrices = read(read_matrix, needs.matrices)
-        arrays = [*numbers.items(), *((n, c.codes) for n, c in labels.items()), *((n, m.values) for n, m in matrices.items())]
+        arrays = [
+            *numbers.items(),
+            *((n, c.codes) for n, c in labels.items()),
+            *((n, m.values) for n, m in matrices.items()),
+        ]
         size = self._size({name: len(values) for name, values in arrays if np.ndim(values)})
         scalars = frozenset(name for name, values in arrays if not np.ndim(values))
         numbers = {name: values[()] if name in scalars else values for name, values in numbers.items()}
-        labels = {name: Labelled(np.full(size, c.codes), c.levels) if name in scalars else c for name, c in labels.items()}
+        labels = {
+            name: Labelled(np.full(size, c.codes), c.levels) if name in scalars else c for name, c in labels.items()
+        }
         table = Table(size, numbers, labels, matrices, scalars, index)
         return _complete_rows(table, spans, drop, remedy)
 
@@ -103,7 +111,11 @@ class Source:
             lengths = {"the data": len(self.data), **lengths}
         elif not lengths:
             # Nothing that is needed has rows, so the other columns say how many were meant.
-            lengths = {name: len(self.data[name]) for name in sorted(self.names - self.constants.keys()) if not self.is_scalar(name)}
+            lengths = {
+                name: len(self.data[name])
+                for name in sorted(self.names - self.constants.keys())
+                if not self.is_scalar(name)
+            }
         first, size = next(iter(lengths.items()), ("", 1))
         for name, length in lengths.items():
             if length != size:
@@ -124,12 +136,16 @@ def _as_columns(data: Any) -> Any:
     elif isinstance(data, pd.Series):
         remedy = "Pass data.to_frame() if it is a column, or data.to_dict() if it is a row."
     else:
-        remedy = "Pass data.to_pandas()." if hasattr(data, "to_pandas") else 'Pass pandas.DataFrame(data), or {"y": values}.'
+        remedy = (
+            "Pass data.to_pandas()." if hasattr(data, "to_pandas") else 'Pass pandas.DataFrame(data), or {"y": values}.'
+        )
     kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}".removeprefix("builtins.")
     raise DataError(f"The data must be a pandas DataFrame or a mapping of columns, not a {kind}.", remedy=remedy)
 
 
-def _complete_rows(table: Table, spans: Mapping[str, Span | None], drop: bool, remedy: str) -> tuple[Table, Array | None]:
+def _complete_rows(
+    table: Table, spans: Mapping[str, Span | None], drop: bool, remedy: str
+) -> tuple[Table, Array | None]:
     gaps = {name: column.codes < 0 for name, column in table.labels.items() if column.codes.min() < 0}
     for name, values in [*table.numbers.items(), *((name, matrix.values) for name, matrix in table.matrices.items())]:
         if np.isfinite(values).all():
@@ -148,7 +164,9 @@ def _complete_rows(table: Table, spans: Mapping[str, Span | None], drop: bool, r
     if not drop:
         name, gap = next(iter(gaps.items()))
         others = f", and in {gap.sum() - 1:,} more" if gap.sum() > 1 else ""
-        raise DataError(f"{name!r} has a missing value in {table.row_name(int(gap.argmax()))}{others}.", spans[name], remedy)
+        raise DataError(
+            f"{name!r} has a missing value in {table.row_name(int(gap.argmax()))}{others}.", spans[name], remedy
+        )
     is_complete = ~np.logical_or.reduce(list(gaps.values()))
     table = table.take(np.flatnonzero(is_complete))
     return replace(table, labels={name: column.compact() for name, column in table.labels.items()}), is_complete

@@ -239,7 +239,9 @@ WEIBULL = Family(
     aliases=("dweibull",),
     arguments=(Argument("shape", POSITIVE), Argument("scale", POSITIVE, default=1)),
     support=POSITIVE,
-    log_density=lambda x, shape, scale: add(log(shape), shape * (log(x) - log(scale)), -log(x), -((x / scale) ** shape)),
+    log_density=lambda x, shape, scale: add(
+        log(shape), shape * (log(x) - log(scale)), -log(x), -((x / scale) ** shape)
+    ),
     sample=lambda rng, size, shape, scale: scale * rng.weibull(shape, size),
     mean=lambda shape, scale: scale * special.gamma(1 + 1 / shape),
     centre=lambda shape, scale: scale,

@@ -64,7 +64,9 @@ def _multi_normal(residuals: Sequence[Node], correlations: Sequence[Node], scale
     return add(*terms)
 
 
-def _sample_multi_normal(rng: np.random.Generator, size: Any, mu: Any, correlations: Any, scales: Any) -> tuple[Any, ...]:
+def _sample_multi_normal(
+    rng: np.random.Generator, size: Any, mu: Any, correlations: Any, scales: Any
+) -> tuple[Any, ...]:
     noise = [rng.standard_normal(size) for _ in mu]
     rows = cholesky(correlations, np.sqrt, 1.0)
     return tuple(centre + scale * _dot(row, noise) for centre, scale, row in zip(mu, scales, rows, strict=True))

@@ -66,7 +66,9 @@ def _operands(node: Node) -> Sequence[Node]:
 def _expressions(node: Node, names: dict[Node, str]) -> list[str]:
     operands = [names[operand] for operand in _operands(node)]
     if node.op == "add":
-        signed = [("- " if arg.op == "negative" else "+ ") + name for arg, name in zip(node.args, operands, strict=True)]
+        signed = [
+            ("- " if arg.op == "negative" else "+ ") + name for arg, name in zip(node.args, operands, strict=True)
+        ]
         signed.sort(key=lambda term: term[0] == "-")
         signed[0] = signed[0].removeprefix("+ ")
         return [" ".join(signed[i : i + _TERMS_PER_LINE]) for i in range(0, len(signed), _TERMS_PER_LINE)]

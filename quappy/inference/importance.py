@@ -51,7 +51,9 @@ class Proposal:
     def log_density(self, us: Array) -> Array:
         size, nu = len(self.centre), self.freedom
         triangle = np.linalg.qr(self.root.T, mode="r")
-        distances = np.square(solve_triangular(triangle, (us - self.centre).T, trans="T", check_finite=False)).sum(axis=0)
+        distances = np.square(solve_triangular(triangle, (us - self.centre).T, trans="T", check_finite=False)).sum(
+            axis=0
+        )
         height = math.lgamma((nu + size) / 2) - math.lgamma(nu / 2) - size / 2 * math.log(nu * math.pi)
         return height - np.log(np.abs(triangle.diagonal())).sum() - (nu + size) / 2 * np.log1p(distances / nu)  # type: ignore[no-any-return]
 

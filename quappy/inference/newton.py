@@ -55,8 +55,12 @@ def climb(
     known: Sequence[Summit] = (),
     tolerance: float = 1e-6,
     iterations: int = 300,
+    is_quadratic: bool = False,
 ) -> Summit:
-    """Maximise over the `free` elements. Give up on entering the basin of a `known` peak."""
+    """Maximise over the `free` elements. Give up on entering the basin of a `known` peak.
+
+    If the density `is_quadratic`, its curvature needs no watching.
+    """
     origin, here = u, surface.expand(u)
     if not here.is_finite:
         return Summit(End.NO_DENSITY, u, -np.inf, here)
@@ -66,7 +70,10 @@ def climb(
         step = factor.solve(here.gradient)
         length, spreads = sqrt(max(here.gradient @ step, 0.0)), factor.spreads
         if factor.is_definite and length < 2:
-            if length < 0.05 and last_spreads is not None and not _shifting(spreads, last_spreads).any():
+            is_settled = is_quadratic or (
+                last_spreads is not None and not _shifting(spreads, last_spreads, tolerance).any()
+            )
+            if is_settled and length < max(0.05, 10 * tolerance):
                 # Convergence is quadratic, so after this step the error is about length * (length/last_length)^2.
                 stalls += length < 1e-2 and length > last_length / 2
                 if length < tolerance or length < 2 * sqrt(tolerance) * last_length or stalls > 2:
@@ -97,8 +104,8 @@ def is_near(u: Array, peak: Summit, sds: float) -> bool:
     return peak.factor is not None and bool((np.square(u - peak.u) <= sds**2 * peak.factor.spreads).all())
 
 
-def _shifting(spreads: Array, last: Array) -> Array:
-    return np.abs(spreads - last) > 0.05 * last  # type: ignore[no-any-return]
+def _shifting(spreads: Array, last: Array, tolerance: float = 0.0) -> Array:
+    return np.abs(spreads - last) > max(0.05, 30 * tolerance) * last  # type: ignore[no-any-return]
 
 
 def _at_rest(
@@ -112,7 +119,9 @@ def _at_rest(
     if factor.flat is not None:
         return End.RIDGE, factor.flat
     if idle > _MOST_IDLE_STEPS:
-        return End.RUNAWAY, np.flatnonzero(_shifting(factor.spreads, last_spreads) | (factor.spreads == factor.spreads.max()))
+        return End.RUNAWAY, np.flatnonzero(
+            _shifting(factor.spreads, last_spreads) | (factor.spreads == factor.spreads.max())
+        )
     return None
 
 

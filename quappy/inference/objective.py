@@ -41,14 +41,15 @@ class Objective(Protocol):
 class GroupedObjective(Objective, Protocol):
     """What a nested approximation needs as well."""
 
-    is_gaussian: bool
-    """Whether the log-density is quadratic in the latent elements."""
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether the log-density is quadratic in the latent elements."""
 
     def volume_gradient(self, point: Array, factor: Factor) -> Array:
         """The gradient of -1/2 log det of the latent curvature, given its `factor`."""
 
-    def group_heights(self, points: Array) -> tuple[Array, Array]:
-        """At each point: the share of the log-density that involves each eliminated block, and the remainder."""
+    def group_heights(self, points: Array) -> Array:
+        """Points x blocks: the share of the log-density that involves each eliminated block."""
 
     def mixed_slope(self, points: Array, weights: Array) -> Array:
         """The gradient averaged over `points`, with its own `weights` (points x blocks) for each block's share."""

@@ -79,5 +79,7 @@ class Pattern:
                 across.append(cross[self.occupied[0][cells] - rows.start, self.occupied[1][cells]])
                 regression = regression.toarray()
             shape = (some.stop - some.start, width, self.width)
-            within.append(e.block_covariances[some] - np.einsum("gir,gjr->gij", cross.reshape(shape), regression.reshape(shape)))
+            within.append(
+                e.block_covariances[some] - np.einsum("gir,gjr->gij", cross.reshape(shape), regression.reshape(shape))
+            )
         return np.concatenate([dense.ravel(), np.concatenate(within).ravel(), 2 * np.concatenate(across), [0.0]])

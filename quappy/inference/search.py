@@ -33,7 +33,11 @@ class Mode:
     @property
     def log_mass(self) -> float:
         """Laplace's estimate of the probability around this mode, unnormalised."""
-        return -np.inf if self.bell is None else self.height + self.bell.log_volume + 0.5 * len(self.point) * np.log(2 * np.pi)
+        return (
+            -np.inf
+            if self.bell is None
+            else self.height + self.bell.log_volume + 0.5 * len(self.point) * np.log(2 * np.pi)
+        )
 
 
 def find_modes(problem: Problem) -> list[Mode]:
@@ -136,7 +140,9 @@ def _checked(surface: Surface, summit: Summit) -> Summit:
         return summit
     reach = np.abs(axes[level | cliff.any(axis=0)] * inflation).max(axis=0)
     one_sided = (cliff[0] ^ cliff[1]) | (level & (drops[:2].max(axis=0) > 1))
-    return replace(summit, end=End.RUNAWAY if one_sided.any() else End.RIDGE, suspects=np.flatnonzero(reach > 0.01 * reach.max()))
+    return replace(
+        summit, end=End.RUNAWAY if one_sided.any() else End.RIDGE, suspects=np.flatnonzero(reach > 0.01 * reach.max())
+    )
 
 
 def _ranked(summits: Sequence[Summit]) -> list[Summit]:

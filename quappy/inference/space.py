@@ -64,9 +64,10 @@ class Space:
 
     def unconstrain(self, point: Array) -> Array:
         u = point.copy()
-        u[self.half] = np.log(self.sign * (point[self.half] - self.anchor))
+        u.T[self.half] = np.log(self.sign * (point.T[self.half].T - self.anchor)).T
         if len(self.between):
-            u[self.between] = np.log((point[self.between] - self.ends[0]) / (self.ends[1] - point[self.between]))
+            values = point[..., self.between]
+            u[..., self.between] = np.log((values - self.ends[0]) / (self.ends[1] - values))
         for chart in self.charts:
             u[chart.elements] = chart.unconstrain(point)
         return u

@@ -14,11 +14,16 @@ def expected_violations(centre: Array, factor: Factor, space: Space) -> float:
     """How many bounds and orderings an uncut draw breaks, on average."""
     at = space.bounded
     sd = np.sqrt(factor.variances[at])
-    total = special.ndtr((space.lower[at] - centre[at]) / sd).sum() + special.ndtr((centre[at] - space.upper[at]) / sd).sum()
+    total = (
+        special.ndtr((space.lower[at] - centre[at]) / sd).sum()
+        + special.ndtr((centre[at] - space.upper[at]) / sd).sum()
+    )
     for chart in space.all_charts:
         if chart.kind == "ordered":
             rows = factor.root[_places(factor, chart.elements)]
-            total += special.ndtr(-np.diff(centre[chart.elements]) / np.linalg.norm(np.diff(rows, axis=0), axis=1)).sum()
+            total += special.ndtr(
+                -np.diff(centre[chart.elements]) / np.linalg.norm(np.diff(rows, axis=0), axis=1)
+            ).sum()
     return float(total)
 
 
@@ -49,7 +54,13 @@ def _places(factor: Factor, elements: Array) -> Array:
 
 
 def _gibbs(
-    rng: np.random.Generator, values: Array, means: Array, roots: Array, space: Space, elements: Array, neighbours: Array
+    rng: np.random.Generator,
+    values: Array,
+    means: Array,
+    roots: Array,
+    space: Space,
+    elements: Array,
+    neighbours: Array,
 ) -> None:
     """Update `values` (draws x blocks x width) in place.
 
@@ -74,7 +85,9 @@ def _gibbs(
             values[..., column] = _truncated_normal(rng, mean, np.sqrt(variance), low, high)
             centred[..., i] = values[..., column] - means[..., column]
     cut_values = values[..., cut]
-    values[...] = before + np.einsum("gij,sgj->sgi", covariance @ precision, cut_values - before[..., cut], optimize=True)
+    values[...] = before + np.einsum(
+        "gij,sgj->sgi", covariance @ precision, cut_values - before[..., cut], optimize=True
+    )
     values[..., cut] = cut_values
 
 

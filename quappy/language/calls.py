@@ -65,7 +65,9 @@ def family_of(expression: Expression) -> Family | None:
 
 def unknown_function(function: Name) -> ModelError:
     remedy = _REWRITES.get(function.name) or suggest(
-        function.name, [*FUNCTIONS, *FAMILIES], f"To multiply, write {function.name}*(...). To index, write {function.name}[...]."
+        function.name,
+        [*FUNCTIONS, *FAMILIES],
+        f"To multiply, write {function.name}*(...). To index, write {function.name}[...].",
     )
     return ModelError(f"{function.name!r} is not a function of the model language.", function.span, remedy)
 
@@ -80,7 +82,11 @@ def match_arguments(
     for keyword, value in call.keywords:
         name = keyword.name if keyword.name in names else aliases.get(keyword.name)
         if name is None:
-            raise ModelError(f"{function} has no argument {keyword.name!r}.", keyword.span, suggest(keyword.name, [*names, *aliases], usage))
+            raise ModelError(
+                f"{function} has no argument {keyword.name!r}.",
+                keyword.span,
+                suggest(keyword.name, [*names, *aliases], usage),
+            )
         if name in matched:
             raise ModelError(f"{function} is given {name!r} twice.", keyword.span, usage)
         matched[name] = value
@@ -88,7 +94,9 @@ def match_arguments(
     if len(call.positional) > len(open_names):
         count = f"{len(names)} argument{'s' * (len(names) != 1)}"
         raise ModelError(
-            f"{function} takes {count}, but is given {len(call.positional) + len(matched)}.", call.positional[len(open_names)].span, usage
+            f"{function} takes {count}, but is given {len(call.positional) + len(matched)}.",
+            call.positional[len(open_names)].span,
+            usage,
         )
     matched |= zip(open_names, call.positional, strict=False)
     if missing := [name for name in required if name not in matched]:

@@ -30,7 +30,9 @@ def check(
     for name in (name for statement in statements for name in names_in(statement.right)):
         mentions.setdefault(name.name, name.span)
     declared = {target.name.name: target.span for _, targets in roles.priors for target in targets}
-    flat = {n: mentions[n] for n in started if n in mentions and not (n in declared or n in kinds or n in roles.definitions)}
+    flat = {
+        n: mentions[n] for n in started if n in mentions and not (n in declared or n in kinds or n in roles.definitions)
+    }
     correlations = {targets[0].name.name for each, targets in roles.priors if each.family.shape == "correlation"}
     scope = Scope(kinds, declared | flat, frozenset(correlations))
     for name, defining in roles.definitions.items():
@@ -105,14 +107,24 @@ def _refuse_repeats(likelihoods: Sequence[Density], priors: Sequence[Density]) -
                 seen.add((name, literals))
 
 
-def _no_likelihood(statements: Sequence[Statement], priors: Sequence[Density], mentions: Collection[str], scope: Scope) -> ModelError:
+def _no_likelihood(
+    statements: Sequence[Statement], priors: Sequence[Density], mentions: Collection[str], scope: Scope
+) -> ModelError:
     ends = [prior for prior in priors if prior.names[0] not in mentions]
     ends.sort(key=lambda prior: (not prior.parents, nearest(prior.names[0], scope.kinds) is None))
     if not scope.kinds and priors:
-        return ModelError("There is no data, so the model has no likelihood.", remedy="Pass the data, or use qp.prior(model).")
+        return ModelError(
+            "There is no data, so the model has no likelihood.", remedy="Pass the data, or use qp.prior(model)."
+        )
     if ends:
-        return not_in_the_data(ends[0].names[0], scope.parameters[ends[0].names[0]], scope, "That leaves the model with no likelihood.")
-    return ModelError("The model has no likelihood.", statements[0].span, "Give a column of the data a distribution: y ~ normal(mu, sigma).")
+        return not_in_the_data(
+            ends[0].names[0], scope.parameters[ends[0].names[0]], scope, "That leaves the model with no likelihood."
+        )
+    return ModelError(
+        "The model has no likelihood.",
+        statements[0].span,
+        "Give a column of the data a distribution: y ~ normal(mu, sigma).",
+    )
 
 
 def _refuse_scalars_that_vary(priors: Sequence[Density], mentions: Collection[str], scope: Scope) -> None:
@@ -123,7 +135,9 @@ def _refuse_scalars_that_vary(priors: Sequence[Density], mentions: Collection[st
             continue
         if varying := [column for column in prior.argument_columns if scope.kinds.get(column) != "scalar"]:
             if name not in mentions or nearest(name, scope.kinds):
-                raise not_in_the_data(name, scope.parameters[name], scope, f"Its prior cannot then vary with the column {varying[0]!r}.")
+                raise not_in_the_data(
+                    name, scope.parameters[name], scope, f"Its prior cannot then vary with the column {varying[0]!r}."
+                )
             raise ModelError(
                 f"{name!r} is one number, but its prior varies with the column {varying[0]!r}.",
                 prior.span,

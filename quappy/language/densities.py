@@ -34,7 +34,11 @@ class Densities:
         names = tuple(outcome.name if isinstance(outcome, Name) else outcome.span.text for outcome in outcomes)
         if family.support is CATEGORY:
             if not (isinstance(first, Name) and lowering.is_column(first)):
-                raise ModelError(f"The outcome of {family.name} must be a column.", first.span, "Add it to the data. Its labels need no recoding.")
+                raise ModelError(
+                    f"The outcome of {family.name} must be a column.",
+                    first.span,
+                    "Add it to the data. Its labels need no recoding.",
+                )
             nodes = [given(Category(lowering.column(first)))]
         else:
             nodes = [lowering.node(outcome) for outcome in outcomes]
@@ -56,11 +60,21 @@ class Densities:
         """The outcome is a stand-in, until the parameters' shapes are known."""
         family, first = stochastic.family, targets[0]
         if family.support.whole:
-            raise not_in_the_data(first.name.name, first.span, self.scope, f"A parameter is continuous, so {family.name} cannot be its prior.")
-        lowering = Lowering(self.scope, [key.name for key in first.keys if isinstance(key, Name) and key.name not in self.scope.definitions])
+            raise not_in_the_data(
+                first.name.name,
+                first.span,
+                self.scope,
+                f"A parameter is continuous, so {family.name} cannot be its prior.",
+            )
+        lowering = Lowering(
+            self.scope,
+            [key.name for key in first.keys if isinstance(key, Name) and key.name not in self.scope.definitions],
+        )
         keys = [tuple(lowering.key(key) for key in target.keys) for target in targets]
         if len(set(keys)) > 1 and len({target.name.name for target in targets}) > 1:
-            raise ModelError("Correlated effects must share one index.", stochastic.statement.left.span, "Write c(a, b)[g].")
+            raise ModelError(
+                "Correlated effects must share one index.", stochastic.statement.left.span, "Write c(a, b)[g]."
+            )
         names = tuple(target.name.name for target in targets)
         if len(set(names)) < len(names) or (family.shape == "correlation" and first.keys):
             raise ModelError(
@@ -70,7 +84,9 @@ class Densities:
             )
         return self._density(stochastic, lowering, names, (), keys[0])
 
-    def _density(self, stochastic: Stochastic, lowering: Lowering, names: tuple[str, ...], outcome: Nodes, keys: tuple[Key, ...]) -> Density:
+    def _density(
+        self, stochastic: Stochastic, lowering: Lowering, names: tuple[str, ...], outcome: Nodes, keys: tuple[Key, ...]
+    ) -> Density:
         family, call = stochastic.family, stochastic.call
         if family.shape == "vector" and not 2 <= len(names) <= limits.CORRELATED_EFFECTS:
             raise ModelError(
@@ -78,7 +94,11 @@ class Densities:
                 stochastic.statement.left.span,
                 "Write c(a, b)[g] ~ multi_normal(c(a_bar, b_bar), Rho, tau).",
             )
-        aliases = {alias: a.name for a in family.arguments for alias in (*a.aliases, a.reciprocal) if alias} if call.keywords else {}
+        aliases = (
+            {alias: a.name for a in family.arguments for alias in (*a.aliases, a.reciprocal) if alias}
+            if call.keywords
+            else {}
+        )
         required = [argument.name for argument in family.arguments if argument.default is None]
         matched = match_arguments(call, [argument.name for argument in family.arguments], required, aliases)
         values: list[Nodes] = []
@@ -89,7 +109,9 @@ class Densities:
                 values.append(self._vector(lowering, argument, matched[argument.name], names))
             else:
                 node = lowering.node(matched[argument.name])
-                values.append(1 / node if any(keyword.name == argument.reciprocal for keyword, _ in call.keywords) else node)
+                values.append(
+                    1 / node if any(keyword.name == argument.reciprocal for keyword, _ in call.keywords) else node
+                )
         if family.limits and (moving := parameters_in(map(lift, family.limits(*values)))):
             raise ModelError(
                 f"The limits of {family.name} cannot depend on the parameter {moving[0].name!r}.",
@@ -99,7 +121,9 @@ class Densities:
         spans = tuple(matched.get(argument.name, call).span for argument in family.arguments)
         return Density(stochastic.statement.span, names, family, outcome, tuple(values), spans, keys)
 
-    def _vector(self, lowering: Lowering, argument: Argument, expression: Expression, names: tuple[str, ...]) -> tuple[Node, ...]:
+    def _vector(
+        self, lowering: Lowering, argument: Argument, expression: Expression, names: tuple[str, ...]
+    ) -> tuple[Node, ...]:
         if argument.shape in ("cutpoints", "scores"):
             return self._category_argument(lowering, argument, expression, names[0])
         pairs = [correlation_label(i + 1, j + 1) for i, j in combinations(range(len(names)), 2)]
@@ -116,10 +140,16 @@ class Densities:
         value = lowering.value(expression)
         items = value.items if isinstance(value, Vector) else (lowering.node(expression),) * len(labels)
         if len(items) != len(labels):
-            raise ModelError(f"{argument.name!r} needs {len(labels)} values here, but has {len(items)}.", expression.span, "Give one for each name on the left.")
+            raise ModelError(
+                f"{argument.name!r} needs {len(labels)} values here, but has {len(items)}.",
+                expression.span,
+                "Give one for each name on the left.",
+            )
         return items
 
-    def _category_argument(self, lowering: Lowering, argument: Argument, expression: Expression, outcome: str) -> tuple[Node, ...]:
+    def _category_argument(
+        self, lowering: Lowering, argument: Argument, expression: Expression, outcome: str
+    ) -> tuple[Node, ...]:
         is_cutpoints = argument.shape == "cutpoints"
         if is_cutpoints and isinstance(expression, Name) and lowering.is_parameter(expression):
             self.counted.add(outcome)
@@ -128,11 +158,23 @@ class Densities:
         elif isinstance(value := lowering.value(expression), Vector) and value.is_softmax != is_cutpoints:
             items = value.items
         else:
-            remedy = "Give a parameter's name, or c(a1, a2, a3)." if is_cutpoints else "Write categorical(softmax(0, s2, s3))."
-            raise ModelError(f"This cannot be the {'cutpoints' if is_cutpoints else 'probabilities'} of {outcome!r}.", expression.span, remedy)
+            remedy = (
+                "Give a parameter's name, or c(a1, a2, a3)."
+                if is_cutpoints
+                else "Write categorical(softmax(0, s2, s3))."
+            )
+            raise ModelError(
+                f"This cannot be the {'cutpoints' if is_cutpoints else 'probabilities'} of {outcome!r}.",
+                expression.span,
+                remedy,
+            )
         self.categories[outcome] = len(items) + is_cutpoints
         if not 2 <= self.categories[outcome] <= limits.CATEGORIES:
-            raise ModelError(f"An outcome may have from 2 to {limits.CATEGORIES} categories.", expression.span, "Merge some, or treat it as a number.")
+            raise ModelError(
+                f"An outcome may have from 2 to {limits.CATEGORIES} categories.",
+                expression.span,
+                "Merge some, or treat it as a number.",
+            )
         chain = tuple(item.value for item in items)
         if is_cutpoints and len(set(chain)) == len(chain) > 1 and all(isinstance(leaf, Element) for leaf in chain):
             is_whole = not any(isinstance(key, Column) for leaf in chain for key in leaf.keys)
@@ -142,19 +184,27 @@ class Densities:
 
     def _counted(self, lowering: Lowering, name: Name, labels: Sequence[Label]) -> tuple[Node, ...]:
         if self.labels.setdefault(name.name, tuple(labels)) != tuple(labels):
-            raise ModelError(f"{name.name!r} has one size here and another elsewhere.", name.span, "Use two parameters.")
+            raise ModelError(
+                f"{name.name!r} has one size here and another elsewhere.", name.span, "Use two parameters."
+            )
         return tuple(lowering.element(name.name, (label,), name.span) for label in labels)
 
 
 def not_in_the_data(name: str, span: Span, scope: Scope, consequence: str) -> ModelError:
     match = nearest(name, scope.kinds)
-    remedy = f"Did you mean the column {match!r}?" if match else "If it is the outcome, add it to the data, or correct its name."
+    remedy = (
+        f"Did you mean the column {match!r}?"
+        if match
+        else "If it is the outcome, add it to the data, or correct its name."
+    )
     return ModelError(f"{name!r} is not in the data, which makes it a parameter. {consequence}", span, remedy)
 
 
 def _not_an_outcome(outcome: Expression, node: Node, scope: Scope) -> ModelError:
     if isinstance(outcome, Name) and outcome.name in scope.definitions:
-        return ModelError(f"{outcome.name!r} has both a definition and a distribution.", outcome.span, "Keep one of them.")
+        return ModelError(
+            f"{outcome.name!r} has both a definition and a distribution.", outcome.span, "Keep one of them."
+        )
     if isinstance(node.value, Element):
         return ModelError("c(...) cannot mix columns and parameters.", outcome.span, "Give each its own statement.")
     return ModelError(

@@ -16,18 +16,26 @@ _PROBABILITIES = ("expit", "ndtr", "inv_cloglog")
 
 def direct_uses(densities: Sequence[Density]) -> Iterator[tuple[Element, Domain, Span]]:
     for density in densities:
-        for argument, value, span in zip(density.family.arguments, density.arguments, density.argument_spans, strict=True):
+        for argument, value, span in zip(
+            density.family.arguments, density.arguments, density.argument_spans, strict=True
+        ):
             if argument.domain.is_bounded:
                 for node in flatten([value]):
                     # gamma(shape, scale=s) has the rate 1/s.
-                    inner = node.args[1] if node.op == "divide" and argument.reciprocal and node.args[0] is lift(1) else node
+                    inner = (
+                        node.args[1]
+                        if node.op == "divide" and argument.reciprocal and node.args[0] is lift(1)
+                        else node
+                    )
                     if isinstance(inner.value, Element):
                         yield inner.value, argument.domain, span
 
 
 def positive_parameters(priors: Sequence[Density], uses: Sequence[tuple[Element, Domain, Span]]) -> set[str]:
     signed = {name for prior in priors for name in prior.names if not _is_positive(prior)}
-    used = {leaf.name for leaf, domain, _ in uses if domain.lower >= 0 and all(isinstance(key, Column) for key in leaf.keys)}
+    used = {
+        leaf.name for leaf, domain, _ in uses if domain.lower >= 0 and all(isinstance(key, Column) for key in leaf.keys)
+    }
     return {name for prior in priors for name in prior.names if name not in signed} | used
 
 
@@ -46,7 +54,9 @@ def with_risks(density: Density, positive: Collection[str]) -> Density:
     walls, risks = set(), set()
     for position, (argument, value) in enumerate(zip(density.family.arguments, density.arguments, strict=True)):
         domain, nodes = argument.domain, flatten([value])
-        if argument.shape == "cutpoints" and any(not isinstance(node.value, Element) or Column in map(type, node.value.keys) for node in nodes):
+        if argument.shape == "cutpoints" and any(
+            not isinstance(node.value, Element) or Column in map(type, node.value.keys) for node in nodes
+        ):
             risks.add(position)
         for node in nodes:
             if not node.degree or isinstance(node.value, Element) or (node.degree == AFFINE and not domain.is_bounded):

@@ -1,11 +1,12 @@
 """What the leaves of a model's graph stand for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from quappy.data.labels import Label
-from quappy.graph.node import Node, leaves
+from quappy.graph.functions import rewrite
+from quappy.graph.node import Node, leaves, variable
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,3 +87,14 @@ def readings(nodes: Iterable[Node]) -> Iterator[tuple[str, Reading]]:
 
 def parameters_in(nodes: Iterable[Node]) -> list[Element | Product]:
     return [leaf for leaf in leaves(nodes) if isinstance(leaf, Element | Product)]
+
+
+def reindexed(nodes: Sequence[Node], swaps: Mapping[Key, Key]) -> list[Node]:
+    """The same expressions, with other keys in their indices."""
+
+    def swap(node: Node) -> Node:
+        if isinstance(node.value, Element):
+            return variable(Element(node.value.name, tuple(swaps.get(key, key) for key in node.value.keys)))
+        return node
+
+    return rewrite(nodes, swap)

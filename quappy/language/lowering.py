@@ -7,9 +7,20 @@ from quappy import limits
 from quappy.data.labels import Label
 from quappy.errors import ModelError, Span, listing, nearest
 from quappy.graph import functions as fn
-from quappy.graph.node import ZERO, Node, add, apply, constant, given, variable
+from quappy.graph.node import ZERO, Node, add, apply, constant, given, variable, walk
 from quappy.language import calls
-from quappy.language.leaves import Column, Element, Key, Matches, Product, Spline, Summary, parameters_in, readings
+from quappy.language.leaves import (
+    Column,
+    Element,
+    Key,
+    Matches,
+    Product,
+    Spline,
+    Summary,
+    parameters_in,
+    readings,
+    reindexed,
+)
 from quappy.language.spec import Definition, Scope, Value, Vector
 from quappy.syntax.layout import too_deep
 from quappy.syntax.tree import Call, Chain, Expression, Index, Name, Number, String, Unary
@@ -141,7 +152,12 @@ class Lowering:
         first, operands = chain.operators[0], chain.operands
         if first in "+-":
             signs = ["+", *chain.operators]
-            return add(*[self.node(term) if sign == "+" else -self.node(term) for sign, term in zip(signs, operands, strict=True)])
+            return add(
+                *[
+                    self.node(term) if sign == "+" else -self.node(term)
+                    for sign, term in zip(signs, operands, strict=True)
+                ]
+            )
         if first == "^":
             return self.node(operands[0]) ** self.node(operands[1])
         if first in _LOGIC:
@@ -152,7 +168,11 @@ class Lowering:
             is_product = operators[at + 1] == "@"
             factor = self._product(*operands[at : at + 2]) if is_product else self.node(operands[at])
             if operators[at] == "@":
-                raise ModelError("Matrix products cannot be chained.", operands[at].span, "Write X @ w, for data X and a parameter w.")
+                raise ModelError(
+                    "Matrix products cannot be chained.",
+                    operands[at].span,
+                    "Write X @ w, for data X and a parameter w.",
+                )
             result = factor if result is None else result * factor if operators[at] == "*" else result / factor
             at += 1 + is_product
         assert result is not None
@@ -185,7 +205,9 @@ class Lowering:
     def _index(self, index: Index) -> Node:
         base = index.base
         if not isinstance(base, Name):
-            raise ModelError("Only a name can be indexed.", base.span, "Index each parameter: exp(a[g]), or a[g, h] for two ways.")
+            raise ModelError(
+                "Only a name can be indexed.", base.span, "Index each parameter: exp(a[g]), or a[g, h] for two ways."
+            )
         if self.is_column(base):
             raise ModelError(
                 f"{base.name!r} is a column of the data, so it takes no index.",
@@ -204,7 +226,9 @@ class Lowering:
     def _correlation(self, name: str, keys: tuple[Key, ...], span: Span) -> Node:
         numbers = sorted(key for key in keys if isinstance(key, int))
         if len(numbers) != 2 or len(keys) != 2:
-            raise ModelError(f"{name!r} is a correlation matrix.", span, f"Pick an entry by row and column: {name}[1, 2].")
+            raise ModelError(
+                f"{name!r} is a correlation matrix.", span, f"Pick an entry by row and column: {name}[1, 2]."
+            )
         return constant(1) if numbers[0] == numbers[1] else self.element(name, (correlation_label(*numbers),), span)
 
     def _instance(self, name: Name, definition: Definition, keys: tuple[Key, ...], span: Span) -> Node:
@@ -215,27 +239,32 @@ class Lowering:
                 span,
                 f"Give the definition and its uses the same index, as in {name.name}[g] = a_bar + z[g]*sigma.",
             )
-        swaps: dict[Key, Key] = {Column(old): new for old, new in zip(definition.keys, keys, strict=True) if Column(old) != new}
+        swaps: dict[Key, Key] = {
+            Column(old): new for old, new in zip(definition.keys, keys, strict=True) if Column(old) != new
+        }
         if not swaps:
             return definition.value
-        if others := [c for c, _ in readings([definition.value]) if c not in definition.keys and self.scope.kinds[c] == "rows"]:
+        if others := [
+            c for c, _ in readings([definition.value]) if c not in definition.keys and self.scope.kinds[c] == "rows"
+        ]:
             raise ModelError(
                 f"{name.name!r} depends on the column {others[0]!r}, so it can only be indexed as it was defined.",
                 span,
                 f"Write {name.name}[{', '.join(definition.keys)}].",
             )
-        return self.reindexed(definition.value, swaps, span)
-
-    def reindexed(self, node: Node, swaps: dict[Key, Key], span: Span) -> Node:
-        def swap(node: Node) -> Node:
-            self.scope.work += 1
-            if self.scope.work > limits.GRAPH_NODES:
-                raise ModelError(f"The definitions expand to more than {limits.GRAPH_NODES:,} operations.", span, "Nest fewer indexed definitions.")
-            if isinstance(node.value, Element) and node.value.keys:
-                return self.element(node.value.name, tuple(swaps.get(key, key) for key in node.value.keys), span)
-            return node
-
-        return fn.rewrite([node], swap)[0]
+        (instance,) = reindexed([definition.value], swaps)
+        parts = walk([instance])
+        self.scope.work += len(parts)
+        if self.scope.work > limits.GRAPH_NODES:
+            raise ModelError(
+                f"The definitions expand to more than {limits.GRAPH_NODES:,} operations.",
+                span,
+                "Nest fewer indexed definitions.",
+            )
+        for part in parts:
+            if isinstance(part.value, Element):
+                self.scope.spans.setdefault(part.value, span)
+        return instance
 
     def _call(self, call: Call) -> Value:
         name = call.function.name
@@ -288,9 +317,13 @@ class Lowering:
     def _summary(self, call: Call) -> Node:
         name = call.function.name
         if name in ("min", "max") and len(call.positional) > 1:
-            raise ModelError(f"{name} summarises one column.", call.span, f"To compare values row by row, write p{name}(a, b).")
+            raise ModelError(
+                f"{name} summarises one column.", call.span, f"To compare values row by row, write p{name}(a, b)."
+            )
         # The fitted rows are complete, so R's na.rm changes nothing.
-        bare = Call(call.span, call.function, call.positional, [pair for pair in call.keywords if pair[0].name != "na.rm"])
+        bare = Call(
+            call.span, call.function, call.positional, [pair for pair in call.keywords if pair[0].name != "na.rm"]
+        )
         x = self._data_operand(call, calls.match_arguments(bare, ["x"], ["x"])["x"])
 
         def frozen(kind: str) -> Node:
@@ -306,7 +339,12 @@ class Lowering:
 
         def whole(name: str, default: int, lowest: int, highest: int) -> int:
             value = self.value(given[name]) if name in given else constant(default)
-            if isinstance(value, Node) and value.op == "constant" and value.value.is_integer() and lowest <= value.value <= highest:
+            if (
+                isinstance(value, Node)
+                and value.op == "constant"
+                and value.value.is_integer()
+                and lowest <= value.value <= highest
+            ):
                 return int(value.value)
             raise ModelError(
                 f"bspline's {name} must be a whole number from {lowest} to {highest:,}, written in the text.",
@@ -314,7 +352,9 @@ class Lowering:
                 "For any other basis, put the matrix in the data and write B @ w.",
             )
 
-        spline = Spline(self._data_operand(call, given["x"]), whole("knots", 15, 2, limits.SPLINE_KNOTS), whole("degree", 3, 0, 5))
+        spline = Spline(
+            self._data_operand(call, given["x"]), whole("knots", 15, 2, limits.SPLINE_KNOTS), whole("degree", 3, 0, 5)
+        )
         self.scope.frozen.setdefault(spline, call.span)
         return spline
 
@@ -325,7 +365,9 @@ def correlation_label(row: int, column: int) -> Label:
 
 def needs_index(name: str, keys: Sequence[object], span: Span) -> ModelError:
     indexed = f"{name}[{', '.join(map(str, keys))}]"
-    return ModelError(f"{name!r} has one value for each label, but is used here without an index.", span, f"Write {indexed}.")
+    return ModelError(
+        f"{name!r} has one value for each label, but is used here without an index.", span, f"Write {indexed}."
+    )
 
 
 def unknown_name(name: Name, scope: Scope) -> ModelError:

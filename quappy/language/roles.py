@@ -87,7 +87,9 @@ def in_dependency_order(uses: Mapping[str, Iterable[str]], spans: Mapping[str, S
     except CycleError as error:
         cycle = error.args[1][:-1]
         cause = f"{cycle[0]!r} depends on itself." if len(cycle) == 1 else f"{listing(cycle)} depend on each other."
-        raise ModelError(cause, spans[cycle[0]], "A name cannot be built from itself. Give the new quantity a new name.") from None
+        raise ModelError(
+            cause, spans[cycle[0]], "A name cannot be built from itself. Give the new quantity a new name."
+        ) from None
 
 
 def columns_to_come(statements: Sequence[Statement], columns: Mapping[str, Kind]) -> set[str]:
@@ -95,7 +97,9 @@ def columns_to_come(statements: Sequence[Statement], columns: Mapping[str, Kind]
 
     These are the outcomes and, if the data has no columns at all, every name that the text does not introduce.
     """
-    definitions = {d.target.name.name: d.statement for s in statements if not family_of(s.right) for d in [_defining(s, columns)]}
+    definitions = {
+        d.target.name.name: d.statement for s in statements if not family_of(s.right) for d in [_defining(s, columns)]
+    }
     stochastic = [(statement, family) for statement in statements if (family := family_of(statement.right))]
     drawn = {target.name.name for statement, _ in stochastic for target in _targets(statement.left) or ()}
     used = {name.name for statement in statements for name in names_in(statement.right)}
@@ -170,5 +174,9 @@ def _defining(statement: Statement, columns: Collection[str]) -> Defining:
 
 def unknown_family(function: Name) -> ModelError:
     match = _OTHER_NAMES.get(function.name) or nearest(function.name, FAMILIES)
-    remedy = f"Did you mean {match!r}?" if match else f"The distributions are {listing(sorted({f.name for f in FAMILIES.values()}), 40)}."
+    remedy = (
+        f"Did you mean {match!r}?"
+        if match
+        else f"The distributions are {listing(sorted({f.name for f in FAMILIES.values()}), 40)}."
+    )
     return ModelError(f"{function.name!r} is not a distribution.", function.span, remedy)

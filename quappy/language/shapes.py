@@ -12,10 +12,16 @@ from quappy.language.spec import Axis, Density, Scope, Shape
 
 
 def infer_shapes(
-    scope: Scope, priors: Sequence[Density], in_densities: Iterable[Node], elsewhere: Iterable[Node], labels: Mapping[str, tuple[Label, ...]]
+    scope: Scope,
+    priors: Sequence[Density],
+    in_densities: Iterable[Node],
+    elsewhere: Iterable[Node],
+    labels: Mapping[str, tuple[Label, ...]],
 ) -> dict[str, Shape]:
     """`labels` has the parameters whose labels a distribution fixes."""
-    shapes = {name: Shape(scope.parameters[name], labels=labels.get(name, ())) for prior in priors for name in prior.names}
+    shapes = {
+        name: Shape(scope.parameters[name], labels=labels.get(name, ())) for prior in priors for name in prior.names
+    }
     modelled = parameters_in(in_densities)
     for leaf in dict.fromkeys([*modelled, *parameters_in(elsewhere)]):
         shape, span = shapes[leaf.name], scope.spans[leaf]
@@ -33,11 +39,19 @@ def infer_shapes(
         if isinstance(leaf, Element) and not leaf.keys and (axes := shapes[leaf.name].axes):
             declared = next((prior.keys for prior in priors if leaf.name in prior.names and prior.keys), ())
             keys = [key.name for key in declared if isinstance(key, Column)]
-            raise needs_index(leaf.name, keys or [next(iter([*a.columns, *a.literals]), "1") for a in axes], scope.spans[leaf])
+            raise needs_index(
+                leaf.name, keys or [next(iter([*a.columns, *a.literals]), "1") for a in axes], scope.spans[leaf]
+            )
     for name, shape in shapes.items():
         if not shape.matrices and not all(axis.columns or axis.literals for axis in shape.axes):
-            index = next(key.name for prior in priors if name in prior.names for key in prior.keys if isinstance(key, Column))
-            raise ModelError(f"The index {index!r} is not in the data.", shape.span, suggest(index, scope.kinds, "Add it to the data."))
+            index = next(
+                key.name for prior in priors if name in prior.names for key in prior.keys if isinstance(key, Column)
+            )
+            raise ModelError(
+                f"The index {index!r} is not in the data.",
+                shape.span,
+                suggest(index, scope.kinds, "Add it to the data."),
+            )
     return shapes
 
 
@@ -64,7 +78,11 @@ def _share_axes(prior: Density, shapes: Mapping[str, Shape]) -> None:
     first, *others = (shapes[name] for name in prior.names)
     for name, other in zip(prior.names[1:], others, strict=True):
         if len(other.axes) != len(first.axes) or first.matrices or other.matrices:
-            raise ModelError(f"{prior.names[0]!r} and {name!r} are correlated, but are not indexed alike.", prior.span, "Write c(a, b)[g].")
+            raise ModelError(
+                f"{prior.names[0]!r} and {name!r} are correlated, but are not indexed alike.",
+                prior.span,
+                "Write c(a, b)[g].",
+            )
         for shared, axis in zip(first.axes, other.axes, strict=True):
             shared.columns += [column for column in axis.columns if column not in shared.columns]
             shared.literals |= axis.literals
@@ -76,7 +94,9 @@ def with_outcome(prior: Density, shapes: Mapping[str, Shape]) -> Density:
     axes = shapes[prior.names[0]].axes
     if prior.family.shape == "correlation":
         if not (labels := shapes[prior.names[0]].labels):
-            raise ModelError(f"No multi_normal gives {prior.names[0]!r} its size.", prior.span, "Use it in one, or remove it.")
+            raise ModelError(
+                f"No multi_normal gives {prior.names[0]!r} its size.", prior.span, "Use it in one, or remove it."
+            )
         return replace(prior, outcome=tuple(variable(Element(prior.names[0], (label,))) for label in labels))
     # An axis without a column of its own still needs a key. No column can have this name.
     keys = prior.keys or tuple(Column(axis.columns[0] if axis.columns else f"\n{i}") for i, axis in enumerate(axes))

@@ -37,12 +37,18 @@ def find_groups(spec: Spec, integrate: Sequence[str] | None) -> Groups | None:
         for name in names:
             if name not in vectors:
                 remedy = suggest(str(name), vectors, "List the names of indexed parameters, without their index.")
-                raise ModelError(f"integrate names {name!r}, which is not a vector parameter of the model.", remedy=remedy)
+                raise ModelError(
+                    f"integrate names {name!r}, which is not a vector parameter of the model.", remedy=remedy
+                )
         found = {name: found.get(name, []) for name in names}
     if not found:
         return None
     scales = sorted({scale for own in found.values() for scale in own} - found.keys())
-    return Groups(tuple(name for name in vectors if name in found), tuple(scales), tuple(name for name in found if name in centred))
+    return Groups(
+        tuple(name for name in vectors if name in found),
+        tuple(scales),
+        tuple(name for name in found if name in centred),
+    )
 
 
 def spread_parameters(density: Density) -> list[str]:
@@ -55,7 +61,9 @@ def _non_centred(spec: Spec, vectors: Collection[str]) -> dict[str, list[str]]:
     standard = {name for name in vectors if all(_is_standard(prior) for prior in spec.priors if name in prior.names)}
     if not standard:
         return {}
-    arguments = [node for density in (*spec.likelihoods, *spec.priors) for node in density.argument_nodes if node.degree]
+    arguments = [
+        node for density in (*spec.likelihoods, *spec.priors) for node in density.argument_nodes if node.degree
+    ]
     if not any(node.op in ("multiply", "divide") and node.degree == NONLINEAR for node in walk(arguments)):
         return {}
     multipliers: dict[str, set[frozenset[Node]]] = {}

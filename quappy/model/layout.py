@@ -52,8 +52,14 @@ class Parameter:
     def check_label(self, axis: int, label: Label, span: Span | None) -> None:
         levels = self.axes[axis]
         if levels.position(label) < 0:
-            remedy = suggest(label, map(str, levels.labels)) if isinstance(label, str) else "An index is a label, not a position."
-            raise ModelError(f"{self.name!r} has no element {label!r}. Its labels are {listing(levels.labels)}.", span, remedy)
+            remedy = (
+                suggest(label, map(str, levels.labels))
+                if isinstance(label, str)
+                else "An index is a label, not a position."
+            )
+            raise ModelError(
+                f"{self.name!r} has no element {label!r}. Its labels are {listing(levels.labels)}.", span, remedy
+            )
 
 
 class Layout:
@@ -74,7 +80,9 @@ class Layout:
 
     @cached_property
     def names(self) -> list[str]:
-        return [name for parameter in self.parameters.values() for name in element_names(parameter.name, parameter.axes)]
+        return [
+            name for parameter in self.parameters.values() for name in element_names(parameter.name, parameter.axes)
+        ]
 
     def elements(self, names: Iterable[str]) -> Array:
         return np.concatenate([np.empty(0, np.intp), *(self[name].elements for name in names)])
@@ -90,7 +98,9 @@ class Layout:
 
 
 def lay_out(shapes: Mapping[str, Shape], table: Table) -> Layout:
-    layout = Layout({name: tuple(_levels(name, shape, axis, table) for axis in shape.axes) for name, shape in shapes.items()})
+    layout = Layout(
+        {name: tuple(_levels(name, shape, axis, table) for axis in shape.axes) for name, shape in shapes.items()}
+    )
     for name, shape in shapes.items():
         for number, axis in enumerate(shape.axes):
             for label, span in axis.literals.items():
@@ -103,13 +113,25 @@ def _levels(name: str, shape: Shape, axis: Axis, table: Table) -> Levels:
         return Levels(shape.labels)
     for source in (*shape.matrices, *axis.columns):
         if isinstance(source, str) and source not in table:
-            raise DataError(f"{name!r} takes its labels from {source!r}, which is not in the data.", shape.span, "Pass data that has it.")
+            raise DataError(
+                f"{name!r} takes its labels from {source!r}, which is not in the data.",
+                shape.span,
+                "Pass data that has it.",
+            )
     if shape.matrices:
         first, *others = (_matrix_labels(matrix, table) for matrix in shape.matrices)
         if any(other != first for other in others):
-            raise DataError(f"{name!r} multiplies matrices whose columns differ.", shape.span, "Give them the same columns, or use two parameters.")
+            raise DataError(
+                f"{name!r} multiplies matrices whose columns differ.",
+                shape.span,
+                "Give them the same columns, or use two parameters.",
+            )
         return Levels(first)
-    return pooled([table.labels[column].levels for column in axis.columns]) if axis.columns else sorted_levels(axis.literals)
+    return (
+        pooled([table.labels[column].levels for column in axis.columns])
+        if axis.columns
+        else sorted_levels(axis.literals)
+    )
 
 
 def _matrix_labels(matrix: str | Spline, table: Table) -> tuple[Label, ...]:

@@ -64,11 +64,16 @@ def parse(text: str, start: Mapping[str, Any] | None = None) -> Text:
 
 def bind(text: Text, source: Source, *, drop: bool = False, prior_only: bool = False) -> tuple[Model, Reader]:
     """Check the text against the data's names, read what it uses, and check that."""
-    kinds: dict[str, Kind] = {name: "scalar" if name in text.names and source.is_scalar(name) else "rows" for name in source.names}
+    kinds: dict[str, Kind] = {
+        name: "scalar" if name in text.names and source.is_scalar(name) else "rows" for name in source.names
+    }
     spec, absent = _specify(text, kinds, prior_only)
     table, _ = source.read(spec.needs.without(absent), drop=drop, remedy=_DROP)
     if not table.size:
-        raise DataError(f"No row is complete in {listing(list(spec.needs.spans()))}.", remedy="Leave out the column that is mostly missing.")
+        raise DataError(
+            f"No row is complete in {listing(list(spec.needs.spans()))}.",
+            remedy="Leave out the column that is mostly missing.",
+        )
     return _assemble(text, spec, table, prior_only)
 
 
@@ -91,11 +96,15 @@ def _assemble(text: Text, spec: Spec, table: Table, prior_only: bool) -> tuple[M
     categories = {name: _categories(name, spec, table) for name in spec.categories}
     counts = {name: len(levels) for name, levels in categories.items()}
     if counts != spec.categories:
-        spec = check(text.statements, spec.scope.kinds, started=text.started, categories=counts, needs_likelihood=not prior_only)
+        spec = check(
+            text.statements, spec.scope.kinds, started=text.started, categories=counts, needs_likelihood=not prior_only
+        )
     reader = Reader(Learned(lay_out(spec.shapes, table), categories), table, spec.scope.spans)
     for what, span in spec.scope.frozen.items():
         if absent := [name for name in spec.scope.needs([what.operand]).spans() if name not in table]:
-            raise DataError(f"This needs the column {absent[0]!r}, which is not in the data.", span, "Pass data that has it.")
+            raise DataError(
+                f"This needs the column {absent[0]!r}, which is not in the data.", span, "Pass data that has it."
+            )
         reader.freeze(what, span)
     for leaf, span in spec.scope.spans.items():
         if isinstance(leaf, Matches) and leaf.column in table and not prior_only:
@@ -123,7 +132,11 @@ def _categories(name: str, spec: Spec, table: Table) -> Levels:
     count, span = None if name in spec.counted else spec.categories[name], likelihood.span
     if name not in table:
         if count is None:
-            raise DataError(f"The cutpoints take their number from {name!r}, which is not in the data.", span, "Pass it, or write c(a1, a2, ...).")
+            raise DataError(
+                f"The cutpoints take their number from {name!r}, which is not in the data.",
+                span,
+                "Pass it, or write c(a1, a2, ...).",
+            )
         return Levels(tuple(range(1, count + 1)))
     column: Labelled = table.labels[name]
     levels = column.levels

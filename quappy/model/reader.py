@@ -75,9 +75,15 @@ class Reader:
         values = np.atleast_1d(self.value(what.operand))
         if not np.isfinite(values).all():
             row = int(np.isfinite(values).argmin())
-            raise DataError(f"This summarises the value {values[row]}, from {self.table.row_name(row)}.", span, "Mend or remove the row.")
+            raise DataError(
+                f"This summarises the value {values[row]}, from {self.table.row_name(row)}.",
+                span,
+                "Mend or remove the row.",
+            )
         self.learned.frozen[what] = (
-            splines.quantile_knots(values, what.knots, span) if isinstance(what, Spline) else _STATISTICS[what.kind](values)
+            splines.quantile_knots(values, what.knots, span)
+            if isinstance(what, Spline)
+            else _STATISTICS[what.kind](values)
         )
 
     def position(self, leaf: Element) -> int | None:
@@ -118,7 +124,9 @@ class Reader:
 
     def unseen(self, column: str, row: int, levels: Levels) -> DataError:
         label = self.table.labels[column].label(row)
-        remedy = f'Use a fitted label. For a group effect, groups={{"{column}": "new"}} or "average" predicts for others.'
+        remedy = (
+            f'Use a fitted label. For a group effect, groups={{"{column}": "new"}} or "average" predicts for others.'
+        )
         return DataError(
             f"{column!r} has the label {label!r} in {self.table.row_name(row)}, but was fitted with {listing(levels.labels)}.",
             self.spans.get(column),
@@ -128,13 +136,17 @@ class Reader:
     def matrix(self, leaf: Product) -> Array:
         """Rows x the parameter's elements."""
         if leaf not in self._known:
-            self._known[leaf] = self._basis(leaf.matrix) if isinstance(leaf.matrix, Spline) else self._columns(leaf.name, leaf.matrix)
+            self._known[leaf] = (
+                self._basis(leaf.matrix) if isinstance(leaf.matrix, Spline) else self._columns(leaf.name, leaf.matrix)
+            )
         return self._known[leaf]  # type: ignore[no-any-return]
 
     def _basis(self, spline: Spline) -> Array:
         x = np.broadcast_to(self.value(spline.operand), self.table.size)
         if not np.isfinite(x).all():
-            raise DataError(f"bspline has no finite value to work on in {self.table.row_name(int(np.isfinite(x).argmin()))}.")
+            raise DataError(
+                f"bspline has no finite value to work on in {self.table.row_name(int(np.isfinite(x).argmin()))}."
+            )
         return splines.basis(x, self.learned.frozen[spline], spline.degree)
 
     def _columns(self, parameter: str, name: str) -> Array:

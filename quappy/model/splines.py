@@ -10,7 +10,9 @@ from quappy.errors import DataError, Span
 def quantile_knots(x: Array, count: int, span: Span | None = None) -> Array:
     knots: Array = np.quantile(x, np.linspace(0, 1, count))
     if not (np.diff(knots) > 0).all():
-        raise DataError(f"The column has too few distinct values for {count} knots at its quantiles.", span, "Use fewer knots.")
+        raise DataError(
+            f"The column has too few distinct values for {count} knots at its quantiles.", span, "Use fewer knots."
+        )
     return knots
 
 
@@ -19,5 +21,8 @@ def basis(x: Array, knots: Array, degree: int) -> Array:
     from scipy.interpolate import BSpline
 
     if len(x) * (len(knots) + degree) > limits.OUTPUT_CELLS:
-        raise DataError(f"A basis of {len(x):,} rows and {len(knots):,} knots is past the limit of {limits.OUTPUT_CELLS:,} numbers.", remedy="Use fewer knots.")
+        raise DataError(
+            f"A basis of {len(x):,} rows and {len(knots):,} knots is past the limit of {limits.OUTPUT_CELLS:,} numbers.",
+            remedy="Use fewer knots.",
+        )
     return BSpline.design_matrix(x, np.pad(knots, degree, "edge"), degree, extrapolate=True).toarray()  # type: ignore[no-any-return]

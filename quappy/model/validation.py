@@ -54,7 +54,9 @@ def check_arguments(density: Density, reader: Reader, positions: Sequence[int] |
     if density.family.limits and not density.family.support.whole and positions is None:
         low, high = (reader.value(lift(limit)) for limit in density.family.limits(*density.arguments))
         if np.any(low >= high):
-            raise ModelError(f"The lower limit of {density.family.name} must be below the upper.", density.span, "Swap them.")
+            raise ModelError(
+                f"The lower limit of {density.family.name} must be below the upper.", density.span, "Swap them."
+            )
 
 
 def requirement(density: Density, argument: Argument) -> str:

@@ -27,7 +27,9 @@ _CHARACTER_REMEDIES = {
 def stray_character(source: str, position: int) -> ModelError:
     character = source[position]
     shown = repr(character) if character.isascii() else f"{character!r} ({unicodedata.name(character, 'unnamed')})"
-    remedy = _CHARACTER_REMEDIES.get(character, "Remove it. If it is part of a column's name, put the name in `backticks`.")
+    remedy = _CHARACTER_REMEDIES.get(
+        character, "Remove it. If it is part of a column's name, put the name in `backticks`."
+    )
     return ModelError(f"The character {shown} cannot stand here.", Span(source, position, position + 1), remedy)
 
 
@@ -55,8 +57,11 @@ def stray_token(source: str, before: list[Token], token: Token | None) -> ModelE
                 "Write * to multiply and a comma between arguments. A column name with spaces goes in `backticks`.",
             )
         if token.type in ("TILDE", "EQUALS"):
-            return ModelError(f"This statement already has its '~' or '=', so '{token}' is one too many.", span,
-                              "Start a new line for each statement, and compare with ==.")
+            return ModelError(
+                f"This statement already has its '~' or '=', so '{token}' is one too many.",
+                span,
+                "Start a new line for each statement, and compare with ==.",
+            )
         if token.type == "COMPARE":
             return ModelError("Comparisons cannot be chained.", span, "Join them with &, as in 0 < x & x < 1.")
     return ModelError(f"'{token}' cannot stand here: a name or a number is missing.", span, _STATEMENT_FORMS)

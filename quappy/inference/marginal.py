@@ -1,0 +1,160 @@
+"""The marginal density of a multilevel model's outer elements, theta, with the latent ones, u, integrated out.
+
+By Laplace's method, with u^ the mode of the joint f given theta, and C the latent curvature there:
+
+    log p(theta) = f(u^, theta) - 1/2 log det C + const
+    E[u | theta] = u^ + inv(C) s,    s = the gradient in u of -1/2 log det C
+
+Where each eliminated block is a group of its own, Gauss-Hermite quadrature can replace that.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import product
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.inference.factor import Factor
+from quappy.inference.newton import End, Summit, climb
+from quappy.inference.objective import GroupedObjective
+from quappy.inference.space import Space
+from quappy.inference.surface import Surface
+
+_NODES_BY_WIDTH = {1: 9, 2: 5, 3: 3}
+
+
+class NoConditionalMode(Exception):
+    def __init__(self, summit: Summit) -> None:
+        self.summit = summit
+
+
+@dataclass(frozen=True)
+class Marginal:
+    objective: GroupedObjective
+    space: Space
+    outer: Array
+    is_exact: bool = False
+    """Whether to use quadrature, for which every latent element must be eliminated."""
+
+    @cached_property
+    def surface(self) -> Surface:
+        return Surface(self.objective, self.space, jacobian=True)
+
+    @cached_property
+    def free(self) -> Array:
+        free = np.ones(self.space.size, bool)
+        free[self.outer] = False
+        return free
+
+    def at(self, u: Array, tolerance: float = 1e-4) -> "Conditional":
+        """Hold `u`'s outer elements, and start the latent ones from it."""
+        summit = climb(
+            self.surface,
+            u,
+            free=self.free,
+            tolerance=tolerance,
+            iterations=100,
+            is_quadratic=self.objective.is_gaussian,
+        )
+        if summit.end is not End.PEAK or summit.factor is None:
+            raise NoConditionalMode(summit)
+        return Conditional(self, summit, summit.factor)
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """The latent elements given one theta."""
+
+    marginal: Marginal
+    summit: Summit
+    laplace: Factor
+
+    @property
+    def theta(self) -> Array:
+        return self.summit.u[self.marginal.outer]  # type: ignore[no-any-return]
+
+    @property
+    def log_density(self) -> float:
+        laplace = self.summit.height + self.laplace.log_volume + self.laplace.rank / 2 * math.log(math.tau)
+        return laplace + self.correction if self.marginal.is_exact else laplace
+
+    @cached_property
+    def slopes(self) -> Array:
+        """Outer x all elements: how the mode moves with theta."""
+        outer = self.marginal.outer
+        slopes = -self.laplace.solve(self.summit.expansion.curvature.columns(outer))
+        slopes[np.arange(len(outer)), outer] = 1
+        return slopes
+
+    def moved(self, step: Array, tolerance: float = 1e-4) -> "Conditional | None":
+        predicted, held = self.summit.u + step @ self.slopes, self.summit.u.copy()
+        held[self.marginal.outer] += step
+        for start in (predicted, held):
+            try:
+                return self.marginal.at(start, tolerance)
+            except NoConditionalMode:
+                continue
+        return None
+
+    @cached_property
+    def _volume_gradient(self) -> Array:
+        space, u = self.marginal.space, self.summit.u
+        return space.pull_back(u, self.marginal.objective.volume_gradient(space.constrain(u), self.laplace), 0)[0]
+
+    @cached_property
+    def gradient(self) -> Array:
+        if not self.marginal.is_exact:
+            return self.slopes @ (self.summit.expansion.gradient + self._volume_gradient)  # type: ignore[no-any-return]
+        points, weights, _ = self._quadrature
+        natural = self.marginal.objective.mixed_slope(points, weights)
+        return self.marginal.space.pull_back(self.summit.u, natural, 1)[0][self.marginal.outer]  # type: ignore[no-any-return]
+
+    @property
+    def correction(self) -> float:
+        """What quadrature over the eliminated blocks adds to Laplace's log-density."""
+        return self._quadrature[2] if self.can_correct else 0.0
+
+    @property
+    def can_correct(self) -> bool:
+        e = self.laplace.elimination
+        return e is not None and e.local.shape[1] in _NODES_BY_WIDTH and not self.marginal.objective.is_gaussian
+
+    @cached_property
+    def _quadrature(self) -> tuple[Array, Array, float]:
+        """The nodes as points, each block's weights on them, and the correction."""
+        e = self.laplace.elimination
+        assert e is not None
+        nodes, log_weights = _gauss_hermite(e.local.shape[1])
+        points = np.tile(self.marginal.space.constrain(self.summit.u), (len(nodes), 1))
+        points[:, e.local] += np.einsum("gij,qj->qgi", e.block_roots, nodes)
+        heights = np.nan_to_num(self.marginal.objective.group_heights(points), nan=-np.inf, neginf=-np.inf)
+        weights = np.exp(heights - heights[len(nodes) // 2] + log_weights[:, None])
+        totals = weights.sum(axis=0)
+        return points, weights / totals, float(np.log(totals).sum())
+
+    @cached_property
+    def moments(self) -> tuple[Array, Factor]:
+        """The mean, and a root of the covariance."""
+        u, factor = self.summit.u, self.laplace
+        if self.marginal.objective.is_gaussian:
+            return u, factor
+        if not self.marginal.is_exact:
+            return u + factor.solve(self._volume_gradient), factor
+        e, (points, weights, _) = factor.elimination, self._quadrature
+        assert e is not None
+        mean, values = u.copy(), points[:, e.local]
+        mean[e.local] = np.einsum("qg,qgi->gi", weights, values)
+        values = values - mean[e.local]
+        covariances = np.einsum("qg,qgi,qgj->gij", weights, values, values) + 1e-9 * e.block_covariances
+        roots = np.sqrt(covariances) if e.local.shape[1] == 1 else np.linalg.cholesky(covariances)
+        return mean, replace(factor, elimination=replace(e, block_roots=roots))
+
+
+@cache
+def _gauss_hermite(width: int) -> tuple[Array, Array]:
+    """Nodes with the origin in the middle, and log weights that make a standard normal's kernel sum to 1."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES_BY_WIDTH[width])
+    log_weights = np.log(weights / weights.sum()) + nodes**2 / 2
+    return np.array(list(product(nodes, repeat=width))), np.sum(list(product(log_weights, repeat=width)), axis=1)
