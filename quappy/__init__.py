@@ -1,0 +1,50 @@
+"""Bayesian models as text, fitted in milliseconds by quadratic approximation."""
+
+from typing import TYPE_CHECKING, Any
+
+from quappy.analysis.check import check
+from quappy.analysis.comparison import coeftab, compare, ensemble
+from quappy.analysis.criteria import PSIS, WAIC, log_lik, lppd
+from quappy.analysis.export import to_arviz
+from quappy.analysis.helpers import bspline, inv_logit, logit, normalize, standardize
+from quappy.analysis.intervals import HPDI, PI, chainmode
+from quappy.analysis.precis import precis
+from quappy.analysis.predict import predict
+from quappy.analysis.prediction import link, probs, sim
+from quappy.analysis.samples import draws, extract_prior, extract_samples
+from quappy.datasets import load_data
+from quappy.errors import DataError, FitError, ModelError, QuappyError, QuappyWarning
+from quappy.posterior.base import Posterior
+from quappy.posterior.chains import nuts
+from quappy.posterior.fits import Fit
+from quappy.posterior.fitting import quap
+from quappy.posterior.function import quap_function
+from quappy.posterior.grid import grid
+from quappy.posterior.prior import prior
+from quappy.posterior.refinement import refine
+from quappy.posterior.storage import load
+
+if TYPE_CHECKING:
+    from quappy.plots import dens, pairs, plot_coefs, plot_compare, plot_fit, postcheck, shade, simplehist
+
+__version__ = "0.1.0"
+__all__ = [
+    "HPDI", "PI", "PSIS", "WAIC", "DataError", "Fit", "FitError", "ModelError", "Posterior", "QuappyError",
+    "QuappyWarning", "bspline", "chainmode", "check", "coeftab", "compare", "dens", "draws", "ensemble",
+    "extract_prior", "extract_samples", "grid", "inv_logit", "link", "load", "load_data", "log_lik", "logit", "lppd",
+    "normalize", "nuts", "pairs", "plot_coefs", "plot_compare", "plot_fit", "postcheck", "precis", "predict", "prior",
+    "probs", "quap", "quap_function", "refine", "shade", "sim", "simplehist", "standardize", "to_arviz",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    """The plots are imported on first use, because matplotlib takes longer to load than a thousand fits."""
+    if name not in __all__:
+        raise AttributeError(f"module 'quappy' has no attribute {name!r}")
+    from quappy import plots
+
+    return getattr(plots, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

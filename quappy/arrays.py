@@ -20,6 +20,9 @@ _Result = TypeVar("_Result")
 # Temporaries of this many floats stay in a core's cache, and still dwarf the cost of a NumPy call.
 BLOCK_CELLS = 2**15
 
+# A search visits points where densities overflow. Results are checked, so NumPy's warnings would only be noise.
+quietly = np.errstate(all="ignore")
+
 _CORES = min(os.cpu_count() or 1, 8)
 _cores_taken = Lock()
 

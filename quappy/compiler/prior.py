@@ -6,7 +6,7 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.compiler.kernel import grouping_of, regroup
-from quappy.compiler.scorer import Scorer, sample_from
+from quappy.compiler.scorer import Block, Scorer, sample_from
 from quappy.compiler.terms import TermBuilder
 from quappy.errors import ModelError
 from quappy.inference.charts import Chart
@@ -27,8 +27,9 @@ def allowed_draws(model: Model, draws: Array) -> Array:
         if each.risks and all(c in model.table for c in each.argument_columns)
     ]
     for density, reader in risky:
-        for block in Scorer(model.spec, reader, np.ascontiguousarray(draws.T)).blocks():
-            allowed &= block.allows(density)
+        scorer = Scorer(model.spec, reader, np.ascontiguousarray(draws.T))
+        for rows in scorer.slices():
+            allowed &= Block(scorer, rows).allows(density)
     return allowed
 
 

@@ -49,14 +49,13 @@ class CompiledProblem:
         return float(self._objective(self.likelihood_terms).heights(point[None])[0])
 
     @property
-    def rows(self) -> int:
-        """How many rows an evaluation visits."""
+    def cost(self) -> int:
         return sum(term.size for term in self.likelihood_terms)
 
     @cached_property
     def rehearsal(self) -> CompiledObjective | None:
         size = max(_REHEARSAL_ROWS if self._is_plain else _REHEARSAL_ROWS // 4, 30 * self.model.layout.size)
-        if self.rows < 5 * size:
+        if self.cost < 5 * size:
             return None
         return self._objective([*(subsample(term, size) for term in self.likelihood_terms), *self.prior_terms])
 
@@ -115,6 +114,14 @@ class CompiledProblem:
 
     def _with_scales(self, points: Array) -> Array:
         return starts.with_scales_fitted(points, self._residuals, self.space)
+
+    def collapsed(self, point: Array) -> Array:
+        exact = [each.density for each in self._residuals if each.has_collapsed(point)]
+        return (
+            self.model.layout.elements(name for each in exact for name in spread_parameters(each))
+            if exact
+            else NO_ELEMENTS
+        )
 
     def first_starts(self) -> Iterator[Array]:
         if self.start:

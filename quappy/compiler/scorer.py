@@ -42,8 +42,8 @@ class Scorer:
     def draws(self) -> int:
         return int(self.points.shape[1])
 
-    def blocks(self) -> list["Block"]:
-        return [Block(self, rows) for rows in blocks(self.reader.table.size, 2 * BLOCK_CELLS // self.draws)]
+    def slices(self) -> list[slice]:
+        return blocks(self.reader.table.size, 2 * BLOCK_CELLS // self.draws)
 
     def whole(self) -> "Block":
         return Block(self, slice(0, self.reader.table.size))
@@ -138,7 +138,7 @@ class Block:
 
     def _leaf(self, leaf: Any) -> Any:
         if isinstance(leaf, Column) and leaf.name in self.simulated:
-            return self.outcome_values(leaf.name, self.simulated[leaf.name])
+            return self.reader.outcome_values(leaf.name, self.simulated[leaf.name])
         if isinstance(leaf, Matches | Category) and leaf.column in self.simulated:
             column = self._labels(leaf.column)
             return 1.0 * (
@@ -146,12 +146,15 @@ class Block:
             )
         return self._column(self.reader.leaf(leaf))
 
-    def outcome_values(self, name: str, simulated: Array) -> Array:
-        """Simulated outcomes as the data has them: a category's position becomes its label."""
-        if (levels := self.reader.learned.categories.get(name)) is None:
-            return simulated
-        is_numeric = not any(isinstance(label, str) for label in levels.labels)
-        return np.array(levels.labels, float if is_numeric else object)[simulated.astype(np.intp)]
+    def observed(self, name: str) -> Any:
+        """An outcome that the data holds, in the form of a simulated one."""
+        if name in self.reader.learned.categories and name in self.reader.table.labels:
+            return self._column(self.reader.leaf(Category(name)))
+        if name in self.reader.table.numbers:
+            levels, values = self.reader.learned.categories.get(name), self.reader.table.numbers[name]
+            return self._column(values if levels is None else np.searchsorted(np.array(levels.labels, float), values))
+        column = self.reader.table.labels[name]
+        return self._column(np.array(column.levels.labels, float)[column.codes])
 
     def _labels(self, name: str) -> Labelled:
         if name not in self.simulated:

@@ -24,6 +24,7 @@ from quappy.model.model import Model
 from quappy.model.priors import Prior
 
 _SAMPLE_ROWS = 400
+_ROUNDING = 2e-14
 
 
 def prior_centres(model: Model) -> Array:
@@ -136,6 +137,9 @@ class Residuals:
     def spread(self, x: Array) -> Any:
         residuals = self.target - self._value(1 + self.density.family.main, x)
         return np.sqrt(np.square(np.atleast_1d(residuals)).mean(axis=-1))
+
+    def has_collapsed(self, x: Array) -> bool:
+        return bool(np.min(self._value(-1, x)) < _ROUNDING * np.abs(self.target).max())
 
     def set_scale(self, x: Array, scale: Any, space: Space) -> None:
         """Move the scale's intercept, in one point or in many, so that the scale is about `scale`."""

@@ -23,6 +23,10 @@ class Chart:
     kind: Kind
     elements: Array
 
+    def within(self, elements: Array) -> "Chart":
+        """The same chart, for vectors that hold only `elements`."""
+        return Chart(self.kind, (elements == self.elements[:, None]).argmax(axis=1))
+
     def contains(self, points: Array) -> Any:
         values = points[..., self.elements]
         if self.kind == "ordered":

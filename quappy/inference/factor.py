@@ -66,6 +66,15 @@ class Factor:
         e = self.elimination
         return rest if e is None else self.join(rest, per_block(e.block_roots, noise[..., split:]))
 
+    def whiten(self, offset: Array) -> Array:
+        """The inverse of `colour`."""
+        if (e := self.elimination) is None:
+            return np.linalg.solve(self.root, offset)
+        local = offset[e.local.ravel()] + e.regression @ offset[e.rest]
+        return np.concatenate(
+            [np.linalg.solve(self.root, offset[e.rest]), per_block(np.linalg.inv(e.block_roots), local)]
+        )
+
     def whiten_gradient(self, gradient: Array) -> Array:
         """The transpose of `colour`."""
         if (e := self.elimination) is None:

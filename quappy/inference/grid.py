@@ -7,6 +7,7 @@ import numpy as np
 
 from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.inference.importance import Cloud
+from quappy.inference.objective import Objective
 from quappy.inference.space import Space
 
 Heights = Callable[[Array], Array]
@@ -20,6 +21,30 @@ class Axis:
     values: Array
     edges: Array | None = None
     """The cells' walls. Without them, the values are the only ones allowed."""
+
+    def within(self, cells: Array, rng: np.random.Generator) -> Array:
+        if self.edges is None:
+            return self.values[cells]
+        return rng.uniform(self.edges[cells], self.edges[cells + 1])
+
+    def quantiles(self, masses: Array, probabilities: Array) -> Array:
+        if self.edges is None:
+            return np.quantile(self.values, probabilities, weights=masses, method="inverted_cdf")
+        from scipy.interpolate import PchipInterpolator
+
+        # Straight lines between the walls of coarse cells would widen every interval.
+        fine = np.linspace(self.edges[:-1], self.edges[1:], 16, axis=1).ravel()
+        return np.interp(probabilities, PchipInterpolator(self.edges, np.append(0, np.cumsum(masses)))(fine), fine)
+
+
+def closed_heights(objective: Objective, space: Space, points: Array) -> Array:
+    """The log-density, also on the bounds themselves, where a formula such as 0 log 0 has only a limit."""
+    inner = np.clip(points, np.nextafter(space.lower, np.inf), np.nextafter(space.upper, -np.inf))
+    heights = objective.heights(points)
+    if (undefined := np.isnan(heights) & (inner != points).any(axis=1)).any():
+        heights[undefined] = objective.heights(inner[undefined])
+    is_inside = ((points >= space.lower) & (points <= space.upper)).all(axis=1) & space.contains(inner)
+    return np.where(is_inside & ~np.isnan(heights), heights, -np.inf)
 
 
 def points_of(axes: Sequence[Axis], cells: Array) -> Array:

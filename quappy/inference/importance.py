@@ -13,6 +13,7 @@ from quappy.arrays import Array
 from quappy.inference import pareto
 from quappy.inference.newton import End, Summit, climb, is_near
 from quappy.inference.objective import Problem
+from quappy.inference.space import Space
 from quappy.inference.surface import Surface
 
 _MOST_ROUNDS = 8
@@ -34,6 +35,11 @@ class Cloud:
         # Weights that are nearly level can have any k, and need no tail at all.
         is_level = self.weights.max() * len(self.weights) < 5
         return self.ess >= _FEWEST_EFFECTIVE and (is_level or self.k <= pareto.k_threshold(len(self.weights)))
+
+    def constrained(self, space: Space) -> "Cloud":
+        """On the model's own scale. A point with no weight may be infinite there, so it is replaced."""
+        points = np.where(self.weights[:, None] > 0, self.points, self.points[self.weights.argmax()])
+        return replace(self, points=space.constrain(points))
 
 
 @dataclass(frozen=True)
@@ -118,7 +124,25 @@ def importance_sample(surface: Surface, peaks: Sequence[Summit], count: int) -> 
         wider = [replace(proposal, root=1.3 * proposal.root, freedom=proposal.freedom / 2) for proposal in best]
         second, _ = _weigh(surface, wider, 2 * count, 0)
         cloud = second if second.is_reliable else cloud
-    return replace(cloud, points=surface.space.constrain(cloud.points))
+    return cloud.constrained(surface.space)
+
+
+def weighted(points: Array, log_weights: Array) -> Cloud:
+    top = log_weights.max()
+    if not np.isfinite(top):
+        return Cloud(points, np.zeros(len(points)), np.inf, 0.0, -np.inf)
+    weights, k = pareto.smooth(log_weights)
+    weights[np.isneginf(log_weights)] = 0
+    weights /= weights.sum()
+    log_evidence = top + math.log(np.exp(log_weights - top).mean())
+    return Cloud(points, weights, k, float(1 / np.square(weights).sum()), float(log_evidence))
+
+
+def resample(rng: np.random.Generator, weights: Array, count: int) -> Array:
+    """Positions in random order, each as near its expected number of times as can be."""
+    cumulative = np.cumsum(weights)
+    marks = (np.arange(count) + rng.random()) * (cumulative[-1] / count)
+    return rng.permutation(np.searchsorted(cumulative, marks))
 
 
 def _weigh(surface: Surface, proposals: Sequence[Proposal], each: int, stream: int) -> tuple[Cloud, Array]:
@@ -127,14 +151,7 @@ def _weigh(surface: Surface, proposals: Sequence[Proposal], each: int, stream: i
     densities = np.array([proposal.log_density(us) for proposal in proposals])
     mixture = np.logaddexp.reduce(densities, axis=0)
     log_weights = surface.heights(us) - mixture + math.log(len(proposals))
-    top = log_weights.max()
-    if not np.isfinite(top):
-        return Cloud(us, np.zeros(len(us)), np.inf, 0.0, -np.inf), densities
-    weights, k = pareto.smooth(log_weights)
-    weights[np.isneginf(log_weights)] = 0
-    weights /= weights.sum()
-    log_evidence = top + math.log(np.exp(log_weights - top).mean())
-    return Cloud(us, weights, k, float(1 / np.square(weights).sum()), float(log_evidence)), np.exp(densities - mixture)
+    return weighted(us, log_weights), np.exp(densities - mixture)
 
 
 @lru_cache(maxsize=32)

@@ -38,6 +38,14 @@ class Mixture:
             draws[own] += self.factors[component].colour(latent[own]) + outer[own] @ self.spreads[component]
         return draws
 
+    def outer_draws(self, rng: np.random.Generator, count: int, elements: Array) -> Array:
+        """Draws of some outer elements alone, which costs nothing for the latent ones."""
+        chosen, noise = (
+            rng.choice(len(self.weights), count, p=self.weights),
+            rng.standard_normal((count, self.spreads.shape[1])),
+        )
+        return self.centres[:, elements][chosen] + np.einsum("sd,sde->se", noise, self.spreads[..., elements][chosen])  # type: ignore[no-any-return]
+
     def moments(self, space: Space) -> tuple[Array, Array]:
         """Means and sds of elements that `space` transforms one by one."""
         nodes, weights = np.polynomial.hermite_e.hermegauss(7)
@@ -45,7 +53,7 @@ class Mixture:
         mean = self.weights @ np.average(values, axis=0, weights=weights)
         return mean, np.sqrt(self.weights @ np.average(np.square(values - mean), axis=0, weights=weights))
 
-    def quantile(self, probability: float) -> Array:
+    def quantile(self, probability: Array) -> Array:
         each = self.centres + special.ndtri(probability) * self.sds
         low, high = each.min(axis=0), each.max(axis=0)
         for _ in range(24 if len(self.weights) > 1 else 0):

@@ -38,6 +38,7 @@ class Hierarchy:
 @dataclass(frozen=True)
 class Nested:
     mixture: Mixture
+    outer: Array
     mode: Array
     log_evidence: float
     is_exact: bool
@@ -82,7 +83,13 @@ def nest(hierarchy: Hierarchy, tick: Tick) -> Nested:
     else:
         mixture, ess, log_evidence = _integrate(hierarchy, top.mode, proposal, log_density, tick)
     return Nested(
-        mixture, top.mode.summit.u, float(log_evidence), marginal.is_exact, 0.0 if marginal.is_exact else drift, ess
+        mixture,
+        marginal.outer,
+        top.mode.summit.u,
+        float(log_evidence),
+        marginal.is_exact,
+        0.0 if marginal.is_exact else drift,
+        ess,
     )
 
 

@@ -72,6 +72,13 @@ class Problem(Protocol):
     def straight(self) -> Array:
         """The bounded elements in which valleys run straight, and would be bent by a transform."""
 
+    @property
+    def cost(self) -> int:
+        """How many rows an evaluation visits."""
+
+    def collapsed(self, point: Array) -> Array:
+        """The scales that have shrunk to rounding error, because the data is fitted exactly."""
+
     def first_starts(self) -> Iterable[Array]: ...
 
     def further_starts(self, peak: Array | None) -> Iterable[Array]:

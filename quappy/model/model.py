@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from quappy import limits
 from quappy.data.labels import Labelled, Levels
 from quappy.data.source import Source
@@ -42,6 +45,7 @@ class Model:
     learned: Learned
     priors: Sequence[Prior]
     space: Space
+    is_prior_only: bool
 
     @property
     def layout(self) -> Layout:
@@ -49,6 +53,16 @@ class Model:
 
     def reader(self, table: Table | None = None) -> Reader:
         return Reader(self.learned, table or self.table, self.spec.scope.spans)
+
+    def as_given(self, name: str) -> Any:
+        """A value of the data, in a form that can be passed in again."""
+        table = self.table
+        if name in table.matrices:
+            return pd.DataFrame(table.matrices[name].values, table.index, table.matrices[name].names)
+        if name in table.numbers:
+            return table.numbers[name]
+        column = table.labels[name]
+        return column.label(0) if name in table.scalars else np.array(column.levels.labels, object)[column.codes]
 
     def rows_of(self, likelihood: Density, table: Table | None = None) -> int:
         """A likelihood of scalars alone is one observation, however many rows the others have."""
@@ -115,7 +129,7 @@ def _assemble(text: Text, spec: Spec, table: Table, prior_only: bool) -> tuple[M
             check_arguments(likelihood, reader)
             check_outcome(likelihood, reader)
     text = Text(text.statements, text.names, text.started, spec)
-    return Model(text, spec, table, reader.learned, priors, space_of(spec, priors, reader)), reader
+    return Model(text, spec, table, reader.learned, priors, space_of(spec, priors, reader), prior_only), reader
 
 
 def _check_match(leaf: Matches, levels: Levels, span: Span) -> None:

@@ -71,6 +71,13 @@ class Reader:
                 raise self.unseen(leaf.column, int(values.argmin()), categories)
         return values[0] if leaf.column in self.table.scalars else values
 
+    def outcome_values(self, name: str, simulated: Array) -> Array:
+        """Simulated outcomes as the data has them: a category's position becomes its label."""
+        if (levels := self.learned.categories.get(name)) is None:
+            return simulated
+        is_numeric = not any(isinstance(label, str) for label in levels.labels)
+        return np.array(levels.labels, float if is_numeric else object)[simulated.astype(np.intp)]
+
     def freeze(self, what: Summary | Spline, span: Span) -> None:
         values = np.atleast_1d(self.value(what.operand))
         if not np.isfinite(values).all():

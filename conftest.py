@@ -1,0 +1,17 @@
+"""What every docstring's example may assume."""
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+
+import quappy as qp
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def _doctest_setting(request: pytest.FixtureRequest, doctest_namespace: dict[str, object]) -> None:
+    if isinstance(request.node, pytest.DoctestItem):
+        doctest_namespace.update(qp=qp, np=np, pd=pd)
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))

@@ -1,0 +1,1 @@
+"""What to do with any posterior: summaries, predictions, information criteria and checks."""

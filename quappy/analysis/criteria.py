@@ -1,0 +1,163 @@
+"""Pointwise log-likelihoods, and the information criteria that are built on them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quappy.analysis.scene import Groups, Scene, check_rows, model_of, outcome_named, stage
+from quappy.arrays import Array, Seed, quietly
+from quappy.compiler.scorer import Block
+from quappy.errors import listing, warn
+from quappy.inference import pareto
+from quappy.language.spec import Density
+from quappy.model.validation import check_outcome
+from quappy.options import check_count, check_output
+from quappy.posterior.base import Posterior
+
+
+@quietly
+def log_lik(
+    x: Posterior, data: Any = None, *, n: int = 1000, var: str | None = None, groups: Groups = None, seed: Seed = None
+) -> Array:
+    """Draws x rows of the log-likelihood. `data`, with its outcome, scores held-out rows.
+
+    Examples
+    --------
+    >>> fit = qp.quap("y ~ normal(mu, 1); mu ~ normal(0, 5)", {"y": [1.2, 0.4, 2.1]})
+    >>> qp.log_lik(fit, {"y": [0, 1]}, n=50).shape
+    (50, 2)
+    """
+    posterior, likelihood, scene = _observations(x, data, var, groups, "log_lik")
+    check_output(
+        check_count("n", n), scene.size, "lppd, WAIC and PSIS take any number of rows. Otherwise use fewer draws."
+    )
+    points = posterior.points(n, seed)
+    values = np.empty((scene.size, points.shape[1]))
+
+    def fill(block: Block, _: None) -> None:
+        values[block.rows] = block.log_density(likelihood)
+
+    list(scene.run(fill, points, lambda block: None, seed))
+    return values.T
+
+
+@quietly
+def lppd(
+    x: Posterior, data: Any = None, *, n: int = 1000, var: str | None = None, groups: Groups = None, seed: Seed = None
+) -> Array:
+    """The log of each row's average likelihood. `data`, with its outcome, scores held-out rows.
+
+    Examples
+    --------
+    >>> fit = qp.quap("k ~ bernoulli(p); p ~ beta(2, 2)", {"k": [0, 1] * 500})
+    >>> np.exp(qp.lppd(fit, {"k": [1]})).round(2)
+    array([0.5])
+    """
+    return _by_row(*_observations(x, data, var, groups, "lppd"), n, seed, lambda values: [_log_mean(values)])[0]  # type: ignore[no-any-return]
+
+
+@quietly
+def WAIC(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: str | None = None, seed: Seed = None) -> Any:
+    """The widely applicable information criterion, -2 (lppd - penalty). Smaller predicts better.
+
+    Returns
+    -------
+    A Series of `WAIC`, `lppd`, `penalty` and `std_err`. If `pointwise`, a DataFrame on the fit's index.
+
+    Examples
+    --------
+    >>> fit = qp.quap("k ~ bernoulli(p); p ~ beta(2, 2)", {"k": [0, 1] * 50})
+    >>> qp.WAIC(fit).round().to_dict()
+    {'WAIC': 141.0, 'lppd': -69.0, 'penalty': 1.0, 'std_err': 0.0}
+    """
+    posterior, likelihood, scene = _observations(x, None, var, None, "WAIC")
+    fit, penalty = _by_row(posterior, likelihood, scene, check_count("n", n, 2), seed, _waic_terms)
+    return _report("WAIC", scene, fit, penalty, {}, pointwise)
+
+
+@quietly
+def PSIS(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: str | None = None, seed: Seed = None) -> Any:
+    """Leave-one-out cross-validation by Pareto-smoothed importance sampling, on the scale of `WAIC`.
+
+    It warns once if the Pareto `k` of any row is too high to trust, and names the rows. Pointwise, it has `k`.
+
+    Examples
+    --------
+    >>> fit = qp.quap("k ~ bernoulli(p); p ~ beta(2, 2)", {"k": [0, 1] * 50})
+    >>> qp.PSIS(fit, pointwise=True).columns.tolist()
+    ['PSIS', 'lppd', 'penalty', 'std_err', 'k']
+    """
+    posterior, likelihood, scene = _observations(x, None, var, None, "PSIS")
+    n = check_count("n", n, 25)
+    fit, penalty, k = _by_row(posterior, likelihood, scene, n, seed, _psis_terms)
+    if len(high := np.flatnonzero(~(k <= pareto.k_threshold(n)))):
+        rows = scene.index[high[np.argsort(-k[high])]].tolist()
+        warn(
+            f"Pareto k is above {pareto.k_threshold(n):.2f} in row{'s' * (len(rows) > 1)} {listing(rows, 8)} "
+            f"(up to {k[high].max():.2f}), so PSIS is unreliable there.",
+            remedy="Such rows sway the posterior. See PSIS(fit, pointwise=True), and try a likelihood with heavier tails.",
+        )
+    return _report("PSIS", scene, fit, penalty, {"k": k}, pointwise)
+
+
+def standard_error(pointwise: Array) -> float:
+    return float(np.sqrt(len(pointwise) * pointwise.var(ddof=min(len(pointwise) - 1, 1))))
+
+
+def _observations(
+    x: Any, data: Any, var: str | None, groups: Groups, function: str
+) -> tuple[Posterior, Density, Scene]:
+    posterior, model = model_of(x, function)
+    # The components of a multivariate outcome share one likelihood, so there is nothing to choose.
+    only = model.spec.likelihoods[0].names[0] if len(model.spec.likelihoods) == 1 else None
+    likelihood, _ = outcome_named(model, only if var is None else var)
+    scene = stage(model, data, likelihood.nodes, groups=groups, can_simulate=False)
+    if data is not None:
+        check_rows(scene, likelihood)
+        check_outcome(likelihood, scene.reader)
+    return posterior, likelihood, scene.first_rows(model.rows_of(likelihood, scene.reader.table))
+
+
+def _by_row(
+    posterior: Posterior, likelihood: Density, scene: Scene, n: int, seed: Seed, terms: Callable[[Array], list[Array]]
+) -> Array:
+    parts = scene.run(
+        lambda block, _: terms(block.log_density(likelihood)), posterior.points(n, seed), lambda _: None, seed
+    )
+    return np.concatenate(list(parts), axis=1)
+
+
+def _log_mean(values: Array) -> Array:
+    top = np.nan_to_num(values.max(axis=1, keepdims=True))
+    shifted = values - top
+    return top[:, 0] + np.log(np.exp(shifted, out=shifted).mean(axis=1))  # type: ignore[no-any-return]
+
+
+def _waic_terms(values: Array) -> list[Array]:
+    centred = values - values.mean(axis=1, keepdims=True)
+    return [
+        _log_mean(values),
+        np.nan_to_num(np.vecdot(centred, centred) / (values.shape[1] - 1), nan=np.inf, posinf=np.inf),
+    ]
+
+
+def _psis_terms(values: Array) -> list[Array]:
+    """A draw's raw weight is one over its likelihood, so outside the smoothed tail, weight times likelihood is level."""
+    fit, lowest = _log_mean(values), values.min(axis=1, keepdims=True)
+    weights = np.exp(lowest - values)
+    weights.sort(axis=1)
+    tail, k = pareto.smooth_tail(weights)
+    body, raw = weights[:, : -tail.shape[1]], weights[:, -tail.shape[1] :]
+    total = body.shape[1] + np.where(raw > 0, tail / raw, 1.0).sum(axis=1)
+    left_out = lowest[:, 0] + np.log(total / (body.sum(axis=1) + tail.sum(axis=1)))
+    return [fit, np.where(np.isfinite(lowest[:, 0]), fit - left_out, np.inf), k]
+
+
+def _report(name: str, scene: Scene, fit: Array, penalty: Array, more: dict[str, Array], pointwise: bool) -> Any:
+    deviance = -2 * (fit - penalty)
+    columns, error = {name: deviance, "lppd": fit, "penalty": penalty}, standard_error(deviance)
+    if pointwise:
+        return pd.DataFrame({**columns, "std_err": error, **more}, scene.index)
+    return pd.Series([*(values.sum() for values in columns.values()), error], [*columns, "std_err"])

@@ -1,0 +1,94 @@
+"""`to_arviz`: hand a posterior to ArviZ."""
+
+from typing import Any
+
+import numpy as np
+
+from quappy.analysis.noise import shared_noise
+from quappy.analysis.scene import stage
+from quappy.arrays import Array, Seed, quietly
+from quappy.compiler.quantities import derived_quantity
+from quappy.data.labels import Levels
+from quappy.inference.mcmc import require_extra
+from quappy.language.spec import Density, flatten
+from quappy.model.model import Model
+from quappy.options import check_output
+from quappy.posterior.base import Posterior, as_posterior
+
+_DRAWS = ("chain", "draw")
+
+
+@quietly
+def to_arviz(x: Posterior, *, n: int = 1000, seed: Seed = None) -> Any:
+    """Export the draws, the log-likelihood and the observed data. It needs the extra ``quappy[mcmc]``.
+
+    Labels become coordinates. Chains keep all their draws, and any other posterior gives one chain of `n`.
+
+    Returns
+    -------
+    An ``InferenceData`` before ArviZ 1.0, and an xarray ``DataTree`` from then on.
+
+    Examples
+    --------
+    >>> fit = qp.quap("y ~ normal(a[sex], 1); a ~ normal(0, 10)", {"y": [1, 2, 5, 6], "sex": list("ffmm")})
+    >>> qp.to_arviz(fit).posterior["a"].sel(sex="m").shape
+    (1, 1000)
+    """
+    posterior = as_posterior(x, "to_arviz")
+    require_extra("to_arviz")
+    import arviz
+    import xarray
+
+    model, chains = posterior.model, posterior.chains(n, seed)
+    points, shape = chains.reshape(len(chains), -1), chains.shape[1:]
+    variables = {name: (points[each.elements], each.axes) for name, each in model.layout.parameters.items()}
+    for name in model.spec.derived:
+        quantity = derived_quantity(model, name)
+        variables[name] = quantity.values(points), quantity.axes
+    coordinates: dict[str, list[Any]] = {}
+    arrays = {
+        name: ((*_DRAWS, *_dimensions(model, name, axes, coordinates)), values.T.reshape(*shape, *map(len, axes)))
+        for name, (values, axes) in variables.items()
+    }
+    counts = {dimension: np.arange(length) for dimension, length in zip(_DRAWS, shape, strict=True)}
+    groups = {"posterior": xarray.Dataset(arrays, coordinates | counts)}
+    if statistics := posterior.sample_statistics():
+        groups["sample_stats"] = xarray.Dataset({name: (_DRAWS, values) for name, values in statistics.items()}, counts)
+    log_likelihood, observed, reader = {}, {}, model.reader()
+    for likelihood in model.spec.likelihoods:
+        if all(column in model.table for column in likelihood.columns):
+            rows = model.rows_of(likelihood)
+            dimension = "row" if rows == model.table.size else "once"
+            values = _log_likelihood(model, likelihood, points).T.reshape(*shape, rows)
+            log_likelihood[", ".join(likelihood.names)] = (*_DRAWS, dimension), values
+            for name, node in zip(likelihood.names, flatten([likelihood.outcome]), strict=True):
+                observed[name] = dimension, reader.outcome_values(name, np.full(rows, reader.value(node)))
+    if observed:
+        labels = {"row": model.table.index.to_flat_index().to_numpy()}
+        groups["log_likelihood"] = xarray.Dataset(log_likelihood, counts | labels)
+        groups["observed_data"] = xarray.Dataset(observed, labels)
+    return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(groups)
+
+
+def _dimensions(model: Model, name: str, axes: tuple[Levels, ...], coordinates: dict[str, list[Any]]) -> list[str]:
+    """Each axis is named for its index column, unless that name is taken."""
+    spec, chosen = model.spec, list[str]()
+    keys = (
+        [next(iter(a.columns), "") for a in spec.shapes[name].axes]
+        if name in spec.shapes
+        else spec.scope.definitions[name].keys
+    )
+    for number, (key, axis) in enumerate(zip(keys, axes, strict=True)):
+        labels = list(axis.labels)
+        is_free = key not in ("", *_DRAWS, *chosen) and coordinates.get(key, labels) == labels
+        chosen.append(key if is_free else f"{name}_dim_{number}")
+        coordinates[chosen[-1]] = labels
+    return chosen
+
+
+def _log_likelihood(model: Model, likelihood: Density, points: Array) -> Array:
+    scene = stage(model, None, likelihood.nodes).first_rows(model.rows_of(likelihood))
+    check_output(points.shape[1], scene.size, "Export fewer draws with n=.")
+    return np.concatenate(
+        list(scene.run(lambda block, _: block.log_density(likelihood), points, shared_noise(None), None))
+    )

@@ -1,0 +1,97 @@
+"""Intervals and modes of draws."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quappy.analysis.density import kernel_density
+from quappy.analysis.samples import as_numbers, draws_table
+from quappy.arrays import Array, quietly
+from quappy.errors import DataError
+from quappy.options import tails_of
+from quappy.posterior.base import Posterior
+
+
+def PI(x: Any, prob: float = 0.89) -> Any:
+    """The percentile interval: equal mass in each tail.
+
+    It is taken along the first axis, and gives the lower end, then the upper. A DataFrame keeps its columns.
+
+    Examples
+    --------
+    >>> qp.PI(range(101), 0.8).round()
+    array([10., 90.])
+    """
+    tails = tails_of(prob)
+    return _along_draws(x, "PI", lambda ordered: percentiles(ordered, tails), percent_labels(tails))
+
+
+def HPDI(x: Any, prob: float = 0.89) -> Any:
+    """The highest posterior density interval: the narrowest that holds `prob` of the draws. Shaped as `PI`.
+
+    Examples
+    --------
+    >>> qp.HPDI([0, 1, 1, 2, 2, 3, 9, 20], 0.75)
+    array([0., 3.])
+    """
+    tails_of(prob)
+    return _along_draws(x, "HPDI", lambda ordered: narrowest(ordered, prob), ["lower", "upper"])
+
+
+def chainmode(x: Any) -> Any:
+    """The most probable value of some draws, along the first axis: the peak of their smoothed density.
+
+    Examples
+    --------
+    >>> print(qp.chainmode(np.random.default_rng(1).gamma(4, size=100_000)).round())
+    3.0
+    """
+    return _along_draws(x, "chainmode", lambda ordered: np.array([*map(_mode, ordered)]), None)
+
+
+def percent_labels(tails: tuple[float, float]) -> list[str]:
+    return [f"{100 * tail:.10g}%" for tail in tails]
+
+
+def percentiles(ordered: Array, tails: tuple[float, float]) -> Array:
+    """2 x rows, from rows x sorted draws. Sorting first is several times faster than `np.quantile`."""
+    ends = []
+    for tail in tails:
+        place = tail * (ordered.shape[1] - 1)
+        below, above = ordered[:, math.floor(place)], ordered[:, math.ceil(place)]
+        ends.append(
+            np.where(np.isfinite(above - below), below + (place % 1) * (above - below), above if tail > 0.5 else below)
+        )
+    return np.array(ends)
+
+
+def narrowest(ordered: Array, prob: float) -> Array:
+    count = ordered.shape[1]
+    reach = max(math.ceil(round(prob * count, 6)), 1) - 1
+    first = np.nan_to_num(ordered[:, reach:] - ordered[:, : count - reach], nan=np.inf, posinf=np.inf).argmin(axis=1)
+    return ordered[np.arange(len(ordered)), [first, first + reach]]
+
+
+def _mode(ordered: Array) -> float:
+    values, counts = np.unique(ordered, return_counts=True)
+    if len(values) <= max(len(ordered) // 50, 1) or (values == np.rint(values)).all():
+        return float(values[counts.argmax()])
+    places, density = kernel_density(ordered)
+    return float(places[density.argmax()])
+
+
+@quietly
+def _along_draws(x: Any, function: str, summarise: Callable[[Array], Array], labels: list[str] | None) -> Any:
+    table = draws_table(x, function) if isinstance(x, Posterior | Mapping | pd.DataFrame) else None
+    values = np.atleast_1d(as_numbers(x if table is None else table, function))
+    ordered = np.array(values.reshape(len(values), -1).T, order="C")
+    ordered.sort(axis=1)
+    if np.isnan(ordered[:, -1]).any():
+        raise DataError(f"{function} was given missing values (NaN).", remedy="Drop them first, if that is meant.")
+    result = summarise(ordered)
+    if table is None:
+        return result.reshape(result.shape[:-1] + values.shape[1:])[()]
+    return pd.Series(result, table.columns) if labels is None else pd.DataFrame(result, labels, table.columns)

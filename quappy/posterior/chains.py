@@ -1,0 +1,154 @@
+"""`nuts`: Markov chain Monte Carlo, on the compiled gradient."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quappy.arrays import Array, Seed, quietly
+from quappy.errors import FitError, listing, warn
+from quappy.inference import mcmc
+from quappy.inference.factor import Factor
+from quappy.inference.importance import centres_of
+from quappy.inference.newton import End
+from quappy.inference.objective import Problem
+from quappy.inference.search import find_modes
+from quappy.inference.surface import Surface
+from quappy.model.groups import Groups
+from quappy.options import check_count, check_output, generator
+from quappy.posterior.base import Posterior
+from quappy.posterior.failures import failure
+from quappy.posterior.progress import is_watched
+from quappy.posterior.selection import select
+from quappy.posterior.subject import Subject, subject_of
+
+_LARGEST_RHAT = 1.01
+_FEWEST_EFFECTIVE_PER_CHAIN = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chains(Posterior):
+    trace: Array
+    """Elements x chains x draws."""
+    diverging: Array
+    """Chains x draws."""
+    rhats: Array
+    sample_sizes: Array
+    method = "nuts"
+
+    @property
+    def divergences(self) -> int:
+        """How many transitions diverged after warm-up."""
+        return int(self.diverging.sum())
+
+    def headline(self) -> str:
+        _, chains, draws = self.trace.shape
+        return (
+            f"NUTS, {chains} x {draws:,} draws (R-hat up to {np.nanmax(self.rhats):.3f}, effective sample size "
+            f"from {np.nanmin(self.sample_sizes):,.0f}, {self.divergences:,} divergences)"
+        )
+
+    def propose(self, rng: np.random.Generator, count: int) -> Array:
+        # Every draw is used once before any is used twice.
+        return rng.permutation(self.summary_points().T)
+
+    def summary_points(self) -> Array:
+        return self.trace.reshape(len(self.trace), -1)
+
+    def chains(self, n: int, seed: Seed = None) -> Array:
+        return self.trace.copy()
+
+    def diagnostics(self) -> Mapping[str, Array]:
+        return {"rhat": self.rhats, "ess": self.sample_sizes}
+
+    def sample_statistics(self) -> Mapping[str, Array]:
+        return {"diverging": self.diverging.copy()}
+
+
+@quietly
+def nuts(
+    model: str,
+    data: Any,
+    *,
+    chains: int = 4,
+    draws: int = 1000,
+    seed: Seed = None,
+    constants: Mapping[str, Any] | None = None,
+    start: Mapping[str, Any] | None = None,
+    missing: str = "raise",
+) -> Chains:
+    """Sample the posterior with the No-U-Turn sampler. It needs the extra ``quappy[mcmc]``.
+
+    `precis` gains `rhat` and `ess`, and there is a warning if they or the divergences are bad.
+
+    Examples
+    --------
+    >>> posterior = qp.nuts("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}, seed=1)
+    >>> qp.precis(posterior).loc["p", ["mean", "rhat"]].round(1).tolist()
+    [0.6, 1.0]
+    """
+    mcmc.require_extra("nuts")
+    chains, draws = check_count("chains", chains), check_count("draws", draws, 10)
+    subject, reader = subject_of(model, data, constants=constants, start=start, missing=missing)
+    check_output(chains * draws, subject.model.layout.size, "Ask for fewer draws.")
+    problem, groups = subject.problem(reader), subject.groups()
+    surface = Surface(problem.objective, problem.space, jacobian=True)
+    starts, bell = _starts(subject, problem, groups)
+    settings = mcmc.Settings(chains, draws, generator(seed), is_watched(), is_difficult=bell is None)
+    trace, diverging = mcmc.sample(surface, starts, bell, settings)
+    selection = select(subject.model, None, all_derived=True)
+    values = selection.values(trace.reshape(len(trace), -1)).reshape(-1, chains, draws)
+    posterior = Chains(subject, trace, diverging, *mcmc.convergence(values))
+    _report(posterior, groups)
+    return posterior
+
+
+def _starts(subject: Subject, problem: Problem, groups: Groups | None) -> tuple[list[Array], Factor | None]:
+    """Where the chains start, in unconstrained coordinates, and the bell curve to whiten by, if one fits."""
+    starts, space = list(problem.first_starts()), problem.space
+    if groups is None:
+        modes = find_modes(problem)
+        best = modes[0]
+        is_improper = best.end is End.RUNAWAY or (best.end is End.RIDGE and not space.edge_above[best.suspects].all())
+        if is_improper or best.end is End.NO_DENSITY:
+            raise failure(subject.model, best.end, best.suspects)
+        inner = [mode.point for mode in modes if mode.end in (End.PEAK, End.KINK)]
+        if peaks := centres_of(problem, inner if best.end is End.PEAK else [*inner, *starts]):
+            masses = np.array([peak.height + peak.factor.log_volume for peak in peaks if peak.factor])
+            # Chains start at every notable mode, so that R-hat shows if they cannot pass between them.
+            kept = [peaks[i] for i in np.argsort(-masses) if masses[i] > masses.max() - 4]
+            return [peak.u for peak in kept], kept[0].factor
+        starts = inner or starts
+    starts = [start for start in starts if np.isfinite(problem.objective.heights(start[None])[0])]
+    if not starts:
+        raise failure(subject.model, End.NO_DENSITY, np.empty(0, np.intp))
+    return [space.unconstrain(starts[0])], None
+
+
+def _report(posterior: Chains, groups: Groups | None) -> None:
+    size, chains, _ = posterior.trace.shape
+    rhats, sample_sizes, describe = (
+        posterior.rhats[:size],
+        posterior.sample_sizes[:size],
+        posterior.model.layout.describe,
+    )
+    if len(stuck := np.flatnonzero(np.ptp(posterior.summary_points(), axis=1) == 0)):
+        raise FitError(f"The chains never moved in {describe(stuck)}.", remedy="Tighten the priors, or pass start=.")
+    faults, remedy = [], "Ask for more draws, or tighten the priors."
+    # Among many elements, some exceed the usual limit by chance alone.
+    if len(unmixed := np.flatnonzero(rhats > _LARGEST_RHAT + 0.005 * np.log10(size))):
+        faults.append(f"The chains disagree about {describe(unmixed)} (R-hat up to {rhats[unmixed].max():.2f}).")
+    if len(scarce := np.flatnonzero(sample_sizes < _FEWEST_EFFECTIVE_PER_CHAIN * min(chains, 2))):
+        faults.append(f"The effective sample size of {describe(scarce)} is as low as {sample_sizes[scarce].min():.0f}.")
+    if posterior.divergences:
+        faults.append(f"The sampler diverged in {posterior.divergences:,} of {posterior.diverging.size:,} transitions.")
+        remedy = "Tighten the priors, or use a link that keeps each argument in range."
+    if faults and groups and groups.centred:
+        name = groups.centred[0]
+        remedy = (
+            f"Rewrite {listing(groups.centred)} in non-centred form. In place of {name}[g] ~ normal(centre, scale), "
+            f"write {name}[g] = centre + z[g]*scale and z[g] ~ normal(0, 1)."
+        )
+    if faults:
+        warn(" ".join(faults), remedy=remedy)

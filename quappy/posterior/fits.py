@@ -1,0 +1,206 @@
+"""The posteriors that `quap` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from quappy.arrays import Array, quietly
+from quappy.compiler.nested import coordinates
+from quappy.compiler.problem import CompiledProblem
+from quappy.errors import QuappyError, listing
+from quappy.inference.factor import Factor
+from quappy.inference.importance import Cloud, resample
+from quappy.inference.mixture import Mixture
+from quappy.inference.numerical import densities
+from quappy.inference.space import Space
+from quappy.inference.truncation import cut_draws, expected_violations
+from quappy.posterior.base import Posterior
+
+_MOST_VIOLATIONS = 1.5  # Beyond this, rejection keeps under a quarter of the draws.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Posterior):
+    """A posterior that was found from its mode.
+
+    Examples
+    --------
+    >>> fit = qp.quap("k ~ binomial(n, p); p ~ uniform(0, 1)", {"k": 6, "n": 9})
+    >>> fit.refit({"k": 30, "n": 60}).mode.round(2).to_dict()
+    {'p': 0.5}
+    """
+
+    peak: Array
+    log_mass: float
+    """The log of the integral of prior times likelihood, as they are written."""
+
+    @property
+    def mode(self) -> pd.Series:
+        """The most probable value of each element."""
+        return self._labelled(self.peak)
+
+    @cached_property
+    @quietly
+    def log_posterior(self) -> float:
+        """Log prior plus log-likelihood at the mode, with every constant."""
+        return float(self.subject.problem().objective.heights(self.peak[None])[0])
+
+    @cached_property
+    @quietly
+    def log_likelihood(self) -> float:
+        """The log-likelihood at the mode."""
+        self._require_data("log-likelihood of its own")
+        return CompiledProblem(self.model).log_likelihood(self.peak)
+
+    def refit(self, data: Any, *, constants: Mapping[str, Any] | None = None) -> "Fit":
+        """What `quap` would give on other data with the same options, without parsing or compiling again."""
+        from quappy.posterior.fitting import refit
+
+        self._require_data("data to replace")
+        return refit(self.subject, data, constants)
+
+    def log_normaliser(self) -> float:
+        return self.log_mass
+
+    def _require_data(self, lacking: str) -> None:
+        if self.subject.function:
+            raise QuappyError(
+                f"A fit of a Python function has no {lacking}.", remedy="Write the model as text for quap."
+            )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LaplaceFit(Fit):
+    bell: Factor
+    method = "laplace"
+
+    def headline(self) -> str:
+        return "Quadratic approximation"
+
+    def propose(self, rng: np.random.Generator, count: int) -> Array:
+        if self._violations > _MOST_VIOLATIONS:
+            return cut_draws(rng, count, self.peak, self.bell, self.model.space)
+        return self.peak + self.bell.colour(rng.standard_normal((count, self.bell.rank)))
+
+    def is_allowed(self, draws: Array) -> Array:
+        if self.subject.function and self._nears_an_edge:
+            return np.isfinite(densities(self.subject.function, draws))
+        return super().is_allowed(draws)
+
+    @cached_property
+    def _violations(self) -> float:
+        return expected_violations(self.peak, self.bell, self.model.space)
+
+    @cached_property
+    def _nears_an_edge(self) -> bool:
+        """A Python function has no stated bounds, and is too slow to ask about every draw without a reason."""
+        assert self.subject.function is not None
+        reach = 6 * np.vstack([self.bell.root.T, self.covariance() / self.moments[1][:, None]])
+        return not np.isfinite(densities(self.subject.function, self.peak + np.vstack([reach, -reach]))).all()
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        return self.peak, np.sqrt(self.bell.variances)
+
+    def quantiles(self, probabilities: Array) -> Array:
+        ends = self.peak + special.ndtri(probabilities)[:, None] * self.moments[1]
+        return np.clip(ends, self.model.space.lower, self.model.space.upper)  # type: ignore[no-any-return]
+
+    def covariance(self) -> Array:
+        return self.bell.covariance()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RefinedFit(Fit):
+    cloud: Cloud
+    method = "refined"
+
+    @property
+    def k(self) -> float:
+        """The Pareto shape of the importance weights. Above 0.7 they cannot be trusted."""
+        return self.cloud.k
+
+    @property
+    def ess(self) -> float:
+        """How many independent draws the weighted points are worth."""
+        return self.cloud.ess
+
+    def headline(self) -> str:
+        return f"Refined by importance sampling (k = {self.k:z.2f}, effective sample size {self.ess:,.0f})"
+
+    def propose(self, rng: np.random.Generator, count: int) -> Array:
+        return self.cloud.points[resample(rng, self.cloud.weights, count)]  # type: ignore[no-any-return]
+
+    @cached_property
+    @quietly
+    def moments(self) -> tuple[Array, Array]:
+        points, weights = self.cloud.points, self.cloud.weights
+        mean = weights @ points
+        return mean, np.sqrt(weights @ np.square(points - mean))
+
+    def quantiles(self, probabilities: Array) -> Array:
+        return np.quantile(self.cloud.points, probabilities, axis=0, weights=self.cloud.weights, method="inverted_cdf")
+
+    def covariance(self) -> Array:
+        return np.atleast_2d(np.cov(self.cloud.points.T, aweights=self.cloud.weights, ddof=0))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NestedFit(Fit):
+    mixture: Mixture
+    outer: Array
+    integrated: tuple[str, ...]
+    by_quadrature: bool
+    method = "nested"
+
+    def headline(self) -> str:
+        how = " by quadrature" * self.by_quadrature
+        return f"Nested Laplace approximation, with {listing(self.integrated)} integrated{how}"
+
+    @cached_property
+    def coordinates(self) -> Space:
+        return coordinates(self.model, self.outer)
+
+    def propose(self, rng: np.random.Generator, count: int) -> Array:
+        return self.coordinates.constrain(self.mixture.draw(rng, count))
+
+    @cached_property
+    def _charted(self) -> tuple[Array, Array]:
+        """The elements that are transformed jointly, and draws of them."""
+        charts = self.coordinates.charts
+        elements = np.concatenate([np.empty(0, np.intp), *(chart.elements for chart in charts)])
+        draws = self.mixture.outer_draws(np.random.default_rng(0), 20_000, elements)
+        return elements, np.hstack([draws[:, :0], *(chart.within(elements).constrain(draws)[0] for chart in charts)])
+
+    @cached_property
+    @quietly
+    def moments(self) -> tuple[Array, Array]:
+        (means, sds), (elements, draws) = self.mixture.moments(self.coordinates), self._charted
+        means[elements], sds[elements] = draws.mean(axis=0), draws.std(axis=0)
+        return means, sds
+
+    def quantiles(self, probabilities: Array) -> Array:
+        space, (elements, draws) = self.coordinates, self._charted
+        # A coordinate runs backwards where the only bound is an upper one.
+        is_reversed = np.isin(np.arange(space.size), space.half[space.sign < 0])
+        ends = space.constrain(
+            np.array([self.mixture.quantile(np.where(is_reversed, 1 - p, p)) for p in probabilities])
+        )
+        ends[:, elements] = np.quantile(draws, probabilities, axis=0)
+        return ends
+
+    def covariance(self) -> Array:
+        """The correlations are those of the transforms' linear parts, and the sds are exact."""
+        centre = self.mixture.weights @ self.mixture.centres
+        _, scale, _, mixing = self.coordinates.pull_back(centre, np.zeros(len(centre)), 0)
+        covariance = self.mixture.covariance() * scale * scale[:, None]
+        for elements, jacobian, _ in mixing:
+            covariance[elements] = jacobian @ covariance[elements]
+            covariance[:, elements] = covariance[:, elements] @ jacobian.T
+        stretch = self.moments[1] / np.sqrt(covariance.diagonal())
+        return covariance * stretch * stretch[:, None]  # type: ignore[no-any-return]

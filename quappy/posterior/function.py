@@ -1,0 +1,87 @@
+"""`quap_function`: the quadratic approximation of a log-density that is written in Python."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from quappy.arrays import Array, quietly
+from quappy.errors import FitError, ModelError, warn
+from quappy.posterior.fits import Fit
+from quappy.posterior.fitting import fit_subject
+from quappy.posterior.subject import Options, plain_start, subject_of
+
+
+@quietly
+def quap_function(log_density: Callable[..., Any], start: Mapping[str, Any]) -> Fit:
+    """The quadratic approximation of a Python function, by numerical derivatives.
+
+    Parameters
+    ----------
+    log_density
+        Called with the keys of `start` as keyword arguments. Outside its domain it may return ``-inf`` or NaN.
+    start
+        A number or an array for each parameter, at which the density is finite.
+
+    Examples
+    --------
+    >>> fit = qp.quap_function(lambda x: -0.5 * ((x - 3) / 2) ** 2, {"x": 0})
+    >>> qp.precis(fit).round(2)
+       mean   sd  5.5%  94.5%
+    x   3.0  2.0  -0.2    6.2
+    """
+    start = plain_start(start)
+    shapes = {name: np.shape(value) for name, value in start.items()}
+    if not callable(log_density) or not shapes or not all(name.isidentifier() for name in shapes):
+        raise ModelError(
+            "quap_function needs a function, and a start value for each of its arguments.",
+            remedy='Write quap_function(log_density, {"mu": 0, "sigma": 1}).',
+        )
+    function = _OfVector(log_density, shapes)
+    subject, _ = subject_of(_naming_text(shapes), None, prior_only=True)
+    subject = replace(subject, options=Options(start=start, method="laplace"), function=function)
+    first = np.concatenate([np.ravel(values) for values in start.values()])
+    if not np.isfinite(value := function(first)):
+        raise FitError(f"The log-density is {value} at the start values.", remedy="Start where it is finite.")
+    fit = fit_subject(subject)
+    ends = fit.quantiles(np.array([0.055, 0.945]))
+    moved = fit.peak + (ends - fit.peak)[:, :, None] * (fit.covariance() / np.square(fit.moments[1])[:, None])
+    if outside := sorted({i for side in moved for i, point in enumerate(side) if not np.isfinite(function(point))}):
+        warn(
+            f"The 89% interval of {fit.model.layout.describe(outside)} reaches values that have no density.",
+            remedy="Use qp.refine(fit), or write the function in terms of a logarithm.",
+        )
+    return fit
+
+
+@dataclass(frozen=True)
+class _OfVector:
+    log_density: Callable[..., Any]
+    shapes: dict[str, tuple[int, ...]]
+
+    def __call__(self, point: Array) -> float:
+        parts = np.split(point.copy(), np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()])[:-1])
+        arguments = {
+            name: part.reshape(shape)[()] for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
+        }
+        try:
+            value = self.log_density(**arguments)
+        except (ArithmeticError, np.linalg.LinAlgError):
+            return -np.inf
+        except ValueError as error:
+            # This is how the math module says what NumPy says with NaN.
+            if "math domain" in str(error) or str(error).startswith("expected a"):
+                return -np.inf
+            raise
+        if np.size(value) != 1 or np.asarray(value).dtype.kind not in "fiu":
+            raise ModelError("The log-density must return one number.", remedy="Return the sum over the observations.")
+        return float(np.asarray(value).item())
+
+
+def _naming_text(shapes: Mapping[str, tuple[int, ...]]) -> str:
+    """A model that only names the elements, numbered from 1, so that they are labelled as any others are."""
+    keys = {
+        name: [str([i + 1 for i in key]) if key else "" for key in np.ndindex(shape)] for name, shape in shapes.items()
+    }
+    return "\n".join(f"`{name}`{key} ~ flat()" for name, own in keys.items() for key in own)

@@ -1,0 +1,54 @@
+"""Fit a multilevel model by nested Laplace approximation, and say where that cannot be trusted."""
+
+import numpy as np
+
+from quappy.compiler.nested import coordinates, hierarchy_of
+from quappy.errors import FitError, listing, warn
+from quappy.inference.importance import Cloud
+from quappy.inference.marginal import NoConditionalMode
+from quappy.inference.nested import nest
+from quappy.inference.reweighting import reweighted
+from quappy.model.groups import Groups
+from quappy.model.reader import Reader
+from quappy.posterior.failures import failure
+from quappy.posterior.fits import NestedFit
+from quappy.posterior.progress import progress
+from quappy.posterior.subject import Subject
+
+_FEWEST_EFFECTIVE = 10
+_LARGEST_ERROR = 1.0
+
+
+def fit_nested(subject: Subject, reader: Reader, groups: Groups) -> NestedFit:
+    model = subject.model
+    hierarchy = hierarchy_of(model, reader, groups, subject.options.start)
+    try:
+        with progress("Integrating group effects") as tick:
+            nested = nest(hierarchy, tick)
+    except NoConditionalMode as stopped:
+        raise failure(model, stopped.summit.end, stopped.summit.suspects) from None
+    peak = coordinates(model, nested.outer).constrain(nested.mode)
+    fit = NestedFit(subject, peak, nested.log_evidence, nested.mixture, nested.outer, groups.effects, nested.is_exact)
+    scales = model.layout.describe(hierarchy.outer)
+    if not np.isfinite(nested.mixture.centres).all():
+        raise FitError(f"The posterior of {scales} could not be integrated.", remedy="Use qp.nuts.")
+    if nested.laplace_error > _LARGEST_ERROR:
+        warn(
+            f"The groups of {listing(groups.effects)} hold too little data each for a Laplace approximation, "
+            f"so {scales} may be off.",
+            remedy="Check the fit with qp.nuts.",
+        )
+    elif nested.ess < _FEWEST_EFFECTIVE:
+        warn(
+            f"The posterior of {scales} is too far from a bell curve to be integrated well.",
+            remedy="Tighten the priors, or use qp.nuts.",
+        )
+    return fit
+
+
+def nested_cloud(fit: NestedFit) -> Cloud:
+    groups = fit.subject.groups()
+    assert groups is not None
+    hierarchy = hierarchy_of(fit.model, fit.model.reader(), groups, None)
+    with progress("Weighing draws") as tick:
+        return reweighted(hierarchy, fit.mixture, fit.coordinates, tick)

@@ -1,0 +1,64 @@
+"""How a posterior shows itself in a terminal and in a notebook."""
+
+import html
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from quappy.arrays import Array
+
+_MOST_LINES = 24
+_MOST_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Description:
+    headline: str
+    text: str
+    rows: int
+    names: Sequence[str]
+    means: Array
+    sds: Array
+
+
+def as_text(description: Description) -> str:
+    title, text, table, footer = _parts(description)
+    return "\n\n".join(filter(None, [title, textwrap.indent(text, "    "), table.to_string(), footer]))
+
+
+def as_html(description: Description) -> str:
+    title, text, table, footer = _parts(description)
+    # The classes keep MathJax from reading a user's dollar signs.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{html.escape(title)}</strong></p>'
+        f"<pre>{html.escape(text)}</pre>{table.to_html(escape=True, border=0)}<p>{html.escape(footer)}</p></div>"
+    )
+
+
+def to_precision(value: float, sd: float) -> str:
+    """A value with as many digits as show three of its sd."""
+    if not 0 < sd < np.inf:
+        return f"{value:.4g}"
+    decimals = 2 - int(np.floor(np.log10(sd)))
+    return f"{value:z.{max(decimals, 0)}f}" if -6 < decimals < 9 else f"{value:.3e}"
+
+
+def _parts(description: Description) -> tuple[str, str, pd.DataFrame, str]:
+    rows, names = description.rows, description.names
+    title = description.headline + (f", {rows:,} row{'s' * (rows != 1)}" if rows else "")
+    lines = [line.rstrip() for line in textwrap.dedent(description.text.lstrip("\ufeff")).splitlines() if line.strip()]
+    lines = [line if len(line) <= 116 else line[:113] + "..." for line in lines[: _MOST_LINES + 1]]
+    text = "\n".join(lines[:_MOST_LINES] + ["..."] * (len(lines) > _MOST_LINES))
+    shown = np.arange(len(names))
+    if len(names) > _MOST_ROWS:
+        # Scalars go before the elements of long vectors.
+        shown = np.sort(np.argsort([name.endswith("]") for name in names], kind="stable")[:_MOST_ROWS])
+    cells = [
+        [to_precision(value, description.sds[i]) for value in (description.means[i], description.sds[i])] for i in shown
+    ]
+    hidden = len(names) - len(shown)
+    footer = f"and {hidden:,} more, which precis shows" if hidden else ""
+    return title, text, pd.DataFrame(cells, [names[i] for i in shown], ["mean", "sd"]), footer

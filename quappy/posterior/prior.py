@@ -1,0 +1,52 @@
+"""`prior`: what a model believes before it has seen the outcome."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quappy.arrays import Array, quietly
+from quappy.compiler.prior import draw_prior, require_proper
+from quappy.errors import QuappyError
+from quappy.posterior.base import Posterior
+from quappy.posterior.subject import subject_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prior(Posterior):
+    method = "prior"
+
+    def headline(self) -> str:
+        return "Prior, summarised from draws"
+
+    def propose(self, rng: np.random.Generator, count: int) -> Array:
+        return draw_prior(self.model, rng, count)
+
+
+@quietly
+def prior(
+    model: str | Posterior, data: Any = None, *, constants: Mapping[str, Any] | None = None, missing: str = "raise"
+) -> Prior:
+    """The prior of a fit or of a model's text, to use wherever a posterior goes.
+
+    The data needs no outcome, unless a prior uses it. Draws obey the bounds and orderings that a fit would.
+
+    Examples
+    --------
+    >>> before = qp.prior("y ~ normal(a + b*x, 1); a ~ normal(10, 1); b ~ lognormal(0, 1)", {"x": [0, 1, 2]})
+    >>> qp.sim(before, n=50).shape
+    (50, 3)
+    """
+    if not isinstance(model, Posterior):
+        subject, _ = subject_of(model, data, constants=constants, missing=missing, prior_only=True)
+    elif data is not None or constants is not None:
+        raise QuappyError(
+            "A fit brings its own data.", remedy="Give new rows to link or sim, or pass the model's text."
+        )
+    elif model.subject.function:
+        raise QuappyError("A Python function has no prior of its own.", remedy="Write the model as text.")
+    else:
+        subject = model.subject
+    require_proper(subject.model, "the prior cannot be drawn from")
+    return Prior(subject)

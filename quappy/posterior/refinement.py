@@ -1,0 +1,80 @@
+"""`refine`: correct a fit by importance sampling."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from quappy import limits
+from quappy.arrays import quietly
+from quappy.errors import FitError, QuappyError, warn
+from quappy.inference.importance import centres_of, importance_sample
+from quappy.inference.newton import End
+from quappy.inference.objective import Problem
+from quappy.inference.search import Mode, find_modes
+from quappy.inference.surface import Surface
+from quappy.posterior.base import Posterior, as_posterior
+from quappy.posterior.fits import Fit, NestedFit, RefinedFit
+from quappy.posterior.multilevel import nested_cloud
+from quappy.posterior.subject import Subject
+
+_MOST_POINTS, _FEWEST_POINTS = 8192, 1024
+_AFFORDABLE_CELLS = 2**26
+
+
+@quietly
+def refine(fit: Posterior) -> RefinedFit:
+    """Correct a fit for skew, bounds and other modes, by importance sampling.
+
+    The result has `k` and `ess`. It warns if they show that it cannot be trusted.
+
+    Examples
+    --------
+    >>> fit = qp.quap("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6})
+    >>> qp.refine(fit).coef.round(2).to_dict()  # The exact mean is 7/11.
+    {'p': 0.64}
+    """
+    result = refined(fit, "refine")
+    if not result.cloud.is_reliable:
+        warn(distrust(result), remedy="Use qp.nuts.")
+    return result
+
+
+def refined(x: Posterior, function: str) -> RefinedFit:
+    fit = as_posterior(x, function)
+    if not isinstance(fit, Fit):
+        raise QuappyError(
+            f"{function} corrects an approximation, and a posterior by {fit.method} is none.",
+            remedy="Pass what quap returned.",
+        )
+    if isinstance(fit, RefinedFit):
+        return fit
+    if isinstance(fit, NestedFit):
+        cloud = nested_cloud(fit)
+        return RefinedFit(fit.subject, fit.peak, cloud.log_evidence, cloud)
+    if fit.model.layout.size > limits.REFINED_ELEMENTS:
+        raise FitError(
+            f"The model has {fit.model.layout.size:,} elements, and {function} takes up to {limits.REFINED_ELEMENTS}.",
+            remedy="Use qp.nuts.",
+        )
+    problem = fit.subject.problem()
+    return refined_around(fit.subject, problem, find_modes(problem))
+
+
+def refined_around(subject: Subject, problem: Problem, modes: Sequence[Mode]) -> RefinedFit:
+    starts = [mode.point for mode in modes if mode.end in (End.PEAK, End.KINK)]
+    if modes[0].end is not End.PEAK:
+        starts += problem.first_starts()
+    affordable = 1 << (_AFFORDABLE_CELLS // max(problem.cost, 1)).bit_length()
+    count = int(np.clip(affordable, _FEWEST_POINTS, _MOST_POINTS))
+    surface, peaks = Surface(problem.objective, problem.space, jacobian=True), centres_of(problem, starts)
+    cloud = importance_sample(surface, peaks, count) if peaks else None
+    if cloud is None or not cloud.ess:
+        raise FitError("Importance sampling found no region that holds the posterior's mass.", remedy="Use qp.nuts.")
+    return RefinedFit(subject, modes[0].point, cloud.log_evidence, cloud)
+
+
+def distrust(fit: RefinedFit) -> str:
+    return (
+        f"The refined fit cannot be trusted: a few points carry too much of the weight "
+        f"(Pareto k = {fit.k:z.2f}, effective sample size {fit.ess:,.0f})."
+    )
