@@ -11,7 +11,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+# NumPy's annotations give Any for much of its arithmetic, and that is an array too.
+Array: TypeAlias = NDArray[Any] | Any
 Seed: TypeAlias = int | np.random.Generator | None
 
 _Item = TypeVar("_Item")

@@ -129,7 +129,8 @@ def _check_same_outcome(fits: Mapping[str, Posterior], var: str | None) -> None:
     for name, values in others:
         if values.shape != expected.shape:
             raise DataError(
-                f"{first!r} was fitted to {expected.shape[1]:,} rows and {name!r} to {values.shape[1]:,}, so they cannot be compared.",
+                f"{first!r} was fitted to {expected.shape[1]:,} rows and {name!r} to {values.shape[1]:,}, "
+                "so they cannot be compared.",
                 remedy="Drop the rows that any of the models lacks, and fit them all to the rest.",
             )
         is_numeric = object not in (values.dtype, expected.dtype)

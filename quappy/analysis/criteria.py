@@ -55,7 +55,7 @@ def lppd(
     >>> np.exp(qp.lppd(fit, {"k": [1]})).round(2)
     array([0.5])
     """
-    return _by_row(*_observations(x, data, var, groups, "lppd"), n, seed, lambda values: [_log_mean(values)])[0]  # type: ignore[no-any-return]
+    return _by_row(*_observations(x, data, var, groups, "lppd"), n, seed, lambda values: [_log_mean(values)])[0]
 
 
 @quietly
@@ -97,7 +97,8 @@ def PSIS(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: str | Non
         warn(
             f"Pareto k is above {pareto.k_threshold(n):.2f} in row{'s' * (len(rows) > 1)} {listing(rows, 8)} "
             f"(up to {k[high].max():.2f}), so PSIS is unreliable there.",
-            remedy="Such rows sway the posterior. See PSIS(fit, pointwise=True), and try a likelihood with heavier tails.",
+            remedy="Such rows sway the posterior. See PSIS(fit, pointwise=True), "
+            "and try a likelihood with heavier tails.",
         )
     return _report("PSIS", scene, fit, penalty, {"k": k}, pointwise)
 
@@ -132,7 +133,7 @@ def _by_row(
 def _log_mean(values: Array) -> Array:
     top = np.nan_to_num(values.max(axis=1, keepdims=True))
     shifted = values - top
-    return top[:, 0] + np.log(np.exp(shifted, out=shifted).mean(axis=1))  # type: ignore[no-any-return]
+    return top[:, 0] + np.log(np.exp(shifted, out=shifted).mean(axis=1))
 
 
 def _waic_terms(values: Array) -> list[Array]:
@@ -144,7 +145,7 @@ def _waic_terms(values: Array) -> list[Array]:
 
 
 def _psis_terms(values: Array) -> list[Array]:
-    """A draw's raw weight is one over its likelihood, so outside the smoothed tail, weight times likelihood is level."""
+    """A raw weight is one over the likelihood, so their product is level outside the smoothed tail."""
     fit, lowest = _log_mean(values), values.min(axis=1, keepdims=True)
     weights = np.exp(lowest - values)
     weights.sort(axis=1)

@@ -41,7 +41,7 @@ def normalize(x: Any) -> Any:
 
     def rescaled(values: Array) -> Array:
         above = values - np.nanmin(_varied(values, "normalize"), axis=0)
-        return above / np.nanmax(above, axis=0)  # type: ignore[no-any-return]
+        return above / np.nanmax(above, axis=0)
 
     return _like(x, "normalize", rescaled)
 
@@ -60,7 +60,7 @@ def logit(p: Any) -> Any:
             raise DataError(
                 "logit needs probabilities, between 0 and 1.", remedy="For log-odds to probabilities, use inv_logit."
             )
-        return special.logit(values)  # type: ignore[no-any-return]
+        return special.logit(values)
 
     return _like(p, "logit", log_odds)
 

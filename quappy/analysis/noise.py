@@ -52,7 +52,7 @@ class SharedNoise:
         return lambda *arguments: self._draw(method, arguments[:-1], arguments[-1])
 
     def _draw(self, method: str, arguments: tuple[Any, ...], size: tuple[int, int]) -> Array:
-        call, known, (rows, draws) = next(self.calls), self.streams.known, size
+        call, known, draws = next(self.calls), self.streams.known, size[1]
         if not arguments and (call, method) in known:
             return known[call, method]
         rng = self.streams.at(call)

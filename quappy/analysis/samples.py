@@ -117,7 +117,7 @@ def _as_frame(post: Any, posterior: Posterior) -> pd.DataFrame:
         raise DataError(
             f"post must be a DataFrame of draws, not a {type(post).__name__}.", remedy="Use extract_samples."
         )
-    layout, columns = posterior.model.layout, {}
+    layout, columns = posterior.model.layout, dict[str, Array]()
     try:
         for name, values in post.items():
             names = [layout.names[i] for i in layout[name].elements] if name in layout.parameters else [name]

@@ -53,7 +53,7 @@ class Dense:
 
     def pull(self, slopes: Array) -> Array:
         """J' slopes."""
-        return self.matrix @ slopes  # type: ignore[no-any-return]
+        return self.matrix @ slopes
 
     def arrays(self) -> Iterator[Array]:
         for piece in self.pieces:
@@ -169,8 +169,8 @@ def cross(a: Part, b: Part, codes: Array | None, count: int, weights: Array) -> 
     if a is b and len(a.elements) > 24 and weights.min() >= 0:
         # BLAS halves the work for a matrix times its own transpose.
         rooted = a.matrix * np.sqrt(weights)
-        return (rooted @ rooted.T).ravel()  # type: ignore[no-any-return]
-    return (a.matrix @ (b.matrix * weights).T).ravel()  # type: ignore[no-any-return]
+        return (rooted @ rooted.T).ravel()
+    return (a.matrix @ (b.matrix * weights).T).ravel()
 
 
 def row_covariances(a: Part, b: Part, codes: Array | None, covariance: Array) -> Array:
@@ -181,4 +181,4 @@ def row_covariances(a: Part, b: Part, codes: Array | None, covariance: Array) ->
     covariance = covariance.reshape(len(a.elements), -1)
     if isinstance(b, Indexed):
         return b.scaled(np.einsum("ij,ij->j", covariance.take(b.codes, 1), a.matrix))  # type: ignore[arg-type]
-    return np.einsum("ij,ij->j", covariance @ b.matrix, a.matrix)  # type: ignore[no-any-return]
+    return np.einsum("ij,ij->j", covariance @ b.matrix, a.matrix)

@@ -1,4 +1,4 @@
-"""Set a multilevel model up for nested Laplace approximation: which elements are integrated, and in what coordinates."""
+"""Set a model up for nested Laplace approximation: which elements are integrated, and in what coordinates."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

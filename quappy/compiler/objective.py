@@ -102,7 +102,7 @@ class CompiledObjective:
         assert self.local is not None
         for _, part in batch.term.parts:
             if isinstance(part, Indexed) and (owners := self._block_of[part.elements]).min() < len(self.local):
-                return owners if part.codes is None else owners[part.codes]  # type: ignore[no-any-return]
+                return owners if part.codes is None else owners[part.codes]
         return np.full(batch.term.size, len(self.local))
 
     def group_heights(self, points: Array) -> Array:

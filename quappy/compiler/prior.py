@@ -81,7 +81,8 @@ def _within_bounds(model: Model, prior: Prior, rng: np.random.Generator, argumen
         if not len(pending):
             return values.reshape(shape)
     raise ModelError(
-        f"Almost none of the prior for {prior.density.names[0]!r} lies between {lower[pending[0]]:g} and {upper[pending[0]]:g}, where its use requires it to be.",
+        f"Almost none of the prior for {prior.density.names[0]!r} lies between {lower[pending[0]]:g} and "
+        f"{upper[pending[0]]:g}, where its use requires it to be.",
         prior.density.span,
         "Give it a prior on that range.",
     )
@@ -116,7 +117,8 @@ def _log_mass_in_bounds(model: Model, prior: Prior) -> float:
         return 0.0
     if prior.constants is None:
         raise ModelError(
-            f"The prior for {prior.density.names[0]!r} is cut by a bound and depends on other parameters, so it cannot be renormalised.",
+            f"The prior for {prior.density.names[0]!r} is cut by a bound and depends on other parameters, "
+            "so it cannot be renormalised.",
             prior.density.span,
             "Give it a prior whose support is its range, such as lognormal or beta2.",
         )

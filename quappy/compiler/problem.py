@@ -160,7 +160,7 @@ class CompiledProblem:
         points = np.where([self._mask(names) for names in flips], -peak, peak)
         heights = self._heights(np.vstack([peak, points]))
         is_close = heights[1:] > heights[0] - 10
-        # Changing the sign of an element that is near 0 stays on the same hill, and costs what the halfway point does not.
+        # A sign change near 0 stays on the same hill, where the halfway point is higher.
         across = is_close & (self._heights((points + peak) / 2) < heights[1:])
         return points[np.where(across, heights[1:], -np.inf).argmax()] if across.any() else None
 

@@ -12,7 +12,7 @@ from quappy.errors import DataError, ModelError, Span
 from quappy.graph.node import Node, leaves
 from quappy.language.leaves import Column, Element, Product, readings
 from quappy.language.lowering import Lowering
-from quappy.language.spec import Scope, Vector
+from quappy.language.spec import Scope, Value, Vector
 from quappy.model.model import Model
 from quappy.model.priors import label_reader
 from quappy.model.reader import Reader
@@ -79,11 +79,11 @@ class _WholeVectors(Lowering):
         super().__init__(scope)
         self.layout, self.keys = model.layout, list[str]()
 
-    def _name(self, name: Name) -> Node | Vector:
+    def _name(self, name: Name) -> Value:
         definition, parameter = self.scope.definitions.get(name.name), self.layout.parameters.get(name.name)
         count = len(definition.keys) if definition else len(parameter.axes) if parameter else 0
         if not count:
-            return super()._name(name)  # type: ignore[return-value]
+            return super()._name(name)
         # No column can have such a name.
         self.keys = self.keys or list(definition.keys if definition else (f"\n{axis}" for axis in range(count)))
         if len(self.keys) != count:

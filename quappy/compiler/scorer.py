@@ -90,9 +90,11 @@ class Block:
                     "is not" if isinstance(value, tuple) else f"is {np.broadcast_to(value, self.shape)[row, draw]:.4g}"
                 )
                 raise DataError(
-                    f"{requirement(density, argument)}, but for some draws it {shown} in {self.reader.table.row_name(self.rows.start + row)}.",
+                    f"{requirement(density, argument)}, "
+                    f"but for some draws it {shown} in {self.reader.table.row_name(self.rows.start + row)}.",
                     density.argument_spans[position],
-                    "Predict nearer the fitted data, or use a link that keeps it in range, such as log(...) or logit(...).",
+                    "Predict nearer the fitted data, or use a link that keeps it in range, "
+                    "such as log(...) or logit(...).",
                 )
         return values
 
@@ -111,7 +113,7 @@ class Block:
             [np.broadcast_to(each, self.shape) for each in (value if isinstance(value, tuple) else [value])]
         )
         valid = argument.domain.contains(values).all(axis=0)
-        return valid & (np.diff(values, axis=0) > 0).all(axis=0) if argument.shape == "cutpoints" else valid  # type: ignore[no-any-return]
+        return valid & (np.diff(values, axis=0) > 0).all(axis=0) if argument.shape == "cutpoints" else valid
 
     def log_density(self, density: Density) -> Array:
         if density.risks or density.walls:

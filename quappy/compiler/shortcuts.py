@@ -74,7 +74,7 @@ def reduce_linear_gaussian(term: Term, mean: int) -> Term:
     means = gram[:-1, -1] / term.size
     centred = gram[:-1, :-1] - term.size * np.outer(means, means)
     varying = np.flatnonzero(gram.diagonal()[:-1])
-    upper, failed = lapack.dpotrf(centred[np.ix_(varying, varying)]) if len(varying) else (None, True)
+    upper, failed = lapack.dpotrf(centred[np.ix_(varying, varying)]) if len(varying) else (centred, True)
     if (
         failed
         or not (np.square(lapack.dtrtri(upper)[0]).sum(axis=1) * gram.diagonal()[varying]).max() < _LARGEST_INFLATION

@@ -102,7 +102,8 @@ def user_start(model: Model, start: Mapping[str, Any], point: Array) -> Array:
     if not (np.isfinite(point).all() and model.space.contains(point)):
         outside = np.flatnonzero(~((point > model.space.lower) & (point < model.space.upper)))
         raise ModelError(
-            f"The start value of {layout.describe(outside) if len(outside) else 'the cutpoints or correlations'} is not allowed by the model.",
+            f"The start value of {layout.describe(outside) if len(outside) else 'the cutpoints or correlations'} is "
+            "not allowed by the model.",
             remedy="Give a value strictly inside its bounds, or none.",
         )
     return point

@@ -152,10 +152,10 @@ class Batch:
         (values,) = self.run(self.term.kernel.value, points)
         if values.shape != (len(points), self.term.size):
             values = np.broadcast_to(values, (len(points), self.term.size))
-        return values @ self.weights  # type: ignore[no-any-return]
+        return values @ self.weights
 
     def row_heights(self, x: Array) -> Array:
-        return self.run(self.term.kernel.value, x)[0] * self.weights  # type: ignore[no-any-return]
+        return self.run(self.term.kernel.value, x)[0] * self.weights
 
     def slope(self, x: Array, row_weights: Array | None = None) -> list[Array]:
         """The value, then each part's share of the gradient."""

@@ -31,7 +31,8 @@ def form_of(density: Density) -> tuple[Form, tuple[int | None, ...]]:
     form = split(tuple(flatten(focused)))
     if len(form.predictors) > limits.NONLINEAR_PARTS:
         raise ModelError(
-            f"This statement has {len(form.predictors):,} separate nonlinear parts, and the limit is {limits.NONLINEAR_PARTS}.",
+            f"This statement has {len(form.predictors):,} separate nonlinear parts, "
+            f"and the limit is {limits.NONLINEAR_PARTS}.",
             density.span,
             "Terms that are linear in the parameters are free. Write like parts once, with an index: exp(b[g]).",
         )
@@ -133,5 +134,6 @@ def check_dense_size(model: Model, local: Array | None) -> None:
     if dense > limits.DENSE_ELEMENTS:
         raise ModelError(
             f"The model has {dense:,} elements that need a dense Hessian, and the limit is {limits.DENSE_ELEMENTS:,}.",
-            remedy="One index may have any number of labels, if each row uses just one of them. Merge rare labels of the others.",
+            remedy="One index may have any number of labels, if each row uses just one of them. "
+            "Merge rare labels of the others.",
         )

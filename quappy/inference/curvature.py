@@ -79,7 +79,7 @@ class Curvature:
             for elements, jacobian, block in mixing:
                 moved[:, elements] = basis[:, elements] @ jacobian.T
                 bent += basis[:, elements] @ block @ basis[:, elements].T
-            return self.along(moved) + bent  # type: ignore[no-any-return]
+            return self.along(moved) + bent
 
         return Curvature(dense, a, along if self.along else None)
 
@@ -178,4 +178,4 @@ def _like(model: Any, matrix: Any) -> Any:
 
 
 def _as_dense(matrix: Any) -> Array:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()  # type: ignore[no-any-return]
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -26,7 +26,7 @@ class Elimination:
 
     @cached_property
     def block_covariances(self) -> Array:
-        return self.block_roots @ self.block_roots.swapaxes(1, 2)  # type: ignore[no-any-return]
+        return self.block_roots @ self.block_roots.swapaxes(1, 2)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Factor:
     def solve(self, vectors: Array) -> Array:
         """The covariance times each vector on the last axis."""
         if (e := self.elimination) is None:
-            return vectors @ self.root @ self.root.T  # type: ignore[no-any-return]
+            return vectors @ self.root @ self.root.T
         local = vectors[..., e.local.ravel()]
         rest = (vectors[..., e.rest] - local @ e.regression) @ self.root @ self.root.T
         return self.join(rest, per_block(e.block_covariances, local))
@@ -78,7 +78,7 @@ class Factor:
     def whiten_gradient(self, gradient: Array) -> Array:
         """The transpose of `colour`."""
         if (e := self.elimination) is None:
-            return gradient @ self.root  # type: ignore[no-any-return]
+            return gradient @ self.root
         local = gradient[e.local.ravel()]
         rest = (gradient[e.rest] - local @ e.regression) @ self.root
         return np.concatenate([rest, per_block(e.block_roots.swapaxes(1, 2), local)])
@@ -116,12 +116,12 @@ class Factor:
 
     def covariance(self) -> Array:
         root = self.dense_root()
-        return root @ root.T  # type: ignore[no-any-return]
+        return root @ root.T
 
 
 def per_block(matrices: Array, vectors: Array) -> Array:
     """A block-diagonal matrix times each vector on the last axis."""
     if matrices.shape[1] == 1:
-        return vectors * matrices[:, 0, 0]  # type: ignore[no-any-return]
+        return vectors * matrices[:, 0, 0]
     stacked = vectors.reshape(-1, *matrices.shape[:2]).transpose(1, 2, 0)
-    return (matrices @ stacked).transpose(2, 0, 1).reshape(vectors.shape)  # type: ignore[no-any-return]
+    return (matrices @ stacked).transpose(2, 0, 1).reshape(vectors.shape)

@@ -57,11 +57,11 @@ def log_masses(heights: Heights, axes: Sequence[Axis]) -> Array:
     masses = np.empty(np.prod(shape))
     for cells in blocks(len(masses), 4 * BLOCK_CELLS):
         masses[cells] = heights(points_of(axes, np.arange(cells.start, cells.stop)))
-    return masses.reshape(shape) + sum(np.ix_(*map(_log_widths, axes)))  # type: ignore[no-any-return]
+    return masses.reshape(shape) + sum(np.ix_(*map(_log_widths, axes)))
 
 
 def marginal(masses: Array, axis: int) -> Array:
-    return masses.sum(axis=tuple(other for other in range(masses.ndim) if other != axis))  # type: ignore[no-any-return]
+    return masses.sum(axis=tuple(other for other in range(masses.ndim) if other != axis))
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Range:
 
     def warped(self, count: int) -> Axis:
         """Cells that crowd near the centre and near a bound."""
-        ts = np.linspace(*self.reach, 2 * count + 1)
+        ts = np.linspace(self.reach[0], self.reach[1], 2 * count + 1)
         values = self.at(ts[:: 1 if self.at(ts[-1:]) > self.at(ts[:1]) else -1])
         return Axis(values[1::2], values[::2])
 
@@ -100,7 +100,7 @@ def find_axes(heights: Heights, space: Space, cloud: Cloud, given: Sequence[Axis
         is_held = cloud.weights > 0
         u = own.unconstrain(cloud.points[is_held, element, None])[:, 0]
         low, centre, high = np.quantile(u, [0.16, 0.5, 0.84], weights=cloud.weights[is_held], method="inverted_cdf")
-        ranges[element] = Range(own, centre, (high - low) / 2 or np.std(u), np.array([-2.5, 2.5]))
+        ranges[element] = Range(own, centre, float((high - low) / 2 or np.std(u)), np.array([-2.5, 2.5]))
     if not ranges:
         return [axis for axis in given if axis]
 
@@ -122,7 +122,7 @@ def find_axes(heights: Heights, space: Space, cloud: Cloud, given: Sequence[Axis
         shares, edges = marginal(masses, i), axes[i].edges
         assert edges is not None
         kept = np.flatnonzero((np.cumsum(shares) > _NEGLIGIBLE) & (np.cumsum(shares[::-1])[::-1] > _NEGLIGIBLE))
-        own_range.reach = np.linspace(*own_range.reach, len(edges))[[kept[0], kept[-1] + 1]]
+        own_range.reach = np.linspace(own_range.reach[0], own_range.reach[1], len(edges))[[kept[0], kept[-1] + 1]]
         even = own_range.even(count)
         assert even.edges is not None
         fullest = np.diff(np.interp(even.edges, edges, np.append(0, np.cumsum(shares)))).max()

@@ -52,16 +52,16 @@ class Proposal:
     freedom: float
 
     def points(self, count: int, stream: int = 0) -> Array:
-        return self.centre + _t_points(len(self.centre), count, self.freedom, stream) @ self.root.T  # type: ignore[no-any-return]
+        return self.centre + _t_points(len(self.centre), count, self.freedom, stream) @ self.root.T
 
     def log_density(self, us: Array) -> Array:
         size, nu = len(self.centre), self.freedom
-        triangle = np.linalg.qr(self.root.T, mode="r")
+        triangle = np.linalg.qr(self.root.T).R
         distances = np.square(solve_triangular(triangle, (us - self.centre).T, trans="T", check_finite=False)).sum(
             axis=0
         )
         height = math.lgamma((nu + size) / 2) - math.lgamma(nu / 2) - size / 2 * math.log(nu * math.pi)
-        return height - np.log(np.abs(triangle.diagonal())).sum() - (nu + size) / 2 * np.log1p(distances / nu)  # type: ignore[no-any-return]
+        return height - np.log(np.abs(triangle.diagonal())).sum() - (nu + size) / 2 * np.log1p(distances / nu)
 
     def adapted(self, us: Array, weights: Array) -> "Proposal":
         """Moved toward the moments of weighted points, as far as their effective number allows."""
@@ -159,4 +159,4 @@ def _t_points(size: int, count: int, freedom: float, stream: int) -> Array:
     from scipy.stats import qmc
 
     uniform = qmc.Sobol(size + 1, rng=stream).random(count) + 2.0**-31
-    return special.ndtri(uniform[:, 1:]) * np.sqrt(freedom / special.chdtri(freedom, uniform[:, :1]))  # type: ignore[no-any-return]
+    return special.ndtri(uniform[:, 1:]) * np.sqrt(freedom / special.chdtri(freedom, uniform[:, :1]))

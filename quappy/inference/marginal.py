@@ -73,7 +73,7 @@ class Conditional:
 
     @property
     def theta(self) -> Array:
-        return self.summit.u[self.marginal.outer]  # type: ignore[no-any-return]
+        return self.summit.u[self.marginal.outer]
 
     @property
     def log_density(self) -> float:
@@ -106,10 +106,10 @@ class Conditional:
     @cached_property
     def gradient(self) -> Array:
         if not self.marginal.is_exact:
-            return self.slopes @ (self.summit.expansion.gradient + self._volume_gradient)  # type: ignore[no-any-return]
+            return self.slopes @ (self.summit.expansion.gradient + self._volume_gradient)
         points, weights, _ = self._quadrature
         natural = self.marginal.objective.mixed_slope(points, weights)
-        return self.marginal.space.pull_back(self.summit.u, natural, 1)[0][self.marginal.outer]  # type: ignore[no-any-return]
+        return self.marginal.space.pull_back(self.summit.u, natural, 1)[0][self.marginal.outer]
 
     @property
     def correction(self) -> float:

@@ -41,7 +41,7 @@ def sample(surface: Surface, starts: Sequence[Array], bell: Factor | None, setti
     origin, size = starts[0], len(starts[0])
 
     def coloured(z: Array) -> Array:
-        return origin + (bell.colour(z) if bell else z)  # type: ignore[no-any-return]
+        return origin + (bell.colour(z) if bell else z)
 
     @quietly
     def log_density(z: Array) -> tuple[float, Array]:

@@ -24,7 +24,7 @@ class Mixture:
 
     @cached_property
     def sds(self) -> Array:
-        return np.sqrt([factor.variances for factor in self.factors] + np.square(self.spreads).sum(axis=1))  # type: ignore[no-any-return]
+        return np.sqrt([factor.variances for factor in self.factors] + np.square(self.spreads).sum(axis=1))
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         chosen = rng.choice(len(self.weights), count, p=self.weights)
@@ -44,7 +44,7 @@ class Mixture:
             rng.choice(len(self.weights), count, p=self.weights),
             rng.standard_normal((count, self.spreads.shape[1])),
         )
-        return self.centres[:, elements][chosen] + np.einsum("sd,sde->se", noise, self.spreads[..., elements][chosen])  # type: ignore[no-any-return]
+        return self.centres[:, elements][chosen] + np.einsum("sd,sde->se", noise, self.spreads[..., elements][chosen])
 
     def moments(self, space: Space) -> tuple[Array, Array]:
         """Means and sds of elements that `space` transforms one by one."""
@@ -60,7 +60,7 @@ class Mixture:
             middle = (low + high) / 2
             is_below = self.weights @ special.ndtr((middle - self.centres) / self.sds) < probability
             low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
-        return (low + high) / 2  # type: ignore[no-any-return]
+        return (low + high) / 2
 
     def covariance(self) -> Array:
         offsets = self.centres - self.weights @ self.centres

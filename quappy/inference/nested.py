@@ -156,7 +156,7 @@ def _top(here: Conditional, axes: Array, tick: Tick) -> Top:
 
 def _axes(covariance: Array, is_log: Array) -> Array:
     axes: Array = np.linalg.cholesky(covariance).T
-    return axes / np.maximum(np.abs(axes[:, is_log]).max(axis=1, initial=0, keepdims=True) / _LONGEST_STEP, 1)  # type: ignore[no-any-return]
+    return axes / np.maximum(np.abs(axes[:, is_log]).max(axis=1, initial=0, keepdims=True) / _LONGEST_STEP, 1)
 
 
 def _inverse(steps: Array, changes: Array) -> Array:
@@ -166,7 +166,7 @@ def _inverse(steps: Array, changes: Array) -> Array:
     seen = steps @ changes.T
     values, vectors = np.linalg.eigh((seen + seen.T) / 2)
     root = steps.T @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-3))
-    return root @ root.T  # type: ignore[no-any-return]
+    return root @ root.T
 
 
 def _sharpened(hierarchy: Hierarchy, top: Top, tick: Tick) -> Top:
@@ -228,7 +228,7 @@ def _integrate(
     # Each point becomes a narrow bell, drawn in toward the mean so that the variance stays as it is.
     means, factors, slopes = zip(*kept.values(), strict=True)
     offsets = thetas - weights @ thetas
-    axes = np.linalg.qr(offsets * np.sqrt(weights)[:, None], mode="r")
+    axes = np.linalg.qr(offsets * np.sqrt(weights)[:, None]).R
     width = _smoothing(mode, axes, 0.25) if hierarchy.has_products else 0.25
     centres = np.array(means) + (np.sqrt(1 - width**2) - 1) * np.einsum("jd,jdp->jp", offsets, slopes)
     return Mixture(weights, centres, factors, width * axes @ np.array(slopes)), ess, float(log_evidence)

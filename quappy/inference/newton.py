@@ -68,7 +68,7 @@ def climb(
     for _ in range(iterations):
         factor = here.curvature.factor(free)
         step = factor.solve(here.gradient)
-        length, spreads = sqrt(max(here.gradient @ step, 0.0)), factor.spreads
+        length, spreads = sqrt(max(float(here.gradient @ step), 0.0)), factor.spreads
         if factor.is_definite and length < 2:
             is_settled = is_quadratic or (
                 last_spreads is not None and not _shifting(spreads, last_spreads, tolerance).any()
@@ -105,7 +105,7 @@ def is_near(u: Array, peak: Summit, sds: float) -> bool:
 
 
 def _shifting(spreads: Array, last: Array, tolerance: float = 0.0) -> Array:
-    return np.abs(spreads - last) > max(0.05, 30 * tolerance) * last  # type: ignore[no-any-return]
+    return np.abs(spreads - last) > max(0.05, 30 * tolerance) * last
 
 
 def _at_rest(

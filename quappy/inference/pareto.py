@@ -65,4 +65,4 @@ def _mean_log1p(slopes: Array, excess: Array) -> Array:
     product = 1 + slopes[:, :, None] * padded[:, 0]
     for quarter in range(1, 4):
         product *= 1 + slopes[:, :, None] * padded[:, quarter]
-    return np.log(product).sum(axis=2) / length  # type: ignore[no-any-return]
+    return np.log(product).sum(axis=2) / length

@@ -39,7 +39,7 @@ class Pattern:
         self.coupling_at = self.blocks_at + local.size * block_width
         across, cells = local_row & ~local_column, local.size * self.width
         self.occupied: tuple[Array, Array] | None = None
-        if cells > max(BLOCK_CELLS, 8 * np.count_nonzero(across)):
+        if cells > max(BLOCK_CELLS, 8 * int(np.count_nonzero(across))):
             occupied, self.positions[across] = np.unique(self.positions[across], return_inverse=True)
             self.occupied, cells = np.divmod(occupied, self.width), len(occupied)
             self.row_starts = np.searchsorted(self.occupied[0], np.arange(local.size + 1))
@@ -65,7 +65,7 @@ class Pattern:
         """The covariance on the stored cells, such that its dot product with a stored curvature is the trace."""
         dense = factor.root @ factor.root.T
         if (e := factor.elimination) is None:
-            return dense.ravel()  # type: ignore[no-any-return]
+            return dense.ravel()
         count, width = e.local.shape
         within, across = [], []
         for some in blocks(count, 32 * BLOCK_CELLS // max(width * self.width, 1)):

@@ -105,4 +105,4 @@ class Space:
 
     def heading_out(self, step: Array) -> Array:
         """Whether each coordinate of a step makes for a finite edge."""
-        return ((step < -0.1) & self.edge_below) | ((step > 0.1) & self.edge_above)  # type: ignore[no-any-return]
+        return ((step < -0.1) & self.edge_below) | ((step > 0.1) & self.edge_above)

@@ -46,7 +46,7 @@ def cut_draws(rng: np.random.Generator, count: int, centre: Array, factor: Facto
         local = means + np.einsum("gij,sgj->sgi", e.block_roots, rng.standard_normal(means.shape))
         _gibbs(rng, local, means, e.block_roots, space, e.local, np.full((2, e.local.shape[1]), -1))
         draws[:, e.local] = local
-    return draws  # type: ignore[no-any-return]
+    return draws
 
 
 def _places(factor: Factor, elements: Array) -> Array:
@@ -98,4 +98,4 @@ def _truncated_normal(rng: np.random.Generator, mean: Array, sd: Array, lower: A
     low, high = np.where(mirrored, -high, low), np.where(mirrored, -low, high)
     log_high, share = special.log_ndtr(high), rng.random(mean.shape)
     z = special.ndtri_exp(log_high + np.log1p(share * np.expm1(special.log_ndtr(low) - log_high)))
-    return np.clip(mean + sd * np.where(mirrored, -z, z), np.nextafter(lower, np.inf), np.nextafter(upper, -np.inf))  # type: ignore[no-any-return]
+    return np.clip(mean + sd * np.where(mirrored, -z, z), np.nextafter(lower, np.inf), np.nextafter(upper, -np.inf))

@@ -72,7 +72,8 @@ class Layout:
             if self.size > limits.ELEMENTS:
                 raise ModelError(
                     f"With {name!r} the model has {self.size:,} elements, and the limit is {limits.ELEMENTS:,}.",
-                    remedy="A two-way index has an element for every pair of labels. Index by one column of the pairs that occur.",
+                    remedy="A two-way index has an element for every pair of labels. "
+                    "Index by one column of the pairs that occur.",
                 )
 
     def __getitem__(self, name: str) -> Parameter:

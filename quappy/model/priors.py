@@ -153,7 +153,7 @@ def _first_rows(keys: Mapping[str, Labelled], table: Table, columns: Sequence[st
 
 
 def _positions(levels: Levels, column: Labelled) -> Array:
-    return levels.positions(column.levels)[column.codes]  # type: ignore[no-any-return]
+    return levels.positions(column.levels)[column.codes]
 
 
 def support_of(prior: Prior) -> tuple[Any, Any]:

@@ -117,7 +117,8 @@ class Reader:
                 offsets = np.where(unseen, -1, offsets[:, None] * len(axis) + positions).ravel()
             assert codes is not None
             self._known[leaf] = Gather(np.where(offsets < 0, -1, parameter.start + offsets), codes)
-        return self._known[leaf]  # type: ignore[no-any-return]
+        gather: Gather = self._known[leaf]
+        return gather
 
     def unseen_columns(self, leaf: Element) -> dict[str, DataError]:
         """The columns that have labels which were not fitted, each with the error that says so."""
@@ -135,7 +136,8 @@ class Reader:
             f'Use a fitted label. For a group effect, groups={{"{column}": "new"}} or "average" predicts for others.'
         )
         return DataError(
-            f"{column!r} has the label {label!r} in {self.table.row_name(row)}, but was fitted with {listing(levels.labels)}.",
+            f"{column!r} has the label {label!r} in {self.table.row_name(row)}, "
+            f"but was fitted with {listing(levels.labels)}.",
             self.spans.get(column),
             suggest(label, map(str, levels.labels[:5000]), remedy) if isinstance(label, str) else remedy,
         )
@@ -146,7 +148,7 @@ class Reader:
             self._known[leaf] = (
                 self._basis(leaf.matrix) if isinstance(leaf.matrix, Spline) else self._columns(leaf.name, leaf.matrix)
             )
-        return self._known[leaf]  # type: ignore[no-any-return]
+        return self._known[leaf]
 
     def _basis(self, spline: Spline) -> Array:
         x = np.broadcast_to(self.value(spline.operand), self.table.size)

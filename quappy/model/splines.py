@@ -22,7 +22,8 @@ def basis(x: Array, knots: Array, degree: int) -> Array:
 
     if len(x) * (len(knots) + degree) > limits.OUTPUT_CELLS:
         raise DataError(
-            f"A basis of {len(x):,} rows and {len(knots):,} knots is past the limit of {limits.OUTPUT_CELLS:,} numbers.",
+            f"A basis of {len(x):,} rows and {len(knots):,} knots is past the limit of {limits.OUTPUT_CELLS:,} "
+            "numbers.",
             remedy="Use fewer knots.",
         )
-    return BSpline.design_matrix(x, np.pad(knots, degree, "edge"), degree, extrapolate=True).toarray()  # type: ignore[no-any-return]
+    return BSpline.design_matrix(x, np.pad(knots, degree, "edge"), degree, extrapolate=True).toarray()

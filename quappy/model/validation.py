@@ -33,7 +33,8 @@ def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> No
         raise _fault(culprit)(
             f"A formula gives {_at(reader.value(culprit), row)}{_where(culprit, reader, row)}.",
             span,
-            "Look for the log or root of a number that is not positive, a division by 0, or the sd of a constant column.",
+            "Look for the log or root of a number that is not positive, a division by 0, "
+            "or the sd of a constant column.",
         )
 
 
@@ -78,7 +79,8 @@ def check_outcome(density: Density, reader: Reader) -> None:
         if not inside.all():
             row = int(inside.argmin())
             raise DataError(
-                f"{name!r} is {_at(values, row)} in {reader.table.row_name(row)}, but an outcome of {family.name} must be {needed}.",
+                f"{name!r} is {_at(values, row)} in {reader.table.row_name(row)}, "
+                f"but an outcome of {family.name} must be {needed}.",
                 density.span,
                 "Mend the row, or choose a distribution that allows such values.",
             )

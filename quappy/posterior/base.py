@@ -151,7 +151,7 @@ class Posterior(ABC):
         """Elements x draws, read-only."""
         n, kept = check_count("n", n), self.__dict__.get("_kept")
         if seed is None and kept is not None and kept.shape[1] >= n:
-            return kept[:, :n]  # type: ignore[no-any-return]
+            return kept[:, :n]
         check_output(n, self.model.layout.size, "Ask for fewer draws with n=.")
         points, filled = np.empty((self.model.layout.size, n)), 0
         for batch in self.batches(n, seed):

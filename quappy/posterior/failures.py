@@ -21,7 +21,8 @@ _FAILURES = {
     ),
     End.RUNAWAY: (
         "{names} {run} off to infinity: the posterior keeps rising, and has no peak.",
-        "A predictor may separate the outcomes perfectly, or a group have only zeros. Use a prior such as normal(0, 1).",
+        "A predictor may separate the outcomes perfectly, or a group have only zeros. Use a prior such as normal(0, "
+        "1).",
     ),
     End.SPIKE: (
         "The density grows without limit as {names} {near} a bound, so there is no mode to approximate.",

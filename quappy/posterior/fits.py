@@ -109,7 +109,7 @@ class LaplaceFit(Fit):
 
     def quantiles(self, probabilities: Array) -> Array:
         ends = self.peak + special.ndtri(probabilities)[:, None] * self.moments[1]
-        return np.clip(ends, self.model.space.lower, self.model.space.upper)  # type: ignore[no-any-return]
+        return np.clip(ends, self.model.space.lower, self.model.space.upper)
 
     def covariance(self) -> Array:
         return self.bell.covariance()
@@ -134,7 +134,7 @@ class RefinedFit(Fit):
         return f"Refined by importance sampling (k = {self.k:z.2f}, effective sample size {self.ess:,.0f})"
 
     def propose(self, rng: np.random.Generator, count: int) -> Array:
-        return self.cloud.points[resample(rng, self.cloud.weights, count)]  # type: ignore[no-any-return]
+        return self.cloud.points[resample(rng, self.cloud.weights, count)]
 
     @cached_property
     @quietly
@@ -203,4 +203,4 @@ class NestedFit(Fit):
             covariance[elements] = jacobian @ covariance[elements]
             covariance[:, elements] = covariance[:, elements] @ jacobian.T
         stretch = self.moments[1] / np.sqrt(covariance.diagonal())
-        return covariance * stretch * stretch[:, None]  # type: ignore[no-any-return]
+        return covariance * stretch * stretch[:, None]

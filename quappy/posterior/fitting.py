@@ -58,8 +58,10 @@ def quap(
     p  0.67  0.16  0.42   0.92
     """
     check_choice("method", method, ("auto", "laplace"))
-    options = {"constants": constants, "start": start, "missing": missing, "method": method, "integrate": integrate}
-    return fit_subject(*subject_of(model, data, **options))  # type: ignore[arg-type]
+    subject, reader = subject_of(
+        model, data, constants=constants, start=start, missing=missing, method=method, integrate=integrate
+    )
+    return fit_subject(subject, reader)
 
 
 @quietly

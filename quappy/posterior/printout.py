@@ -2,7 +2,6 @@
 
 import html
 import textwrap
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +18,7 @@ class Description:
     headline: str
     text: str
     rows: int
-    names: Sequence[str]
+    names: list[str]
     means: Array
     sds: Array
 
