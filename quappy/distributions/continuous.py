@@ -20,7 +20,7 @@ from quappy.graph.functions import (
 from quappy.graph.node import ZERO, Node, add
 
 _LOG_2, _LOG_PI = math.log(2), math.log(math.pi)
-_TINY, _EPSILON = np.finfo(float).tiny, np.finfo(float).epsneg
+_TINY, _HUGE, _EPSILON = np.finfo(float).tiny, np.finfo(float).max, np.finfo(float).epsneg
 
 _LOCATION = Argument("location", REAL, ("mu",), default=0)
 _SCALE = Argument("scale", POSITIVE, ("sigma",), default=1)
@@ -52,13 +52,18 @@ def _beta(x: Node, a: Node, b: Node) -> Node:
     return add((a - 1) * log(x), (b - 1) * log(complement(x)), -log_beta(a, b))
 
 
+def _positive(draws: Any) -> Any:
+    """Under a vague prior, draws underflow to 0 or overflow to infinity. Both are outside the support."""
+    return np.clip(draws, _TINY, _HUGE)
+
+
 def sample_gamma(rng: np.random.Generator, size: Any, shape: Any, scale: Any) -> Any:
-    # A small shape underflows to 0, which is outside the support.
-    return np.maximum(scale * rng.standard_gamma(shape, size), _TINY)
+    return _positive(scale * rng.standard_gamma(shape, size))
 
 
-def _sample_beta(rng: np.random.Generator, size: Any, a: Any, b: Any) -> Any:
-    return np.clip(rng.beta(a, b, size), _TINY, 1 - _EPSILON)
+def sample_beta(rng: np.random.Generator, size: Any, a: Any, b: Any) -> Any:
+    # A probability that rounds to 0 or 1 makes a shape of 0, which NumPy refuses.
+    return np.clip(rng.beta(_positive(a), _positive(b), size), _TINY, 1 - _EPSILON)
 
 
 NORMAL = Family(
@@ -79,7 +84,7 @@ LOGNORMAL = Family(
     arguments=(Argument("mu", REAL, ("meanlog",), default=0), Argument("sigma", POSITIVE, ("sdlog",), default=1)),
     support=POSITIVE,
     log_density=lambda x, mu, sigma: _normal(log(x), mu, sigma) - log(x),
-    sample=lambda rng, size, mu, sigma: np.exp(mu + sigma * rng.standard_normal(size)),
+    sample=lambda rng, size, mu, sigma: _positive(np.exp(mu + sigma * rng.standard_normal(size))),
     mean=lambda mu, sigma: np.exp(mu + sigma**2 / 2),
     centre=lambda mu, sigma: np.exp(mu),
     spread=(1,),
@@ -96,7 +101,7 @@ STUDENT_T = Family(
     ),
     support=REAL,
     log_density=_student_t,
-    sample=lambda rng, size, nu, mu, sigma: mu + sigma * rng.standard_t(nu, size),
+    sample=lambda rng, size, nu, mu, sigma: np.clip(mu + sigma * rng.standard_t(nu, size), -_HUGE, _HUGE),
     mean=lambda nu, mu, sigma: np.where(nu > 1, mu, np.nan),
     centre=lambda nu, mu, sigma: mu,
     main=1,
@@ -130,7 +135,7 @@ LOGISTIC = Family(
 LAPLACE = Family(
     name="laplace",
     aliases=("dlaplace",),
-    arguments=(_LOCATION, Argument("scale", POSITIVE, default=1, reciprocal="lambda")),
+    arguments=(_LOCATION, Argument("scale", POSITIVE, ("lambda",), default=1)),
     support=REAL,
     log_density=lambda x, location, scale: -absolute((x - location) / scale) - (log(scale) + _LOG_2),
     sample=lambda rng, size, location, scale: location + scale * rng.laplace(0, 1, size),
@@ -226,7 +231,7 @@ INV_GAMMA = Family(
     arguments=(Argument("shape", POSITIVE), Argument("scale", POSITIVE, default=1)),
     support=POSITIVE,
     log_density=lambda x, shape, scale: add(shape * log(scale) - lgamma(shape), -(shape + 1) * log(x), -scale / x),
-    sample=lambda rng, size, shape, scale: scale / sample_gamma(rng, size, shape, 1.0),
+    sample=lambda rng, size, shape, scale: _positive(scale / sample_gamma(rng, size, shape, 1.0)),
     mean=lambda shape, scale: np.where(shape > 1, scale / (shape - 1), np.nan),
     centre=lambda shape, scale: scale / shape,
     main=1,
@@ -242,7 +247,7 @@ WEIBULL = Family(
     log_density=lambda x, shape, scale: add(
         log(shape), shape * (log(x) - log(scale)), -log(x), -((x / scale) ** shape)
     ),
-    sample=lambda rng, size, shape, scale: scale * rng.weibull(shape, size),
+    sample=lambda rng, size, shape, scale: _positive(scale * rng.weibull(shape, size)),
     mean=lambda shape, scale: scale * special.gamma(1 + 1 / shape),
     centre=lambda shape, scale: scale,
     main=1,
@@ -256,7 +261,7 @@ BETA = Family(
     arguments=(Argument("a", POSITIVE, ("shape1",)), Argument("b", POSITIVE, ("shape2",))),
     support=UNIT,
     log_density=_beta,
-    sample=_sample_beta,
+    sample=sample_beta,
     mean=lambda a, b: a / (a + b),
     spread=(0, 1),
     log_concave=True,
@@ -268,7 +273,7 @@ BETA2 = Family(
     arguments=(Argument("prob", UNIT, ("p",)), Argument("theta", POSITIVE)),
     support=UNIT,
     log_density=lambda x, prob, theta: _beta(x, prob * theta, complement(prob) * theta),
-    sample=lambda rng, size, prob, theta: _sample_beta(rng, size, prob * theta, (1 - prob) * theta),
+    sample=lambda rng, size, prob, theta: sample_beta(rng, size, prob * theta, (1 - prob) * theta),
     mean=lambda prob, theta: prob,
     spread=(1,),
     log_concave=True,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from quappy.distributions.continuous import gamma_density, sample_gamma
+from quappy.distributions.continuous import gamma_density, sample_beta, sample_gamma
 from quappy.distributions.family import BINARY, COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, UNIT, Argument, Family
 from quappy.graph.functions import (
     complement,
@@ -67,6 +67,10 @@ def _sample_binomial(rng: np.random.Generator, size: Any, trials: Any, p: Any) -
     return rng.binomial(np.asarray(trials, np.int64), p, size)
 
 
+def _sample_beta_binomial(rng: np.random.Generator, size: Any, trials: Any, p: Any, theta: Any) -> Any:
+    return _sample_binomial(rng, size, trials, sample_beta(rng, size, p * theta, (1 - p) * theta))
+
+
 BERNOULLI = Family(
     name="bernoulli",
     aliases=("dbern",),
@@ -98,7 +102,7 @@ BETA_BINOMIAL = Family(
     support=COUNT,
     limits=lambda size, p, theta: (0, size),
     log_density=_beta_binomial,
-    sample=lambda rng, size, n, p, theta: _sample_binomial(rng, size, n, rng.beta(p * theta, (1 - p) * theta, size)),
+    sample=_sample_beta_binomial,
     mean=lambda size, p, theta: size * p,
     main=1,
     spread=(2,),

@@ -32,8 +32,10 @@ def source_of(outputs: Sequence[Node], inputs: Sequence[Node], variables: Sequen
     order = walk(outputs)
     last_reader: dict[Node, Node | None] = {operand: node for node in order for operand in _operands(node)}
     last_reader |= dict.fromkeys(outputs)
-    once, each_call = [], []
-    fresh, released = count(), []
+    once: list[str] = []
+    each_call: list[str] = []
+    released: list[str] = []
+    fresh = count()
     for node in order:
         if node.op == "constant":
             names[node] = f"({node.value!r})"

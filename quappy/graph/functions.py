@@ -63,7 +63,7 @@ def logit(p: Node) -> Node:
 
 def times(a: Node, b: Node) -> Node:
     """a * b, where a zero `a` wins over an infinite or undefined `b`."""
-    if a.op == "constant" or b.op == "constant":
+    if a.op == "constant" or (b.op == "constant" and math.isfinite(b.value)):
         return a * b
     return -times(a, b.args[0]) if b.op == "negative" else apply("times", a, b)
 
@@ -71,7 +71,7 @@ def times(a: Node, b: Node) -> Node:
 def xlogy(x: Node, y: Node) -> Node:
     """x log y, which is 0 where x is."""
     logarithm = log(y)
-    return times(x, logarithm) if logarithm.op == "log" else x * logarithm
+    return times(x, logarithm) if logarithm.op in ("log", "constant") else x * logarithm
 
 
 def lgamma(x: Node) -> Node:

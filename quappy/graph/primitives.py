@@ -53,6 +53,10 @@ def snap(x: Any) -> Any:
     return np.where(np.abs(x - whole) <= 1e-12 * np.abs(whole), whole, x)[()]
 
 
+def where(condition: Any, yes: Any, no: Any) -> Any:
+    return np.where(condition != 0, yes, no)[()]
+
+
 def _as_number(test: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: test(*operands) * np.float64(1)
 
@@ -87,7 +91,7 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "rising": rising,
     "maximum": np.maximum,
     "peak": lambda *terms: reduce(np.maximum, terms),
-    "where": lambda condition, yes, no: np.where(condition != 0, yes, no)[()],
+    "where": where,
     "wall": lambda slack: np.where(slack >= 0, 0.0, -np.inf)[()],
     "less": _as_number(np.less),
     "less_equal": _as_number(np.less_equal),
