@@ -1,1 +1,1 @@
-"""Statements to a checked specification: roles, expression graphs and shapes. It needs the data's names, not its values."""
+"""Statements to a checked specification: roles, graphs and shapes. It needs the data's names, not its values."""

@@ -1,6 +1,7 @@
 """The language's functions and links, and R's rules for matching arguments."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 
@@ -11,6 +12,8 @@ from quappy.graph import functions as fn
 from quappy.graph.node import Node, apply
 from quappy.syntax.tree import Call, Expression, Name
 
+_R_NO_OPS = ("I", "as.vector", "as.numeric")
+
 ELEMENTWISE: dict[str, Callable[[Node], Node]] = {
     **{name: partial(apply, name) for name in ("exp", "expm1", "log1p", "sqrt", "abs", "sin", "cos", "tan", "tanh")},
     "log2": lambda x: fn.log(x) / math.log(2),
@@ -19,7 +22,7 @@ ELEMENTWISE: dict[str, Callable[[Node], Node]] = {
     "logit": fn.logit,
     "inv_logit": fn.expit,
     "logistic": fn.expit,
-    **dict.fromkeys(["I", "as.vector", "as.numeric"], lambda x: x),
+    **dict.fromkeys(_R_NO_OPS, lambda x: x),
 }
 EXTREMES: dict[str, Callable[[Sequence[Node]], Node]] = {
     "pmax": lambda nodes: reduce(fn.maximum, nodes),
@@ -67,7 +70,8 @@ def unknown_function(function: Name) -> ModelError:
     remedy = _REWRITES.get(function.name) or suggest(
         function.name,
         [*FUNCTIONS, *FAMILIES],
-        f"To multiply, write {function.name}*(...). To index, write {function.name}[...].",
+        f"To multiply, write {function.name}*(...). To index, write {function.name}[...].\n"
+        f"The functions are {', '.join(sorted(set(FUNCTIONS) - set(_R_NO_OPS)))}.",
     )
     return ModelError(f"{function.name!r} is not a function of the model language.", function.span, remedy)
 
@@ -82,6 +86,8 @@ def match_arguments(
     for keyword, value in call.keywords:
         name = keyword.name if keyword.name in names else aliases.get(keyword.name)
         if name is None:
+            if function == "ifelse":
+                usage = f"To compare, write {keyword.name} == {value.span.text}."
             raise ModelError(
                 f"{function} has no argument {keyword.name!r}.",
                 keyword.span,
@@ -92,6 +98,8 @@ def match_arguments(
         matched[name] = value
     open_names = [name for name in names if name not in matched]
     if len(call.positional) > len(open_names):
+        if re.search(r"\d,\d", call.span.text):
+            usage += " Decimals take a point: 0.5, not 0,5."
         count = f"{len(names)} argument{'s' * (len(names) != 1)}"
         raise ModelError(
             f"{function} takes {count}, but is given {len(call.positional) + len(matched)}.",
@@ -100,5 +108,6 @@ def match_arguments(
         )
     matched |= zip(open_names, call.positional, strict=False)
     if missing := [name for name in required if name not in matched]:
-        raise ModelError(f"{function} needs {listing(missing)}.", call.span, usage)
+        taken = "".join(f" It takes {matched[n].span.text} as its {n!r}." for n in open_names if n in matched)
+        raise ModelError(f"{function} needs {listing(missing)}.{taken}", call.span, usage)
     return matched

@@ -1,19 +1,22 @@
 """Check a model as a whole, so that a slip is an error and never another valid model."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from quappy.distributions.continuous import FLAT
 from quappy.errors import ModelError, Span, nearest
-from quappy.graph.node import Node
-from quappy.language.densities import Densities, not_in_the_data
+from quappy.graph.node import Node, walk
+from quappy.language.advice import not_in_the_data
+from quappy.language.densities import Densities
 from quappy.language.domains import direct_uses, positive_parameters, with_risks
-from quappy.language.leaves import Column, Element, Spline, parameters_in, readings
+from quappy.language.leaves import Column, Element, Reading, Spline, parameters_in, readings
 from quappy.language.lowering import Lowering
 from quappy.language.roles import Defining, Roles, assign_roles, in_dependency_order, unknown_family
 from quappy.language.shapes import infer_shapes, with_outcome
 from quappy.language.spec import Definition, Density, Kind, Notice, Scope, Spec, Value, Vector
-from quappy.syntax.tree import Call, Name, Statement, names_in
+from quappy.syntax.tree import Call, Index, Name, Statement, names_in
+
+_MOST_SUGGESTIONS = 10  # Each one searches every name.
 
 
 def check(
@@ -27,8 +30,8 @@ def check(
     """`kinds` has the names in the data, `started` those with start values, and `categories` the outcomes' counts."""
     roles = assign_roles(statements, kinds)
     mentions: dict[str, Span] = {}
-    for name in (name for statement in statements for name in names_in(statement.right)):
-        mentions.setdefault(name.name, name.span)
+    for used in (used for statement in statements for used in names_in(statement.right)):
+        mentions.setdefault(used.name, used.span)
     declared = {target.name.name: target.span for _, targets in roles.priors for target in targets}
     flat = {
         n: mentions[n] for n in started if n in mentions and not (n in declared or n in kinds or n in roles.definitions)
@@ -37,9 +40,11 @@ def check(
     scope = Scope(kinds, declared | flat, frozenset(correlations))
     for name, defining in roles.definitions.items():
         scope.definitions[name] = _define(defining, scope)
+    _refuse_unknown_outcomes(roles, scope)
 
     builder = Densities(scope, categories or {})
     likelihoods = [builder.likelihood(*each) for each in roles.likelihoods]
+    _refuse_fixed_likelihoods(likelihoods)
     priors = [builder.prior(*each) for each in roles.priors]
     priors += [Density(span, (name,), FLAT, (), (), ()) for name, span in flat.items()]
     _refuse_repeats(likelihoods, priors)
@@ -96,6 +101,33 @@ def _nodes_of(value: Value) -> Sequence[Node]:
     return value.items if isinstance(value, Vector) else [value.operand if isinstance(value, Spline) else value]
 
 
+def _refuse_unknown_outcomes(roles: Roles, scope: Scope) -> None:
+    """A name with a misplaced prior would otherwise be reported as having none, wherever it is first used."""
+    for stochastic, outcomes in roles.likelihoods:
+        for name in (name for outcome in outcomes if not isinstance(outcome, Index) for name in names_in(outcome)):
+            if scope.lacks(name.name):
+                match = nearest(name.name, scope.kinds)
+                raise ModelError(
+                    f"{name.name!r} is not in the data, so {stochastic.statement.left.span.text} cannot be an outcome.",
+                    name.span,
+                    f"Did you mean the column {match!r}?"
+                    if match
+                    else "A prior needs a parameter's name alone on its left. For one on another scale, "
+                    "write log_sigma ~ normal(0, 1) and sigma = exp(log_sigma).",
+                )
+
+
+def _refuse_fixed_likelihoods(likelihoods: Sequence[Density]) -> None:
+    if fixed := [each for each in likelihoods if not each.parents or each.family.shape == "correlation"]:
+        # A prior that was mistaken for a likelihood takes the parameter out of the true one too.
+        culprit = min(fixed, key=lambda each: len(each.argument_columns))
+        raise ModelError(
+            f"{culprit.names[0]!r} is a column of the data, so this is a likelihood, but it has no parameter in it.",
+            culprit.span,
+            "If it is meant as a prior, rename the parameter or drop the column.",
+        )
+
+
 def _refuse_repeats(likelihoods: Sequence[Density], priors: Sequence[Density]) -> None:
     seen: set[object] = set()
     for kind, densities in (("likelihoods", likelihoods), ("priors", priors)):
@@ -115,6 +147,12 @@ def _no_likelihood(
     if not scope.kinds and priors:
         return ModelError(
             "There is no data, so the model has no likelihood.", remedy="Pass the data, or use qp.prior(model)."
+        )
+    if outcomes := [name for name in scope.definitions if name in scope.kinds and name not in mentions]:
+        return ModelError(
+            f"{outcomes[0]!r} is given a definition and no distribution, so the model has no likelihood.",
+            scope.definitions[outcomes[0]].span,
+            f"Write {outcomes[0]} ~ normal(mu, sigma), and mu = ... on a line of its own.",
         )
     if ends:
         return not_in_the_data(
@@ -141,7 +179,8 @@ def _refuse_scalars_that_vary(priors: Sequence[Density], mentions: Collection[st
             raise ModelError(
                 f"{name!r} is one number, but its prior varies with the column {varying[0]!r}.",
                 prior.span,
-                f"Use a summary, such as mean({varying[0]}), or give it an index: {name}[g]. If it is an outcome, add it to the data.",
+                f"Use a summary, such as mean({varying[0]}), or give it an index: {name}[g]. "
+                "If it is an outcome, add it to the data.",
             )
 
 
@@ -150,15 +189,24 @@ def _without_leftovers(
 ) -> list[Density]:
     users = Counter(name for density in (*likelihoods, *priors) for name in density.parents)
     users.update(leaf.name for leaf in parameters_in(defined))
-    while leftovers := {prior for prior in priors if not any(users[name] for name in prior.names)}:
-        for prior in filter(leftovers.__contains__, priors):
-            name = prior.names[0]
-            match = nearest(name, [*scope.kinds, *scope.parameters]) if len(leftovers) < 20 else None
-            remedy = f"Use it or remove it. Did you mean {match!r}?" if match else "Use it or remove it."
-            warnings.append((f"Nothing uses {name!r}, so its prior is left out.", prior.span, remedy))
-            users.subtract(prior.parents)
-        priors = [prior for prior in priors if prior not in leftovers]
-    return priors
+    leftovers = [prior for prior in priors if not any(users[name] for name in prior.names)]
+    if not leftovers:
+        return priors
+    priors_of = defaultdict(list)
+    for prior in priors:
+        for name in prior.names:
+            priors_of[name].append(prior)
+    # The list grows as it is read: leaving a prior out can leave its parents unused.
+    for prior in leftovers:
+        name = prior.names[0]
+        match = nearest(name, [*scope.kinds, *scope.parameters]) if len(warnings) < _MOST_SUGGESTIONS else None
+        remedy = f"Use it or remove it. Did you mean {match!r}?" if match else "Use it or remove it."
+        warnings.append((f"Nothing uses {name!r}, so its prior is left out.", prior.span, remedy))
+        for parent in prior.parents:
+            users[parent] -= 1
+            leftovers += [other for other in priors_of[parent] if not any(users[each] for each in other.names)]
+    left_out = set(leftovers)
+    return [prior for prior in priors if prior not in left_out]
 
 
 def _r_differences(roles: Roles) -> Iterator[Notice]:
@@ -184,9 +232,15 @@ def _parents_first(priors: Sequence[Density]) -> list[Density]:
 
 def _derived(scope: Scope, mentions: Collection[str]) -> dict[str, bool]:
     derived = {}
-    for name, definition in sorted(scope.definitions.items(), key=lambda item: item[1].span.start):
-        if isinstance(definition.value, Node) and definition.value.degree:
-            columns = {read for read in readings([definition.value]) if scope.kinds.get(read[0]) != "scalar"}
-            if columns == {(key, "labels") for key in definition.keys}:
+    # A definition's graph holds those of the definitions in it, so each is read once and then passed over.
+    reads: dict[Node, set[tuple[str, Reading]]] = {}
+    for name, definition in scope.definitions.items():
+        if isinstance(value := definition.value, Node):
+            parts = walk([value], descend=lambda node: node not in reads)
+            own = readings(part for part in parts if part.op == "leaf")
+            reads[value] = {read for read in own if scope.kinds.get(read[0]) != "scalar"}.union(
+                *(reads[part] for part in parts if part in reads)
+            )
+            if value.degree and reads[value] == {(key, "labels") for key in definition.keys}:
                 derived[name] = name not in mentions
-    return derived
+    return dict(sorted(derived.items(), key=lambda item: scope.definitions[item[0]].span.start))

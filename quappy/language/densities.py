@@ -7,14 +7,15 @@ from itertools import combinations
 from quappy import limits
 from quappy.data.labels import Label
 from quappy.distributions.family import CATEGORY, Argument
-from quappy.errors import ModelError, Span, nearest
+from quappy.errors import ModelError
 from quappy.graph.node import Node, apply, constant, given, lift
+from quappy.language.advice import not_in_the_data
 from quappy.language.calls import match_arguments
 from quappy.language.leaves import Category, Column, Element, Key, parameters_in
 from quappy.language.lowering import Lowering, correlation_label
 from quappy.language.roles import Stochastic, Target
 from quappy.language.spec import Density, Nodes, Scope, Vector
-from quappy.syntax.tree import Expression, Name
+from quappy.syntax.tree import Expression, Index, Name
 
 
 @dataclass
@@ -44,17 +45,10 @@ class Densities:
             nodes = [lowering.node(outcome) for outcome in outcomes]
         for outcome, node in zip(outcomes, nodes, strict=True):
             if node.degree or node.op == "constant":
-                raise _not_an_outcome(outcome, node, self.scope)
+                raise _not_an_outcome(outcome, self.scope)
         if family.support.whole and nodes[0].args:
             nodes = [apply("snap", nodes[0])]
-        density = self._density(stochastic, lowering, names, tuple(nodes) if family.shape == "vector" else nodes[0], ())
-        if not density.parents or family.shape == "correlation":
-            raise ModelError(
-                f"{names[0]!r} is a column of the data, so this is a likelihood, but it has no parameter in it.",
-                stochastic.statement.span,
-                "If it is meant as a prior, rename the parameter or drop the column.",
-            )
-        return density
+        return self._density(stochastic, lowering, names, tuple(nodes) if family.shape == "vector" else nodes[0], ())
 
     def prior(self, stochastic: Stochastic, targets: Sequence[Target]) -> Density:
         """The outcome is a stand-in, until the parameters' shapes are known."""
@@ -116,7 +110,8 @@ class Densities:
             raise ModelError(
                 f"The limits of {family.name} cannot depend on the parameter {moving[0].name!r}.",
                 call.span,
-                "The density would jump as the limit moved. Use fixed limits, or write the quantity as low + (high - low)*f with f ~ uniform(0, 1).",
+                "The density would jump as the limit moved. Use fixed limits, "
+                "or write the quantity as low + (high - low)*f with f ~ uniform(0, 1).",
             )
         spans = tuple(matched.get(argument.name, call).span for argument in family.arguments)
         return Density(stochastic.statement.span, names, family, outcome, tuple(values), spans, keys)
@@ -169,11 +164,13 @@ class Densities:
                 remedy,
             )
         self.categories[outcome] = len(items) + is_cutpoints
-        if not 2 <= self.categories[outcome] <= limits.CATEGORIES:
+        if not 2 <= (count := self.categories[outcome]) <= limits.CATEGORIES:
             raise ModelError(
-                f"An outcome may have from 2 to {limits.CATEGORIES} categories.",
+                f"An outcome may have from 2 to {limits.CATEGORIES} categories, and this gives it {count}.",
                 expression.span,
-                "Merge some, or treat it as a number.",
+                "Give each category a score: softmax(0, s2, s3)."
+                if count < 2
+                else "Merge some, or treat it as a number.",
             )
         chain = tuple(item.value for item in items)
         if is_cutpoints and len(set(chain)) == len(chain) > 1 and all(isinstance(leaf, Element) for leaf in chain):
@@ -190,23 +187,10 @@ class Densities:
         return tuple(lowering.element(name.name, (label,), name.span) for label in labels)
 
 
-def not_in_the_data(name: str, span: Span, scope: Scope, consequence: str) -> ModelError:
-    match = nearest(name, scope.kinds)
-    remedy = (
-        f"Did you mean the column {match!r}?"
-        if match
-        else "If it is the outcome, add it to the data, or correct its name."
-    )
-    return ModelError(f"{name!r} is not in the data, which makes it a parameter. {consequence}", span, remedy)
-
-
-def _not_an_outcome(outcome: Expression, node: Node, scope: Scope) -> ModelError:
-    if isinstance(outcome, Name) and outcome.name in scope.definitions:
-        return ModelError(
-            f"{outcome.name!r} has both a definition and a distribution.", outcome.span, "Keep one of them."
-        )
-    if isinstance(node.value, Element):
-        return ModelError("c(...) cannot mix columns and parameters.", outcome.span, "Give each its own statement.")
+def _not_an_outcome(outcome: Expression, scope: Scope) -> ModelError:
+    base = outcome.base if isinstance(outcome, Index) else outcome
+    if isinstance(base, Name) and base.name in scope.definitions:
+        return ModelError(f"{base.name!r} has both a definition and a distribution.", base.span, "Keep one of them.")
     return ModelError(
         "The left of '~' must be a parameter's name, or an expression of data alone.",
         outcome.span,

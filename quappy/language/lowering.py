@@ -1,14 +1,14 @@
 """Expressions to graph nodes. Definitions are substituted as shared nodes, so nesting them costs nothing."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from quappy import limits
 from quappy.data.labels import Label
-from quappy.errors import ModelError, Span, listing, nearest
+from quappy.errors import ModelError, Span
 from quappy.graph import functions as fn
 from quappy.graph.node import ZERO, Node, add, apply, constant, given, variable, walk
-from quappy.language import calls
+from quappy.language.advice import needs_index, unknown_comparand, unknown_index, unknown_name
+from quappy.language.functions import lower_call
 from quappy.language.leaves import (
     Column,
     Element,
@@ -16,16 +16,13 @@ from quappy.language.leaves import (
     Matches,
     Product,
     Spline,
-    Summary,
     parameters_in,
     readings,
     reindexed,
 )
-from quappy.language.spec import Definition, Scope, Value, Vector
+from quappy.language.spec import CONSTANTS, Definition, Scope, Value
 from quappy.syntax.layout import too_deep
 from quappy.syntax.tree import Call, Chain, Expression, Index, Name, Number, String, Unary
-
-CONSTANTS = {"pi": math.pi, "TRUE": 1.0, "FALSE": 0.0, "True": 1.0, "False": 0.0}
 
 _LOGIC: dict[str, Callable[[Node, Node], Node]] = {
     "<": lambda a, b: apply("less", a, b),
@@ -60,9 +57,9 @@ class Lowering:
                 case Index():
                     return self._index(expression)
                 case Call():
-                    return self._call(expression)
+                    return lower_call(self, expression)
                 case Unary(_, "!", operand):
-                    return fn.equal(self._known(operand), ZERO)
+                    return fn.equal(self.condition(operand), ZERO)
                 case Unary(_, sign, operand):
                     return -self.node(operand) if sign == "-" else self.node(operand)
                 case _:
@@ -107,6 +104,8 @@ class Lowering:
                 return Column(self.column(expression))
             if self._is_defined(expression) and (alias := self._alias(expression)) is not None:
                 return alias
+            if self.scope.lacks(expression.name):
+                raise unknown_index(expression, self.scope)
         elif isinstance(expression, String):
             return expression.value.strip()
         node = self.node(expression)
@@ -138,13 +137,14 @@ class Lowering:
             return constant(CONSTANTS[name.name])
         raise unknown_name(name, self.scope)
 
-    def _known(self, expression: Expression) -> Node:
+    def condition(self, expression: Expression) -> Node:
         node = self.node(expression)
         if node.degree:
             raise ModelError(
                 f"A condition may use only data, but this one uses the parameter {parameters_in([node])[0].name!r}.",
                 expression.span,
-                "A jump has no derivative. For a change of slope write pmax(x - knot, 0), and for a step, inv_logit((x - knot)/width).",
+                "A jump has no derivative. For a change of slope write pmax(x - knot, 0), "
+                "and for a step, inv_logit((x - knot)/width).",
             )
         return node
 
@@ -187,7 +187,9 @@ class Lowering:
                 leaf = Matches(self.column(column), label.value.strip())
                 self.scope.spans.setdefault(leaf, label.span)
                 return given(leaf) if operator == "==" else 1 - given(leaf)
-        return _LOGIC[operator](self._known(left), self._known(right))
+        if operator in ("==", "!=") and isinstance(right, Name) and self.scope.lacks(right.name):
+            raise unknown_comparand(right, self.scope)
+        return _LOGIC[operator](self.condition(left), self.condition(right))
 
     def _product(self, left: Expression, right: Expression) -> Node:
         matrix = self.column(left) if isinstance(left, Name) and self.is_column(left) else self.value(left)
@@ -235,7 +237,8 @@ class Lowering:
         """An indexed definition, with its own index replaced by `keys`."""
         if len(keys) != len(definition.keys) or not isinstance(definition.value, Node):
             raise ModelError(
-                f"{name.name!r} is defined with {len(definition.keys) or 'no'} index, but is used with {len(keys)}.",
+                f"The number of indices of {name.name!r} is {len(definition.keys)} in its definition, "
+                f"and {len(keys)} here.",
                 span,
                 f"Give the definition and its uses the same index, as in {name.name}[g] = a_bar + z[g]*sigma.",
             )
@@ -244,11 +247,10 @@ class Lowering:
         }
         if not swaps:
             return definition.value
-        if others := [
-            c for c, _ in readings([definition.value]) if c not in definition.keys and self.scope.kinds[c] == "rows"
-        ]:
+        if others := self._columns_left_behind(definition.value, swaps, definition.keys):
             raise ModelError(
-                f"{name.name!r} depends on the column {others[0]!r}, so it can only be indexed as it was defined.",
+                f"{name.name!r} depends on the values of the column {others[0]!r}, "
+                "so it can only be indexed as it was defined.",
                 span,
                 f"Write {name.name}[{', '.join(definition.keys)}].",
             )
@@ -266,118 +268,16 @@ class Lowering:
                 self.scope.spans.setdefault(part.value, span)
         return instance
 
-    def _call(self, call: Call) -> Value:
-        name = call.function.name
-        if calls.family_of(call):
-            raise ModelError(
-                f"The distribution {name!r} cannot be part of an expression.",
-                call.function.span,
-                f"Give it a statement of its own, as in z ~ {name}(...), and use z here.",
-            )
-        if name in calls.ELEMENTWISE:
-            return calls.ELEMENTWISE[name](self.node(calls.match_arguments(call, ["x"], ["x"])["x"]))
-        if name in calls.SUMMARIES:
-            return self._summary(call)
-        if name in (*calls.EXTREMES, "c", "softmax"):
-            return self._variadic(call)
-        if name == "log":
-            given = calls.match_arguments(call, ["x", "base"], ["x"])
-            logarithm = fn.log(self.node(given["x"]))
-            return logarithm / fn.log(self.node(given["base"])) if "base" in given else logarithm
-        if name == "pnorm":
-            nodes = {key: self.node(x) for key, x in calls.match_arguments(call, ["q", "mean", "sd"], ["q"]).items()}
-            return fn.ndtr((nodes["q"] - nodes.get("mean", 0)) / nodes.get("sd", 1))
-        if name == "ifelse":
-            given = calls.match_arguments(call, ["test", "yes", "no"], ["test", "yes", "no"])
-            return fn.where(self._known(given["test"]), self.node(given["yes"]), self.node(given["no"]))
-        if name == "bspline":
-            return self._spline(call)
-        raise calls.unknown_function(call.function)
-
-    def _variadic(self, call: Call) -> Value:
-        name = call.function.name
-        if call.keywords or not call.positional:
-            raise ModelError(f"{name} takes one or more values, without keywords.", call.span, f"Write {name}(a, b).")
-        if name in calls.EXTREMES:
-            return calls.EXTREMES[name]([self.node(argument) for argument in call.positional])
-        if len(call.positional) == 1 and isinstance(inner := self.value(call.positional[0]), Vector):
-            return Vector(inner.items, name == "softmax")
-        return Vector(tuple(self.node(argument) for argument in call.positional), name == "softmax")
-
-    def _data_operand(self, call: Call, expression: Expression) -> Node:
-        operand = self.node(expression)
-        if operand.degree:
-            raise ModelError(
-                f"{call.function.name} works on data, but {parameters_in([operand])[0].name!r} is a parameter.",
-                expression.span,
-                "Write the formula out, or summarise qp.draws(fit, ...) after fitting.",
-            )
-        return operand
-
-    def _summary(self, call: Call) -> Node:
-        name = call.function.name
-        if name in ("min", "max") and len(call.positional) > 1:
-            raise ModelError(
-                f"{name} summarises one column.", call.span, f"To compare values row by row, write p{name}(a, b)."
-            )
-        # The fitted rows are complete, so R's na.rm changes nothing.
-        bare = Call(
-            call.span, call.function, call.positional, [pair for pair in call.keywords if pair[0].name != "na.rm"]
-        )
-        x = self._data_operand(call, calls.match_arguments(bare, ["x"], ["x"])["x"])
-
-        def frozen(kind: str) -> Node:
-            self.scope.frozen.setdefault(leaf := Summary(kind, x), call.span)
-            return given(leaf)
-
-        if name == "standardize":
-            return (x - frozen("mean")) / frozen("sd")
-        return (x - frozen("min")) / (frozen("max") - frozen("min")) if name == "normalize" else frozen(name)
-
-    def _spline(self, call: Call) -> Spline:
-        given = calls.match_arguments(call, ["x", "knots", "degree"], ["x"])
-
-        def whole(name: str, default: int, lowest: int, highest: int) -> int:
-            value = self.value(given[name]) if name in given else constant(default)
-            if (
-                isinstance(value, Node)
-                and value.op == "constant"
-                and value.value.is_integer()
-                and lowest <= value.value <= highest
-            ):
-                return int(value.value)
-            raise ModelError(
-                f"bspline's {name} must be a whole number from {lowest} to {highest:,}, written in the text.",
-                given[name].span,
-                "For any other basis, put the matrix in the data and write B @ w.",
-            )
-
-        spline = Spline(
-            self._data_operand(call, given["x"]), whole("knots", 15, 2, limits.SPLINE_KNOTS), whole("degree", 3, 0, 5)
-        )
-        self.scope.frozen.setdefault(spline, call.span)
-        return spline
+    def _columns_left_behind(self, value: Node, swaps: Collection[Key], keys: Collection[str]) -> list[str]:
+        """The columns that would still follow the rows after a change of index, which reaches only other indices."""
+        columns = []
+        for part in walk([value]):
+            for column, _ in readings([part]) if part.op == "leaf" else ():
+                is_missed = Column(column) in swaps and not isinstance(part.value, Element)
+                if is_missed or (column not in keys and self.scope.kinds[column] == "rows"):
+                    columns.append(column)
+        return columns
 
 
 def correlation_label(row: int, column: int) -> Label:
     return f"{row},{column}"
-
-
-def needs_index(name: str, keys: Sequence[object], span: Span) -> ModelError:
-    indexed = f"{name}[{', '.join(map(str, keys))}]"
-    return ModelError(
-        f"{name!r} has one value for each label, but is used here without an index.", span, f"Write {indexed}."
-    )
-
-
-def unknown_name(name: Name, scope: Scope) -> ModelError:
-    word, known = name.name, [*scope.kinds, *scope.parameters, *scope.definitions]
-    if (match := nearest(word, known)) is not None:
-        shown = match if match.replace(".", "_").isidentifier() else f"`{match}`"
-        remedy = f"Did you mean {'the column ' * (match in scope.kinds)}{shown!r}? If not, give it a prior."
-    elif any(character in "²³" for character in word):
-        remedy = "Write a power as x^2."
-    else:
-        columns = f" The data has {listing(sorted(scope.kinds), 12)}." if scope.kinds else ""
-        remedy = f"If it is a parameter, give it a prior, as in {word} ~ normal(0, 1). If it is a number, pass it in constants=.{columns}"
-    return ModelError(f"{word!r} is not in the data and has no prior.", name.span, remedy)

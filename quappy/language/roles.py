@@ -8,13 +8,19 @@ from quappy.distributions import FAMILIES
 from quappy.distributions.family import Family
 from quappy.errors import ModelError, Span, listing, nearest, suggest
 from quappy.graph.node import Node
+from quappy.language.advice import unknown_name
 from quappy.language.calls import FUNCTIONS, INVERSE_LINKS, family_of
-from quappy.language.lowering import CONSTANTS
-from quappy.language.spec import Kind
+from quappy.language.spec import CONSTANTS, Kind, Scope
 from quappy.syntax.tree import Call, Expression, Index, Name, Statement, names_in, parts_of
 
-_OTHER_NAMES = {"N": "normal", "gaussian": "normal", "t": "student_t", "dt": "student_t", "exp": "exponential",
-                "dnbinom": "gamma_poisson", "negative_binomial": "gamma_poisson", "dmvnorm2": "multi_normal"}  # fmt: skip
+_OTHER_NAMES = {
+    **dict.fromkeys(["N", "gaussian", "rnorm", "norm"], "normal"),
+    **dict.fromkeys(["t", "dt", "student"], "student_t"),
+    **dict.fromkeys(["exp", "Exp", "rexp", "expon"], "exponential"),
+    **dict.fromkeys(["U", "runif", "unif"], "uniform"),
+    **dict.fromkeys(["dnbinom", "negative_binomial", "neg_binomial_2"], "gamma_poisson"),
+    **dict.fromkeys(["dmvnorm", "dmvnorm2"], "multi_normal"),
+}
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,10 @@ def assign_roles(statements: Sequence[Statement], columns: Collection[str]) -> R
     for each in stochastic:
         left = each.statement.left
         targets = _targets(left)
-        if targets is None or any(t.name.name in columns or t.name.name in roles.definitions for t in targets):
+        known = [t.name for t in targets or () if t.name.name in columns or t.name.name in roles.definitions]
+        if targets and 0 < len(known) < len(targets):
+            raise _mixed_targets(known[0], next(t.name for t in targets if t.name not in known), columns)
+        if targets is None or known:
             outcomes = left.positional if isinstance(left, Call) and left.function.name == "c" else [left]
             groups = [outcomes] if each.family.shape == "vector" else [[outcome] for outcome in outcomes]
             roles.likelihoods += [(each, group) for group in groups]
@@ -75,6 +84,15 @@ def assign_roles(statements: Sequence[Statement], columns: Collection[str]) -> R
             parts = [targets] if each.family.shape == "vector" else [[target] for target in targets]
             roles.priors += [(each, part) for part in parts]
     return roles
+
+
+def _mixed_targets(known: Name, other: Name, columns: Collection[str]) -> ModelError:
+    what = "is a column of the data" if known.name in columns else "has a definition"
+    return ModelError(
+        f"{known.name!r} {what} and {other.name!r} is a parameter, so they cannot share a statement.",
+        known.span,
+        f"If {known.name!r} is meant as a parameter, rename it. If {other.name!r} is an outcome, add it to the data.",
+    )
 
 
 def in_dependency_order(uses: Mapping[str, Iterable[str]], spans: Mapping[str, Span]) -> list[str]:
@@ -113,7 +131,8 @@ def columns_to_come(statements: Sequence[Statement], columns: Mapping[str, Kind]
         if targets is None:
             coming |= {name.name for name in names_in(statement.left)} & unknown
             continue
-        reached, pending = set(), [statement.right]
+        reached: set[str] = set()
+        pending = [statement.right]
         while pending:
             fresh = {name.name for name in names_in(pending.pop())} - reached
             reached |= fresh
@@ -151,18 +170,22 @@ def _defining(statement: Statement, columns: Collection[str]) -> Defining:
     if statement.tilde and isinstance(right, Call) and right.function.name not in FUNCTIONS:
         raise unknown_family(right.function)
     if isinstance(left, Call) and len(left.positional) == 1 and not left.keywords:
-        if left.function.name not in INVERSE_LINKS:
-            remedy = suggest(left.function.name, INVERSE_LINKS, f"The links are {listing(list(INVERSE_LINKS))}.")
-            raise ModelError(f"{left.function.name!r} is not a link.", left.function.span, remedy)
-        left, inverse_link = left.positional[0], INVERSE_LINKS[left.function.name]
+        link = left.function
+        if link.name not in INVERSE_LINKS:
+            remedy = suggest(link.name, INVERSE_LINKS, f"The links are {listing(list(INVERSE_LINKS))}.")
+            raise ModelError(f"{link.name!r} is not a link.", link.span, remedy)
+        left, inverse_link = left.positional[0], INVERSE_LINKS[link.name]
     target = _target(left)
     if target is None or not all(isinstance(key, Name) for key in target.keys):
         raise ModelError(
             "A definition needs a name on its left.",
             statement.left.span,
-            "Write mu = ..., logit(p) = ... or a[g] = ... For a likelihood or a prior, put a distribution on the right.",
+            "Write mu = ..., logit(p) = ... or a[g] = ... "
+            "For a likelihood or a prior, put a distribution on the right.",
         )
     if statement.tilde and target.name.name in columns:
+        if (named := _target(right)) and named.name.name in FAMILIES and named.keys:
+            raise unknown_name(named.name, Scope({}, {}))
         raise ModelError(
             f"{target.name.name!r} is a column of the data, so '~' needs a distribution on its right.",
             right.span,
@@ -173,6 +196,12 @@ def _defining(statement: Statement, columns: Collection[str]) -> Defining:
 
 
 def unknown_family(function: Name) -> ModelError:
+    if function.name == "logistic":
+        return ModelError(
+            "With one argument, logistic is the inverse logit and not a distribution.",
+            function.span,
+            "Write logistic(location, scale).",
+        )
     match = _OTHER_NAMES.get(function.name) or nearest(function.name, FAMILIES)
     remedy = (
         f"Did you mean {match!r}?"

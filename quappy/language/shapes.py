@@ -6,8 +6,8 @@ from dataclasses import replace
 from quappy.data.labels import Label
 from quappy.errors import ModelError, Span, suggest
 from quappy.graph.node import Node, variable
+from quappy.language.advice import needs_index
 from quappy.language.leaves import Column, Element, Key, Product, parameters_in
-from quappy.language.lowering import needs_index
 from quappy.language.spec import Axis, Density, Scope, Shape
 
 
@@ -39,9 +39,8 @@ def infer_shapes(
         if isinstance(leaf, Element) and not leaf.keys and (axes := shapes[leaf.name].axes):
             declared = next((prior.keys for prior in priors if leaf.name in prior.names and prior.keys), ())
             keys = [key.name for key in declared if isinstance(key, Column)]
-            raise needs_index(
-                leaf.name, keys or [next(iter([*a.columns, *a.literals]), "1") for a in axes], scope.spans[leaf]
-            )
+            keys = keys or [next(iter([*a.columns, *map(_as_key, a.literals)]), "1") for a in axes]
+            raise needs_index(leaf.name, keys, scope.spans[leaf], has_matrix=bool(shapes[leaf.name].matrices))
     for name, shape in shapes.items():
         if not shape.matrices and not all(axis.columns or axis.literals for axis in shape.axes):
             index = next(
@@ -53,6 +52,10 @@ def infer_shapes(
                 suggest(index, scope.kinds, "Add it to the data."),
             )
     return shapes
+
+
+def _as_key(label: Label) -> str:
+    return f'"{label}"' if isinstance(label, str) else str(label)
 
 
 def _add_axes(name: str, shape: Shape, count: int, span: Span) -> None:

@@ -1,5 +1,6 @@
 """A checked model, before it has met the values of any data."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +16,8 @@ from quappy.language.leaves import Element, Key, Leaf, Spline, Summary, paramete
 Nodes: TypeAlias = Node | tuple[Node, ...]
 Kind: TypeAlias = Literal["scalar", "rows"]
 Notice: TypeAlias = tuple[str, Span, str]
+
+CONSTANTS = {"pi": math.pi, "TRUE": 1.0, "FALSE": 0.0, "True": 1.0, "False": 0.0}
 
 
 def flatten(values: Iterable[Nodes]) -> list[Node]:
@@ -109,6 +112,9 @@ class Scope:
     """In an order in which they can be computed."""
     work: int = 0
     """Operations spent on expanding indexed definitions."""
+
+    def lacks(self, name: str) -> bool:
+        return not (name in self.kinds or name in self.parameters or name in self.definitions or name in CONSTANTS)
 
     def needs(self, nodes: Iterable[Node]) -> Needs:
         needs = Needs()

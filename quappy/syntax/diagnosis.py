@@ -11,6 +11,7 @@ from quappy.syntax.layout import span_of
 _VALUE_ENDS = ("NUMBER", "NAME", "QUOTED_NAME", "STRING", "CLOSE", "CLOSE_INDEX")
 _VALUE_STARTS = ("NUMBER", "NAME", "QUOTED_NAME", "STRING", "OPEN")
 _STATEMENT_ENDS = ("_NEWLINE", "_SEMICOLON", "_COMMA")
+_SIGNS = ("TILDE", "ARROW", "EQUALS")
 _STATEMENT_FORMS = "A statement is 'name ~ distribution(...)' or 'name = expression', one to a line."
 _UNCLOSED_QUOTE = "A quote must be closed on the same line."
 
@@ -25,43 +26,84 @@ _CHARACTER_REMEDIES = {
 
 
 def stray_character(source: str, position: int) -> ModelError:
-    character = source[position]
-    shown = repr(character) if character.isascii() else f"{character!r} ({unicodedata.name(character, 'unnamed')})"
+    character, span = source[position], Span(source, position, position + 1)
+    if re.search(r"\bfor *\([^\n]*$", source[max(position - 80, 0) : position]):
+        return ModelError("The language has no loops.", span, "A statement applies to every row: write mu = a + b*x.")
+    shown = f"'{character}'" if character.isprintable() and character != "'" else repr(character)
+    if not character.isascii():
+        shown += f" ({unicodedata.name(character, 'unnamed')})"
     remedy = _CHARACTER_REMEDIES.get(
         character, "Remove it. If it is part of a column's name, put the name in `backticks`."
     )
-    return ModelError(f"The character {shown} cannot stand here.", Span(source, position, position + 1), remedy)
+    return ModelError(f"The character {shown} cannot stand here.", span, remedy)
 
 
 def stray_token(source: str, before: list[Token], token: Token | None) -> ModelError:
     """Explain why `token`, or the end of the text if it is None, cannot follow those `before` it."""
-    last = before[-1] if before else None
-    depth = sum((other in ("(", "[")) - (other in (")", "]")) for other in before)
-    if last is not None and (token is None or (token.type in _STATEMENT_ENDS and not depth)):
-        if last.type in _VALUE_ENDS:
-            comma = re.fullmatch(r"[^\n]*\d,\d+", source[: span_of(source, last).end][-80:])
-            remedy = "Write decimals with a point: 0.5, not 0,5." if comma else _STATEMENT_FORMS
-            return ModelError("This statement has no '~' or '='.", span_of(source, last), remedy)
-        return ModelError(f"The statement ends after '{last}'.", span_of(source, last), "Complete it, or remove that.")
-    assert token is not None
+    statement: list[Token] = []
+    depth = 0
+    for other in before:
+        depth += (other in ("(", "[")) - (other in (")", "]"))
+        if other.type in _STATEMENT_ENDS and not depth:
+            statement = []
+        else:
+            statement.append(other)
+    if token is None or (token.type in _STATEMENT_ENDS and not depth):
+        return _unfinished(source, statement, token)
     span = span_of(source, token)
-    if token.type == "ARROW" and last == "<":
+    if statement and statement[-1].type in _VALUE_ENDS:
+        return _after_value(source, statement, token, is_in_brackets=depth > 0)
+    if token.type == "ARROW" and statement[-1:] == ["<"]:
         return ModelError("R's '<<-' is not part of the language.", span, "Write 'name = expression'.")
-    if token.type == "ARROW" and last is not None and last.type in _VALUE_ENDS:
-        return ModelError(f"'{token}' cannot assign here.", span, "To compare with a negative number, write x < -1.")
-    if last is not None and last.type in _VALUE_ENDS:
-        if token.type in _VALUE_STARTS:
-            return ModelError(
-                f"Something is missing between '{last}' and '{token}'.",
-                span,
-                "Write * to multiply and a comma between arguments. A column name with spaces goes in `backticks`.",
-            )
-        if token.type in ("TILDE", "EQUALS"):
-            return ModelError(
-                f"This statement already has its '~' or '=', so '{token}' is one too many.",
-                span,
-                "Start a new line for each statement, and compare with ==.",
-            )
-        if token.type == "COMPARE":
-            return ModelError("Comparisons cannot be chained.", span, "Join them with &, as in 0 < x & x < 1.")
-    return ModelError(f"'{token}' cannot stand here: a name or a number is missing.", span, _STATEMENT_FORMS)
+    if token == ">" and not statement:
+        return ModelError("This is R's prompt.", span, "Remove the '>' or '+' at the start of each line.")
+    remedy = "A comment starts with #." if token == "/" and statement[-1:] == ["/"] else "Put one before it."
+    return ModelError(f"A name or a number is missing before '{token}'.", span, remedy)
+
+
+def _unfinished(source: str, statement: list[Token], end: Token | None) -> ModelError:
+    last = span_of(source, statement[-1])
+    if statement[-1].type not in _VALUE_ENDS:
+        return ModelError(f"The statement ends after '{last.text}'.", last, "Complete it, or remove that.")
+    whole, remedy = span_of(source, statement[0]).through(last), _STATEMENT_FORMS
+    if re.fullmatch(r"\d,\d", source[max(whole.start - 2, 0) : whole.start + 1]):
+        remedy = "Write decimals with a point: 0.5, not 0,5."
+    elif "==" in statement:
+        remedy = "'==' compares. To define a name, write one '='."
+    elif end == "," and len(statement) == 1:
+        remedy = "To give several names one prior, write c(a, b) ~ normal(0, 1)."
+    return ModelError("This statement has no '~' or '='.", whole, remedy)
+
+
+def _after_value(source: str, statement: list[Token], token: Token, *, is_in_brackets: bool) -> ModelError:
+    span, last = span_of(source, token), statement[-1]
+    if token.type == "COMPARE":
+        return ModelError("Comparisons cannot be chained.", span, "Join them with &, as in 0 < x & x < 1.")
+    if token.type in _SIGNS and is_in_brackets:
+        remedies = {
+            "ARROW": "To compare with a negative number, write x < -1.",
+            "EQUALS": "To compare, write ==.",
+            "TILDE": "Close the brackets before it, and give each statement a line of its own.",
+        }
+        return ModelError(f"'{token}' cannot stand inside brackets.", span, remedies[token.type])
+    if token.type in _SIGNS:
+        runs_on = statement[0].line != token.line
+        return ModelError(
+            f"This statement already has its '~' or '=', so '{token}' is one too many.",
+            span,
+            "A line that ends with an operator runs on into the next. Look for a stray one on the line above."
+            if runs_on
+            else "Start a new line for each statement, and compare with ==.",
+        )
+    if token.type not in _VALUE_STARTS:
+        remedy = "Separate arguments with commas, and write a list of values as c(a, b)."
+        return ModelError(f"'{token}' cannot stand here.", span, remedy if is_in_brackets else _STATEMENT_FORMS)
+    if is_in_brackets:
+        remedy = "Write a comma between arguments, and * to multiply."
+    elif any(other.type in _SIGNS for other in statement):
+        remedy = "Write * to multiply, and start a new line for each statement."
+    else:
+        remedy = _STATEMENT_FORMS
+    if last.type == token.type == "NAME":
+        remedy += " A column name with spaces goes in `backticks`."
+    return ModelError(f"Something is missing between '{last}' and '{token}'.", span, remedy)

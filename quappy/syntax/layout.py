@@ -1,7 +1,7 @@
 """The post-lexer: brackets, R's ``alist(...)`` wrapper, and where a statement ends."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from lark import Token
 
@@ -75,14 +75,34 @@ def _unwrap(source: str, tokens: list[Token]) -> list[Token]:
                 'Pass the alist(...) alone as the text, and the data beside it: qp.quap("alist(...)", data).',
             )
         if tokens[name] in ("alist", "list") and tokens[bracket] == "(":
-            while tokens[solid[-1]] == ",":
-                solid.pop()
-            if tokens[solid[-1]] == ")":
-                return tokens[bracket + 1 : solid[-1]]
-            check_brackets(source, tokens[bracket:])
+            return _inside(source, tokens[bracket:])
+    return tokens
+
+
+def _inside(source: str, tokens: list[Token]) -> list[Token]:
+    """What the first token's bracket encloses, which must be all that there is."""
+    depths = accumulate((token.type == "OPEN") - (token.type == "CLOSE") for token in tokens)
+    end = next((position for position, depth in enumerate(depths) if not depth), None)
+    if end is None:
+        raise _unclosed(source, _first_left_open(tokens))
+    for extra in tokens[end + 1 :]:
+        if extra.type not in ("_NEWLINE", "_SEMICOLON", "_COMMA"):
             raise ModelError(
                 "There is more text after the end of the alist(...).",
-                span_of(source, tokens[solid[-1]]),
-                "Remove it. Data and start values are arguments of quap, not part of the text.",
+                span_of(source, extra),
+                "Data and start values are arguments of quap. If this belongs to the model, look for a stray ')'.",
             )
-    return tokens
+    return tokens[1:end]
+
+
+def _first_left_open(tokens: list[Token]) -> Token:
+    """A '~' or '<-' belongs in the alist's own bracket, so any other that is open there was not closed in time."""
+    opened = []
+    for token in tokens:
+        if token.type == "OPEN":
+            opened.append(token)
+        elif token.type == "CLOSE":
+            opened.pop()
+        elif token.type in ("TILDE", "ARROW") and len(opened) > 1:
+            break
+    return opened[-1]

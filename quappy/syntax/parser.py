@@ -25,6 +25,7 @@ _SPELLINGS = {
     "NOT": "!",
 }
 _COMPARISONS = {"≤": "<=", "≥": ">=", "≠": "!="}
+_ONLY_IN_MODELS = ("TILDE", "EQUALS", "_NEWLINE", "_SEMICOLON", "_COMMA")
 _ASCII_NUMBER = str.maketrans("−–", "--", "L")
 
 # One parser serves every thread, so the text being parsed cannot live on it.
@@ -51,8 +52,6 @@ def _parse(text: str, start: str) -> Any:
             f"The text has {len(text):,} characters, and the limit is {limits.TEXT_CHARACTERS:,}.",
             remedy="Write many predictors as a matrix product, X @ w, and many groups as an index, a[g].",
         )
-    if start == "expression" and not text.strip():
-        raise ModelError("The expression is empty.", remedy="Name a parameter, or write a formula of parameters.")
     _source.set(text)
     parser = _parser().parse_interactive(text, start)
     try:
@@ -64,11 +63,17 @@ def _parse(text: str, start: str) -> Any:
         for token in lay_out(text, tokens):
             parser.parser_state.feed_token(token)
             fed.append(token)
-        return parser.feed_eof()
+        return parser.feed_eof()  # type: ignore[no-untyped-call]
     except UnexpectedToken as error:
         check_brackets(text, tokens)
         if not fed and error.token.type == "$END":
-            raise ModelError("The expression is empty.") from None
+            raise ModelError("The expression is empty.", remedy="Name a parameter, or write a formula.") from None
+        if start == "expression" and error.token.type in _ONLY_IN_MODELS:
+            raise ModelError(
+                "This must be one expression, not a statement or a list.",
+                _span(error.token),
+                'Write a formula of parameters, as in a["f"] - a["m"].',
+            ) from None
         raise stray_token(text, fed, None if error.token.type == "$END" else error.token) from None
 
 

@@ -1,0 +1,114 @@
+"""Lower a call of one of the language's functions."""
+
+from typing import TYPE_CHECKING
+
+from quappy import limits
+from quappy.errors import ModelError
+from quappy.graph import functions as fn
+from quappy.graph.node import Node, constant, given
+from quappy.language import calls
+from quappy.language.leaves import Spline, Summary, parameters_in
+from quappy.language.spec import Value, Vector
+from quappy.syntax.tree import Call, Expression
+
+if TYPE_CHECKING:
+    from quappy.language.lowering import Lowering
+
+
+def lower_call(lowering: "Lowering", call: Call) -> Value:
+    name = call.function.name
+    if calls.family_of(call):
+        raise ModelError(
+            f"The distribution {name!r} cannot be part of an expression.",
+            call.function.span,
+            f"Give it a statement of its own, as in z ~ {name}(...), and use z here.",
+        )
+    if name in calls.ELEMENTWISE:
+        return calls.ELEMENTWISE[name](lowering.node(calls.match_arguments(call, ["x"], ["x"])["x"]))
+    if name in calls.SUMMARIES:
+        return _summary(lowering, call)
+    if name in (*calls.EXTREMES, "c", "softmax"):
+        return _variadic(lowering, call)
+    if name == "log":
+        matched = calls.match_arguments(call, ["x", "base"], ["x"])
+        logarithm = fn.log(lowering.node(matched["x"]))
+        return logarithm / fn.log(lowering.node(matched["base"])) if "base" in matched else logarithm
+    if name == "pnorm":
+        nodes = {key: lowering.node(x) for key, x in calls.match_arguments(call, ["q", "mean", "sd"], ["q"]).items()}
+        return fn.ndtr((nodes["q"] - nodes.get("mean", 0)) / nodes.get("sd", 1))
+    if name == "ifelse":
+        matched = calls.match_arguments(call, ["test", "yes", "no"], ["test", "yes", "no"])
+        return fn.where(
+            lowering.condition(matched["test"]), lowering.node(matched["yes"]), lowering.node(matched["no"])
+        )
+    if name == "bspline":
+        return _spline(lowering, call)
+    raise calls.unknown_function(call.function)
+
+
+def _variadic(lowering: "Lowering", call: Call) -> Value:
+    name = call.function.name
+    if call.keywords or not call.positional:
+        raise ModelError(f"{name} takes one or more values, without keywords.", call.span, f"Write {name}(a, b).")
+    if name in calls.EXTREMES:
+        return calls.EXTREMES[name]([lowering.node(argument) for argument in call.positional])
+    if len(call.positional) == 1 and isinstance(inner := lowering.value(call.positional[0]), Vector):
+        return Vector(inner.items, name == "softmax")
+    return Vector(tuple(lowering.node(argument) for argument in call.positional), name == "softmax")
+
+
+def _data_operand(lowering: "Lowering", call: Call, expression: Expression) -> Node:
+    operand = lowering.node(expression)
+    if operand.degree:
+        raise ModelError(
+            f"{call.function.name} works on data, but {parameters_in([operand])[0].name!r} is a parameter.",
+            expression.span,
+            "Write the formula out, or summarise qp.draws(fit, ...) after fitting.",
+        )
+    return operand
+
+
+def _summary(lowering: "Lowering", call: Call) -> Node:
+    name = call.function.name
+    if name in ("min", "max") and len(call.positional) > 1:
+        raise ModelError(
+            f"{name} summarises one column.", call.span, f"To compare values row by row, write p{name}(a, b)."
+        )
+    # The fitted rows are complete, so R's na.rm changes nothing.
+    bare = Call(call.span, call.function, call.positional, [pair for pair in call.keywords if pair[0].name != "na.rm"])
+    x = _data_operand(lowering, call, calls.match_arguments(bare, ["x"], ["x"])["x"])
+
+    def frozen(kind: str) -> Node:
+        lowering.scope.frozen.setdefault(leaf := Summary(kind, x), call.span)
+        return given(leaf)
+
+    if name == "standardize":
+        return (x - frozen("mean")) / frozen("sd")
+    return (x - frozen("min")) / (frozen("max") - frozen("min")) if name == "normalize" else frozen(name)
+
+
+def _spline(lowering: "Lowering", call: Call) -> Spline:
+    matched = calls.match_arguments(call, ["x", "knots", "degree"], ["x"])
+
+    def whole(name: str, default: int, lowest: int, highest: int) -> int:
+        value = lowering.value(matched[name]) if name in matched else constant(default)
+        if (
+            isinstance(value, Node)
+            and value.op == "constant"
+            and value.value.is_integer()
+            and lowest <= value.value <= highest
+        ):
+            return int(value.value)
+        raise ModelError(
+            f"bspline's {name} must be a whole number from {lowest} to {highest:,}, written in the text.",
+            matched[name].span,
+            "For any other basis, put the matrix in the data and write B @ w.",
+        )
+
+    spline = Spline(
+        _data_operand(lowering, call, matched["x"]),
+        whole("knots", 15, 2, limits.SPLINE_KNOTS),
+        whole("degree", 3, 0, 5),
+    )
+    lowering.scope.frozen.setdefault(spline, call.span)
+    return spline

@@ -1,0 +1,122 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from quappy.errors import ModelError
+from quappy.syntax.parser import parse_expression, parse_model
+from quappy.syntax.tree import Call, Chain, Index, Name, Number, String, Unary, names_in
+
+
+def bracketed(tree):
+    match tree:
+        case Number(_, value):
+            return f"{value:g}"
+        case String(_, value):
+            return f"<{value}>"
+        case Name(_, name):
+            return name
+        case Unary(_, operator, operand):
+            return f"({operator}{bracketed(operand)})"
+        case Chain(_, [first, *rest], operators):
+            return f"({bracketed(first)}{''.join(o + bracketed(x) for o, x in zip(operators, rest, strict=True))})"
+        case Index(_, base, keys):
+            return f"{bracketed(base)}[{','.join(map(bracketed, keys))}]"
+        case Call(_, function, positional, keywords):
+            arguments = [*map(bracketed, positional), *(f"{k.name}:{bracketed(value)}" for k, value in keywords)]
+            return f"{function.name}({','.join(arguments)})"
+
+
+def statements(text):
+    return [bracketed(s.left) + ("~" if s.tilde else "=") + bracketed(s.right) for s in parse_model(text)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a + b*x - c/d", "(a+(b*x)-(c/d))"),
+        ("-x^2", "(-(x^2))"),
+        ("a^b^c", "(a^(b^c))"),
+        ("a**-b*c", "((a^(-b))*c)"),
+        ("(a + b)*(c)", "((a+b)*c)"),
+        ("X %*% w + X @ w", "((X@w)+(X@w))"),
+        ("a < 1 | b >= 2 & !c == 3", "((a<1)|((b>=2)&(!(c==3))))"),
+        ("a && b || c", "((a&b)|c)"),
+        ("x < -1", "(x<(-1))"),
+        ("a[g, 'u'][1]", "a[g,<u>][1]"),
+        ("f(sd=2, 1, )", "f(1,sd:2)"),
+        ("f()", "f()"),
+        ("1L + 1e-3 + .5 + 2. + 1E+2", "(1+0.001+0.5+2+100)"),
+        ("kcal.per.g + .x + _y + lambda + μ", "(kcal.per.g+.x+_y+lambda+μ)"),
+        ("`a # b` + '#'", "(a # b+<#>)"),
+        ("a − b – c × d · e ÷ f", "(a-b-(c*d*e/f))"),
+        ("xˆ2", "(x^2)"),
+        ("1e−3", "0.001"),
+        ("a ≤ b & c ≥ d & e ≠ f", "(((a<=b)&(c>=d))&(e!=f))"),
+        ("a[“u”, ‘v’, „w“]", "a[<u>,<v>,<w>]"),
+    ],
+)
+def test_expressions(text, expected):
+    assert bracketed(parse_expression(text)) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y ~ f(m, 1)\nm = a + b",
+        "y ~ f(m, 1); m <- a + b;",
+        "y ~ f(m, 1), m ← a + b,",
+        "\n\n# first\ny ~ f(m, 1)  # second\n\n\nm = a + b\n# last",
+        "y ~ f(\n  m,  # the mean\n  1\n)\nm = a + b",
+        "y ~\n f(m, 1)\nm =\n a +\n\n b",
+        "y\n ~ f(m, 1)\nm = a\n  # more\n  + b",
+        "y ~ f(m, 1)\rm = a + b",
+        "y ~ f(m, 1)\u2028m = a\u200b + b",
+        "alist(\n  y ~ f(m, 1),\n  m <- a + b,\n)",
+        "list(y ~ f(m, 1)\n m <- a + b) ,",
+        "flist <- alist(y ~ f(m, 1), m <- a + b);\n",
+    ],
+)
+def test_where_statements_end(text):
+    assert statements(text) == ["y~f(m,1)", "m=(a+b)"]
+
+
+def test_list_is_also_an_ordinary_name():
+    assert statements("list ~ f(map)") == ["list~f(map)"]
+
+
+def test_spans_point_into_the_original_text():
+    (statement,) = parse_model("\ufeffalist(\r\n\tμ <- (a + b)*f(`x y`, k=z[g]) )")
+    assert statement.span.text == "μ <- (a + b)*f(`x y`, k=z[g])"
+    assert [operand.span.text for operand in statement.right.operands] == ["(a + b)", "f(`x y`, k=z[g])"]
+    assert [name.span.text for name in names_in(statement.right)] == ["a", "b", "`x y`", "z", "g"]
+
+
+def test_a_long_sum_is_flat():
+    assert len(parse_expression("+".join(["x"] * 2000)).operands) == 2000
+
+
+def test_threads_keep_their_own_text():
+    texts = [" + ".join([f"name{k}"] * 300) for k in range(8)]
+    with ThreadPoolExecutor(4) as pool:
+        assert [tree.span.text for tree in pool.map(parse_expression, texts)] == texts
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [("", "empty"), (" \n", "empty"), ("# a", "empty"), ("a +", "ends after"), (None, "must be text")],
+)
+def test_bad_expressions(text, complaint):
+    with pytest.raises(ModelError, match=complaint):
+        parse_expression(text)
+
+
+@pytest.mark.parametrize("text", ["a = 1", "a ~ b", "a, b", "a\nb", "a;"])
+def test_an_expression_is_not_told_how_to_write_statements(text):
+    with pytest.raises(ModelError, match="one expression"):
+        parse_expression(text)
+
+
+@pytest.mark.parametrize("model", [None, b"y ~ flat()", ["y ~ flat()"]])
+def test_a_model_is_one_string(model):
+    with pytest.raises(ModelError, match="must be text"):
+        parse_model(model)
