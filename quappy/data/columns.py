@@ -1,6 +1,7 @@
 """Read one column as numbers, as labels or as a matrix. Missing values become NaN or the code -1."""
 
 import numbers
+from collections.abc import Mapping, MappingView, Set
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -33,7 +34,9 @@ def as_array(raw: Any) -> Any:
         return raw
     if isinstance(raw, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(raw), None, raw.data.astype(object))  # type: ignore[call-overload]
-    if isinstance(raw, set | frozenset | dict) or hasattr(raw, "__next__"):
+    if isinstance(raw, MappingView):
+        raw = list(raw)
+    if isinstance(raw, Set | Mapping) or hasattr(raw, "__next__"):
         raise BadColumn(f"is a {type(raw).__name__}, which has no rows", "Pass a list or an array.")
     try:
         values = raw.toarray() if hasattr(raw, "toarray") else np.asarray(raw)
@@ -49,6 +52,9 @@ def read_numbers(raw: Any) -> Array:
 
 
 def read_matrix(raw: Any) -> Matrix:
+    if not isinstance(raw, pd.DataFrame) and hasattr(raw, "columns") and hasattr(raw, "to_pandas"):
+        # As an array it would lose its column names, and new data would be matched by position.
+        raise BadColumn("is a table of another library", "Convert it with .to_pandas().")
     if isinstance(raw, pd.DataFrame):
         names = tuple(_label(name, lenient=True) for name in raw.columns)
         if len(set(map(str, names))) < len(names):
@@ -71,12 +77,15 @@ def read_matrix(raw: Any) -> Matrix:
 def read_labels(raw: Any) -> Labelled:
     values = _one_column(raw)
     shape = values.shape
+    if isinstance(values.dtype, pd.ArrowDtype) and getattr(values.dtype.pyarrow_dtype, "ordered", False):
+        # Arrow's form of an ordered categorical.
+        values = values.__arrow_array__().to_pandas().array
     if isinstance(values, pd.Categorical):
         labels = [_label(label, lenient=True) for label in values.categories]
         return _merged(values.codes, labels, Levels((), is_declared=True, is_ordered=bool(values.ordered)))
     try:
         codes, distinct = pd.factorize(values if shape else values.reshape(1))
-    except TypeError:
+    except (TypeError, NotImplementedError):
         raise BadColumn("holds lists or other containers", "Labels are strings, whole numbers or booleans.") from None
     if distinct.dtype.kind in "iu":
         order = np.argsort(np.asarray(distinct))
@@ -105,6 +114,9 @@ def _merged(codes: Array, labels: list[Label], kind: Levels) -> Labelled:
 def _label(value: Any, *, lenient: bool = False) -> Label:
     if isinstance(value, str):
         return str(value).strip()
+    if isinstance(value, np.timedelta64):
+        # NumPy counts a duration as an integer.
+        return str(pd.Timedelta(value))
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, numbers.Integral):
@@ -133,6 +145,10 @@ def _one_column(raw: Any) -> Any:
     return values
 
 
+def _is_number(kind: type) -> bool:
+    return kind is not np.timedelta64 and issubclass(kind, numbers.Real | Decimal | np.bool_)
+
+
 def _to_floats(values: Any) -> Array:
     kind = values.dtype.kind
     if kind in "fiub":
@@ -140,17 +156,17 @@ def _to_floats(values: Any) -> Array:
             return values.astype(np.float64)
         return values.to_numpy(np.float64, na_value=np.nan, copy=True)  # type: ignore[no-any-return]
     if kind in "Mm" and values.size:
+        times = pd.Series(values.ravel())
+        row = int(times.notna().argmax())
         raise BadColumn(
-            f"is used in arithmetic, but has the date or duration {values.ravel()[0]}",
+            f"is used in arithmetic, but has the date or duration {times.iloc[row]}",
             "Turn it into a number first, as in (dates - dates.min()).dt.days.",
-            0,
+            row * len(values) // len(times) if values.ndim else None,
         )
     objects = np.asarray(values, object)
     flat = objects.ravel()
     present = ~pd.isna(flat)
-    strangers = {
-        kind for kind in set(map(type, flat[present])) if not issubclass(kind, numbers.Real | Decimal | np.bool_)
-    }
+    strangers = {kind for kind in set(map(type, flat[present])) if not _is_number(kind)}
     if strangers:
         suspects = np.flatnonzero(present & np.array([type(value) in strangers for value in flat]))
         # One stray word makes pandas read a whole column as text, so point at the word.

@@ -15,7 +15,7 @@ Label: TypeAlias = str | int | bool
 def sort_key(label: Label) -> tuple[int, int, str]:
     """Numbers sort as numbers, even as text, and come before words."""
     if isinstance(label, str):
-        return (0, int(label), label) if label.isdecimal() and len(label) < 40 else (1, 0, label)
+        return (0, int(label), label) if label.removeprefix("-").isdecimal() and len(label) < 40 else (1, 0, label)
     return 0, label, ""
 
 

@@ -22,10 +22,12 @@ class Source:
     """A DataFrame or a mapping, and constants beside it. Only the columns that are asked for are touched."""
 
     def __init__(self, data: Any, constants: Mapping[str, Any] | None = None) -> None:
-        self.data = {} if data is None else _as_columns(data)
+        self.data = _as_columns({} if data is None else data)
         self.is_frame = isinstance(self.data, pd.DataFrame)
-        if constants is not None and not isinstance(constants, Mapping):
-            raise DataError("constants must be a mapping.", remedy='Write constants={"xbar": 45}.')
+        if constants is not None and not (
+            isinstance(constants, Mapping) and all(isinstance(n, str) for n in constants)
+        ):
+            raise DataError("constants must be a mapping from names to values.", remedy='Write constants={"xbar": 45}.')
         self.constants = dict(constants or {})
         self.names = {
             name for name in (self.data.columns.tolist() if self.is_frame else self.data) if isinstance(name, str)
@@ -98,7 +100,8 @@ class Source:
                 if index is None:
                     index, owner = raw.index, repr(name)
                 elif len(raw) == len(index) and not raw.index.equals(index):
-                    row = next((i for i, (a, b) in enumerate(zip(index, raw.index, strict=True)) if a != b), 0)
+                    pairs = enumerate(zip(index, raw.index, strict=True))
+                    row = next((i for i, (a, b) in pairs if str(a) != str(b)), 0)
                     raise DataError(
                         f"{owner} and {name!r} have different indexes: at position {row} they have "
                         f"{listing([index[row], raw.index[row]])}.",
@@ -146,7 +149,7 @@ def _as_columns(data: Any) -> Any:
 def _complete_rows(
     table: Table, spans: Mapping[str, Span | None], drop: bool, remedy: str
 ) -> tuple[Table, Array | None]:
-    gaps = {name: column.codes < 0 for name, column in table.labels.items() if column.codes.min() < 0}
+    gaps: dict[str, Any] = {name: column.codes < 0 for name, column in table.labels.items() if column.codes.min() < 0}
     for name, values in [*table.numbers.items(), *((name, matrix.values) for name, matrix in table.matrices.items())]:
         if np.isfinite(values).all():
             continue
