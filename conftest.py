@@ -9,9 +9,14 @@ import quappy as qp
 
 matplotlib.use("Agg")
 
+_NEED_THE_EXTRA = ("nuts", "to_arviz")
+
 
 @pytest.fixture(autouse=True)
 def _doctest_setting(request: pytest.FixtureRequest, doctest_namespace: dict[str, object]) -> None:
     if isinstance(request.node, pytest.DoctestItem):
+        if request.node.name.rpartition(".")[2] in _NEED_THE_EXTRA:
+            pytest.importorskip("nutpie")
+            pytest.importorskip("arviz")
         doctest_namespace.update(qp=qp, np=np, pd=pd)
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
