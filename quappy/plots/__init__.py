@@ -1,0 +1,12 @@
+"""Plots. None changes matplotlib's settings or calls `show`, and each returns what it drew on."""
+
+from quappy.plots.coefficients import plot_coefs
+from quappy.plots.comparison import plot_compare
+from quappy.plots.counts import simplehist
+from quappy.plots.densities import dens
+from quappy.plots.pairwise import pairs
+from quappy.plots.regression import plot_fit
+from quappy.plots.retrodiction import postcheck
+from quappy.plots.ribbon import shade
+
+__all__ = ["dens", "pairs", "plot_coefs", "plot_compare", "plot_fit", "postcheck", "shade", "simplehist"]
