@@ -1,7 +1,7 @@
 """Read one column as numbers, as labels or as a matrix. Missing values become NaN or the code -1."""
 
 import numbers
-from collections.abc import Mapping, MappingView, Set
+from collections.abc import KeysView, Mapping, Set, ValuesView
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array
-from quappy.data.labels import Label, Labelled, Levels, sort_key
+from quappy.data.labels import Label, Labelled, Levels, sort_key, text_label
 
 
 class BadColumn(Exception):
@@ -34,7 +34,7 @@ def as_array(raw: Any) -> Any:
         return raw
     if isinstance(raw, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(raw), None, raw.data.astype(object))  # type: ignore[call-overload]
-    if isinstance(raw, MappingView):
+    if isinstance(raw, KeysView | ValuesView):
         raw = list(raw)
     if isinstance(raw, Set | Mapping) or hasattr(raw, "__next__"):
         raise BadColumn(f"is a {type(raw).__name__}, which has no rows", "Pass a list or an array.")
@@ -113,7 +113,7 @@ def _merged(codes: Array, labels: list[Label], kind: Levels) -> Labelled:
 
 def _label(value: Any, *, lenient: bool = False) -> Label:
     if isinstance(value, str):
-        return str(value).strip()
+        return text_label(value)
     if isinstance(value, np.timedelta64):
         # NumPy counts a duration as an integer.
         return str(pd.Timedelta(value))
@@ -154,7 +154,7 @@ def _to_floats(values: Any) -> Array:
     if kind in "fiub":
         if isinstance(values, np.ndarray):
             return values.astype(np.float64)
-        return values.to_numpy(np.float64, na_value=np.nan, copy=True)  # type: ignore[no-any-return]
+        return values.to_numpy(np.float64, na_value=np.nan, copy=True)
     if kind in "Mm" and values.size:
         times = pd.Series(values.ravel())
         row = int(times.notna().argmax())

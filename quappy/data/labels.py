@@ -1,5 +1,6 @@
 """The labels of an index, and how one set of them is found in another."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,11 @@ import numpy as np
 from quappy.arrays import Array
 
 Label: TypeAlias = str | int | bool
+
+
+def text_label(text: str) -> str:
+    """Texts that print alike are one label, whatever their kinds of space and ways of composing accents."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def sort_key(label: Label) -> tuple[int, int, str]:
@@ -38,6 +44,18 @@ class Levels:
             if (word in positions) != (digit in positions):
                 positions[word] = positions[digit] = positions.get(word, positions.get(digit, -1))
         return positions
+
+    def lookalikes(self) -> tuple[str, str] | None:
+        """Two labels that are probably one, typed in two ways. Short codes such as Aa and aa are taken as meant."""
+        # Words sort last, so numbered labels cost nothing here.
+        if self.is_declared or not self.labels or not isinstance(self.labels[-1], str):
+            return None
+        spellings: dict[str, str] = {}
+        for label in map(str, self.labels):
+            plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".,;")
+            if len(plain) > 2 and spellings.setdefault(plain, label) != label:
+                return spellings[plain], label
+        return None
 
     def position(self, label: Label) -> int:
         """-1 if it is not here."""

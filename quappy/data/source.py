@@ -12,7 +12,7 @@ from quappy.arrays import Array, in_parallel
 from quappy.data.columns import BadColumn, read_labels, read_matrix, read_numbers
 from quappy.data.labels import Labelled
 from quappy.data.table import Needs, Table
-from quappy.errors import DataError, Span, listing, suggest
+from quappy.errors import DataError, Span, listing, suggest, warn
 
 _Read = TypeVar("_Read")
 _WORTH_THREADS = 200_000
@@ -66,6 +66,13 @@ class Source:
             return dict(zip(names, (in_parallel if is_large else map)(one, list(names)), strict=True))
 
         numbers, labels = read(read_numbers, needs.numbers), read(read_labels, needs.labels)
+        for name, column in labels.items():
+            if alike := column.levels.lookalikes():
+                warn(
+                    f"{name!r} has the labels {listing(alike)}, which are treated as different.",
+                    spans[name],
+                    "If they are the same, spell them alike. If not, say so with .astype('category').",
+                )
         matrices = read(read_matrix, needs.matrices)
         arrays = [
             *numbers.items(),

@@ -66,4 +66,6 @@ def _as_written(name: str) -> str:
 
 
 def _columns(scope: Scope) -> str:
+    if len(scope.kinds) == 1 and (separators := set(";\t|") & set(only := next(iter(scope.kinds)))):
+        return f"\nThe data has one column, {only[:60]!r}. Read the file with sep={min(separators)!r}."
     return f"\nThe data has {listing(sorted(scope.kinds), 12)}." if scope.kinds else ""

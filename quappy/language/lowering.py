@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from quappy import limits
-from quappy.data.labels import Label
+from quappy.data.labels import Label, text_label
 from quappy.errors import ModelError, Span
 from quappy.graph import functions as fn
 from quappy.graph.node import ZERO, Node, add, apply, constant, given, variable, walk
@@ -107,7 +107,7 @@ class Lowering:
             if self.scope.lacks(expression.name):
                 raise unknown_index(expression, self.scope)
         elif isinstance(expression, String):
-            return expression.value.strip()
+            return text_label(expression.value)
         node = self.node(expression)
         if node.op == "constant" and node.value.is_integer():
             return int(node.value)
@@ -184,7 +184,7 @@ class Lowering:
                 if not self.is_column(column):
                     self.value(column)
                     break
-                leaf = Matches(self.column(column), label.value.strip())
+                leaf = Matches(self.column(column), text_label(label.value))
                 self.scope.spans.setdefault(leaf, label.span)
                 return given(leaf) if operator == "==" else 1 - given(leaf)
         if operator in ("==", "!=") and isinstance(right, Name) and self.scope.lacks(right.name):
