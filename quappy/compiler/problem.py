@@ -21,7 +21,7 @@ from quappy.model.reader import Reader
 _LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
 _REHEARSAL_ROWS = 20_000
 _CONFLICT = 3.0  # A fall in a prior's log-density beyond which it may hold a mode of its own.
-_MOST_GUESSES = 24
+_CANDIDATES, _GENERATIONS, _MOST_GUESSES = 256, 6, 24
 
 
 class CompiledProblem:
@@ -44,6 +44,12 @@ class CompiledProblem:
 
     def _objective(self, terms: list[Term]) -> CompiledObjective:
         return CompiledObjective(terms, self.model.layout.size, self.local)
+
+    def independent_blocks(self) -> CompiledObjective | None:
+        """The objective, if the posterior is a product of one small factor for each label."""
+        local = eliminable(self.model, fewest=0)
+        is_product = local is not None and local.size == self.space.size and len(local) > 1
+        return CompiledObjective(self.objective.terms, self.space.size, local) if is_product else None
 
     def log_likelihood(self, point: Array) -> float:
         return float(self._objective(self.likelihood_terms).heights(point[None])[0])
@@ -139,7 +145,7 @@ class CompiledProblem:
             return
         if peak is not None and (mirrored := self._mirrored(peak)) is not None:
             yield mirrored
-        yield from self._screened_guesses()
+        yield from self._screened_guesses(generations=0 if peak is not None else _GENERATIONS)
 
     def _has_conflict(self, point: Array) -> bool:
         """Whether the priors and the data are so far apart that a large sigma could reconcile them instead."""
@@ -172,9 +178,16 @@ class CompiledProblem:
             -np.inf,
         )
 
-    def _screened_guesses(self) -> Iterator[Array]:
-        points = self._with_scales(guesses(self.model, self.full_terms, self.centre))
+    def _screened_guesses(self, generations: int) -> Iterator[Array]:
+        rng = np.random.default_rng(0)
+        pool = guesses(self.model, self.full_terms, self.centre, rng, (1 + generations) * _CANDIDATES)
+        points = self._with_scales(pool[:_CANDIDATES])
         heights = self._heights(points)
+        # On a plateau, several elements must be right at once. The best guesses pass on half their values.
+        for fresh in pool[_CANDIDATES:].reshape(generations, _CANDIDATES, self.space.size):
+            parents = points[rng.choice(np.argsort(-heights)[: _CANDIDATES // 8], _CANDIDATES)]
+            children = self._with_scales(np.where(rng.random(fresh.shape) < 0.5, parents, fresh))
+            points, heights = np.vstack([points, children]), np.append(heights, self._heights(children))
         order = np.argsort(-heights, kind="stable")
         order = order[np.isfinite(heights[order])]
         # The best few, and then ever fewer of the rest, since a guess can be low and still lead to the top.

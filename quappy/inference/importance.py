@@ -12,11 +12,12 @@ from scipy.linalg import solve_triangular
 from quappy.arrays import Array
 from quappy.inference import pareto
 from quappy.inference.newton import End, Summit, climb, is_near
-from quappy.inference.objective import Problem
+from quappy.inference.objective import GroupedObjective, Problem
 from quappy.inference.space import Space
 from quappy.inference.surface import Surface
 
 _MOST_ROUNDS = 8
+_BLOCK_POINTS = 2048
 _FEWEST_EFFECTIVE = 200
 
 
@@ -37,9 +38,16 @@ class Cloud:
         return self.ess >= _FEWEST_EFFECTIVE and (is_level or self.k <= pareto.k_threshold(len(self.weights)))
 
     def constrained(self, space: Space) -> "Cloud":
-        """On the model's own scale. A point with no weight may be infinite there, so it is replaced."""
-        points = np.where(self.weights[:, None] > 0, self.points, self.points[self.weights.argmax()])
-        return replace(self, points=space.constrain(points))
+        """On the model's own scale, and fit to summarise."""
+        weights = self.weights
+        # A handful of points would give sds near 0. Flatter weights fall back toward the proposal instead.
+        for _ in range(20):
+            if not weights.any() or _effective(weights) >= _FEWEST_EFFECTIVE / 2:
+                break
+            weights = np.sqrt(weights)
+        # A point with no weight may be infinite.
+        points = np.where(weights[:, None] > 0, self.points, self.points[weights.argmax()])
+        return replace(self, points=space.constrain(points), weights=weights / weights.sum())
 
 
 @dataclass(frozen=True)
@@ -111,7 +119,8 @@ def importance_sample(surface: Surface, peaks: Sequence[Summit], count: int) -> 
         has_settled = cloud.ess < 1.1 * best_ess and best_ess > 0.2 * len(cloud.weights)
         if cloud.ess > best_ess:
             best, best_ess = proposals, cloud.ess
-        if has_settled or not cloud.ess:
+        is_hopeless = stream > 2 and best_ess < surface.space.size / 4
+        if has_settled or is_hopeless or not cloud.ess:
             break
         weights = shares * cloud.weights
         proposals = [
@@ -119,12 +128,35 @@ def importance_sample(surface: Surface, peaks: Sequence[Summit], count: int) -> 
             for proposal, own in zip(proposals, weights, strict=True)
         ]
     cloud, _ = _weigh(surface, best, count, 0)
-    if cloud.ess and not cloud.is_reliable:
+    if cloud.ess > surface.space.size / 2 and not cloud.is_reliable:
         # A long tail wants a proposal that is too wide, rather than one that fits the bulk.
         wider = [replace(proposal, root=1.3 * proposal.root, freedom=proposal.freedom / 2) for proposal in best]
         second, _ = _weigh(surface, wider, 2 * count, 0)
         cloud = second if second.is_reliable else cloud
     return cloud.constrained(surface.space)
+
+
+def sample_by_block(objective: GroupedObjective, space: Space, peak: Array) -> Cloud:
+    """For independent blocks: each is weighed and resampled on its own, so their number costs no accuracy."""
+    local, rng = objective.local, np.random.default_rng(0)
+    factor = Surface(objective, space, jacobian=True).expand(peak).curvature.factor()
+    assert local is not None
+    assert factor.elimination is not None
+    standard = heavy_tailed(np.zeros(local.shape[1]), 1.3 * np.eye(local.shape[1]))
+    noise = standard.points(_BLOCK_POINTS)
+    us = np.empty((_BLOCK_POINTS, space.size))
+    us[:, local] = peak[local] + np.einsum("gij,qj->qgi", factor.elimination.block_roots, noise)
+    points = space.constrain(us)
+    heights = objective.group_heights(points) + space.log_slopes(us)[:, local].sum(axis=2)
+    is_inside = ((points > space.lower) & (points < space.upper))[:, local].all(axis=2) & np.isfinite(heights)
+    log_weights = np.where(is_inside, heights, -np.inf) - standard.log_density(noise)[:, None]
+    clouds = [weighted(points[:, block], own) for block, own in zip(local, log_weights.T, strict=True)]
+    for block, cloud in zip(local, clouds, strict=True):
+        # In order of value, the resampling is stratified.
+        order = np.argsort(cloud.points[:, 0])
+        points[:, block] = cloud.points[order[resample(rng, cloud.weights[order], _BLOCK_POINTS)]]
+    weakest, log_evidence = min(clouds, key=lambda c: c.ess), factor.log_volume + sum(c.log_evidence for c in clouds)
+    return Cloud(points, np.full(_BLOCK_POINTS, 1 / _BLOCK_POINTS), weakest.k, weakest.ess, log_evidence)
 
 
 def weighted(points: Array, log_weights: Array) -> Cloud:
@@ -135,7 +167,11 @@ def weighted(points: Array, log_weights: Array) -> Cloud:
     weights[np.isneginf(log_weights)] = 0
     weights /= weights.sum()
     log_evidence = top + math.log(np.exp(log_weights - top).mean())
-    return Cloud(points, weights, k, float(1 / np.square(weights).sum()), float(log_evidence))
+    return Cloud(points, weights, k, _effective(weights), float(log_evidence))
+
+
+def _effective(weights: Array) -> float:
+    return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
 def resample(rng: np.random.Generator, weights: Array, count: int) -> Array:

@@ -42,6 +42,9 @@ class NumericalProblem:
     def softened(self, softness: float) -> None:
         return None
 
+    def independent_blocks(self) -> None:
+        return None
+
     def collapsed(self, point: Array) -> Array:
         return NO_ELEMENTS
 

@@ -42,6 +42,10 @@ class GroupedObjective(Objective, Protocol):
     """What a nested approximation needs as well."""
 
     @property
+    def local(self) -> Array | None:
+        """Blocks x width: the elements that are eliminated."""
+
+    @property
     def is_gaussian(self) -> bool:
         """Whether the log-density is quadratic in the latent elements."""
 
@@ -78,6 +82,9 @@ class Problem(Protocol):
 
     def collapsed(self, point: Array) -> Array:
         """The scales that have shrunk to rounding error, because the data is fitted exactly."""
+
+    def independent_blocks(self) -> GroupedObjective | None:
+        """The objective, if the posterior is a product of one small factor for each eliminated block."""
 
     def first_starts(self) -> Iterable[Array]: ...
 

@@ -71,8 +71,9 @@ def _climb_from(problem: Problem, objective: Objective, starts: Iterable[Array],
         repeats += is_known or any(s.end is summit.end and abs(s.height - summit.height) < 1e-4 for s in found)
         if not is_known:
             found.append(summit)
-        # The more kinds of end a posterior has shown, the more it may still hide.
-        if repeats >= _ENOUGH_REPEATS * len({round(s.height, 2) for s in found if s.end is not End.NO_DENSITY}) > 0:
+        # The more kinds of end a posterior has shown, the more it may still hide. A plateau hides most.
+        kinds = len({round(s.height, 2) for s in found if s.end is not End.NO_DENSITY})
+        if repeats >= _ENOUGH_REPEATS * (kinds + 2 * any(s.end is End.RIDGE for s in found)) > 0:
             break
     return found
 
@@ -171,4 +172,9 @@ def _as_mode(problem: Problem, summit: Summit) -> Mode:
     elif summit.end in MODES and expansion.is_finite:
         bell = (expansion.natural or expansion.curvature).factor()
     point = problem.space.constrain(summit.u)
+    if summit.end is End.PEAK and bell is not None and bell.flat is not None:
+        # A transform can bend a ridge into a peak.
+        return Mode(End.RIDGE, point, summit.height, None, bell.flat)
+    if summit.end is End.RUNAWAY and problem.space.edge_above[summit.suspects].all():
+        return Mode(End.RIDGE, point, summit.height, None, summit.suspects)
     return Mode(summit.end, point, summit.height, bell if bell and bell.is_definite else None, summit.suspects)

@@ -75,9 +75,18 @@ class Space:
     def log_jacobian(self, u: Array) -> Any:
         total = u[..., self.half].sum(axis=-1)
         if len(self.between):
-            v = u[..., self.between]
-            total = total + (np.log(self.ends[1] - self.ends[0]) + v - 2 * softplus(v)).sum(axis=-1)
+            total = total + self._log_slopes_between(u).sum(axis=-1)
         return total + sum(chart.constrain(u)[1] for chart in self.charts)
+
+    def log_slopes(self, u: Array) -> Array:
+        """Each element's share of the log Jacobian, but for the charts."""
+        shares = np.zeros_like(u)
+        shares[..., self.half], shares[..., self.between] = u[..., self.half], self._log_slopes_between(u)
+        return shares
+
+    def _log_slopes_between(self, u: Array) -> Array:
+        v = u[..., self.between]
+        return np.log(self.ends[1] - self.ends[0]) + v - 2 * softplus(v)
 
     def pull_back(
         self, u: Array, gradient: Array, weight: float

@@ -51,6 +51,14 @@ def find_groups(spec: Spec, integrate: Sequence[str] | None) -> Groups | None:
     )
 
 
+def pooled_scalars(spec: Spec) -> Groups | None:
+    """Scalars whose prior's scale is a parameter. They need integrating only if the joint mode collapses it."""
+    scales = {name: own for prior in spec.priors if (own := spread_parameters(prior)) for name in prior.names}
+    outer = sorted({scale for own in scales.values() for scale in own})
+    effects = tuple(name for name in scales if name not in outer)
+    return Groups(effects, tuple(outer), effects) if effects else None
+
+
 def spread_parameters(density: Density) -> list[str]:
     nodes = flatten(density.arguments[position] for position in density.family.spread)
     return [leaf.name for leaf in parameters_in(nodes)]

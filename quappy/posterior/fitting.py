@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from quappy import limits
 from quappy.arrays import quietly
 from quappy.data.source import Source
 from quappy.errors import FitError, listing, warn
 from quappy.inference.newton import End
 from quappy.inference.objective import Problem
 from quappy.inference.search import MODES, Mode, find_modes
+from quappy.model.groups import pooled_scalars
 from quappy.model.reader import Reader
 from quappy.options import check_choice
 from quappy.posterior import failures
@@ -90,11 +90,13 @@ def fit_subject(subject: Subject, reader: Reader | None = None) -> Fit:
     problem = subject.problem(reader)
     modes = find_modes(problem)
     best = modes[0]
-    if best.end in MODES and len(collapsed := problem.collapsed(best.point)):
+    if best.end is not End.NO_DENSITY and len(collapsed := problem.collapsed(best.point)):
         raise failures.failure(model, End.SPIKE, collapsed)
     objection = failures.objection(model, best) if best.end is not End.NO_DENSITY else ""
     if objection and is_auto and (refined := _instead_of_the_bell(subject, problem, modes, objection)):
         return refined
+    if best.end is End.SPIKE and is_auto and (pooled := pooled_scalars(model.spec)) is not None:
+        return fit_nested(subject, model.reader(), pooled)
     if best.bell is None:
         raise failures.failure(model, best.end, best.suspects)
     if objection and is_auto:
@@ -119,7 +121,7 @@ def _instead_of_the_bell(
 ) -> RefinedFit | None:
     best, space = modes[0], problem.space
     is_confined = best.end is End.RIDGE and bool(space.edge_above[best.suspects].all())
-    if space.size > limits.REFINED_ELEMENTS or not (best.end in (*MODES, End.SPIKE) or is_confined):
+    if not (best.end in (*MODES, End.SPIKE) or is_confined):
         return None
     try:
         fit = refined_around(subject, problem, modes)

@@ -8,7 +8,7 @@ from quappy.inference.importance import Cloud
 from quappy.inference.marginal import NoConditionalMode
 from quappy.inference.nested import nest
 from quappy.inference.reweighting import reweighted
-from quappy.model.groups import Groups
+from quappy.model.groups import Groups, pooled_scalars
 from quappy.model.reader import Reader
 from quappy.posterior.failures import failure
 from quappy.posterior.fits import NestedFit
@@ -47,7 +47,7 @@ def fit_nested(subject: Subject, reader: Reader, groups: Groups) -> NestedFit:
 
 
 def nested_cloud(fit: NestedFit) -> Cloud:
-    groups = fit.subject.groups()
+    groups = fit.subject.groups() or pooled_scalars(fit.model.spec)
     assert groups is not None
     hierarchy = hierarchy_of(fit.model, fit.model.reader(), groups, None)
     with progress("Weighing draws") as tick:

@@ -7,7 +7,7 @@ import numpy as np
 from quappy import limits
 from quappy.arrays import quietly
 from quappy.errors import FitError, QuappyError, warn
-from quappy.inference.importance import centres_of, importance_sample
+from quappy.inference.importance import Cloud, centres_of, importance_sample, sample_by_block
 from quappy.inference.newton import End
 from quappy.inference.objective import Problem
 from quappy.inference.search import Mode, find_modes
@@ -18,6 +18,7 @@ from quappy.posterior.multilevel import nested_cloud
 from quappy.posterior.subject import Subject
 
 _MOST_POINTS, _FEWEST_POINTS = 8192, 1024
+_FEW_ELEMENTS = 8
 _AFFORDABLE_CELLS = 2**26
 
 
@@ -51,23 +52,27 @@ def refined(x: Posterior, function: str) -> RefinedFit:
     if isinstance(fit, NestedFit):
         cloud = nested_cloud(fit)
         return RefinedFit(fit.subject, fit.peak, cloud.log_evidence, cloud)
-    if fit.model.layout.size > limits.REFINED_ELEMENTS:
-        raise FitError(
-            f"The model has {fit.model.layout.size:,} elements, and {function} takes up to {limits.REFINED_ELEMENTS}.",
-            remedy="Use qp.nuts.",
-        )
     problem = fit.subject.problem()
     return refined_around(fit.subject, problem, find_modes(problem))
 
 
 def refined_around(subject: Subject, problem: Problem, modes: Sequence[Mode]) -> RefinedFit:
+    size, blocks = problem.space.size, problem.independent_blocks()
+    if size > (limits.DENSE_ELEMENTS if blocks else limits.REFINED_ELEMENTS):
+        raise FitError(
+            f"The model has {size:,} elements, and importance sampling takes up to {limits.REFINED_ELEMENTS}.",
+            remedy="Use qp.nuts.",
+        )
     starts = [mode.point for mode in modes if mode.end in (End.PEAK, End.KINK)]
     if modes[0].end is not End.PEAK:
         starts += problem.first_starts()
     affordable = 1 << (_AFFORDABLE_CELLS // max(problem.cost, 1)).bit_length()
     count = int(np.clip(affordable, _FEWEST_POINTS, _MOST_POINTS))
     surface, peaks = Surface(problem.objective, problem.space, jacobian=True), centres_of(problem, starts)
-    cloud = importance_sample(surface, peaks, count) if peaks else None
+    if blocks and len(peaks) == 1 and size > _FEW_ELEMENTS:
+        cloud: Cloud | None = sample_by_block(blocks, problem.space, peaks[0].u)
+    else:
+        cloud = importance_sample(surface, peaks, count) if peaks and size <= limits.REFINED_ELEMENTS else None
     if cloud is None or not cloud.ess:
         raise FitError("Importance sampling found no region that holds the posterior's mass.", remedy="Use qp.nuts.")
     return RefinedFit(subject, modes[0].point, cloud.log_evidence, cloud)
