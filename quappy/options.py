@@ -1,5 +1,6 @@
 """Checks of the plain arguments that many public functions share."""
 
+import math
 import numbers
 from collections.abc import Collection
 from typing import Any
@@ -21,9 +22,10 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
 
 def check_count(name: str, value: Any, fewest: int = 1) -> int:
     """A whole number, which may be written as R users do: 1e4."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 or not float(value) >= fewest:
+    number: Any = value if isinstance(value, numbers.Real) and not isinstance(value, bool) else math.nan
+    if not fewest <= number < math.inf or number % 1:
         raise QuappyError(f"{name} must be a whole number, {fewest} or more, not {value!r}.")
-    return int(float(value))
+    return int(number)
 
 
 def tails_of(prob: Any) -> tuple[float, float]:

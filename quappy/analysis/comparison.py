@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from quappy.analysis.criteria import PSIS, WAIC, standard_error
+from quappy.analysis.criteria import PSIS, WAIC, psis_of, standard_error
+from quappy.analysis.outcomes import likelihood_named, model_of, outcome_named
 from quappy.analysis.prediction import link, sim
-from quappy.analysis.scene import Groups, model_of, outcome_named
+from quappy.analysis.scene import Groups, checked_groups
 from quappy.arrays import Array, Seed, quietly
-from quappy.errors import DataError, QuappyError
+from quappy.distributions.family import Family
+from quappy.errors import DataError, QuappyError, listing, warn
 from quappy.inference.importance import resample
 from quappy.language.spec import flatten
-from quappy.options import check_count, generator
+from quappy.options import check_count, check_output, generator
 from quappy.posterior.base import Posterior, as_posterior
 from quappy.posterior.selection import Pars, pick
 
@@ -43,13 +45,24 @@ def compare(
     >>> qp.compare({"level": level, "line": line})["weight"].round(2).to_dict()
     {'line': 1.0, 'level': 0.0}
     """
-    if func not in (WAIC, PSIS):
+    if func is not WAIC and func is not PSIS:
         raise QuappyError(f"func cannot be {func!r}.", remedy="Pass func=qp.WAIC or func=qp.PSIS.")
-    _check_same_outcome(_named(fits, "compare"), var)
-    name, tables = func.__name__, [func(fit, n=n, pointwise=True, var=var, seed=seed) for fit in fits.values()]
+    for fit in _named(fits, "compare").values():
+        model_of(fit, "compare")
+    _check_same_outcome(fits, var)
+    name, options = func.__name__, dict[str, Any](n=n, pointwise=True, var=var, seed=seed)
+    tables = [
+        WAIC(fit, **options) if func is WAIC else psis_of(fit, f" of {label!r}", **options)
+        for label, fit in fits.items()
+    ]
     pointwise = [table[name].to_numpy() for table in tables]
     totals = np.sum(pointwise, axis=1)
     best = totals.argmin()
+    if not np.isfinite(totals[best]):
+        raise QuappyError(
+            f"The {name} of {list(fits)[best]!r} is not finite: some of its draws make a row impossible.",
+            remedy="Compare fits and not vague priors, or use a likelihood that allows every row.",
+        )
     columns = {
         name: totals,
         "SE": [*map(standard_error, pointwise)],
@@ -78,6 +91,7 @@ def coeftab(fits: Mapping[str, Posterior], *, pars: Pars = None) -> pd.DataFrame
     return table.iloc[pick(list(table.index), pars)]
 
 
+@quietly
 def ensemble(
     fits: Mapping[str, Posterior],
     data: Any = None,
@@ -98,22 +112,45 @@ def ensemble(
     >>> qp.ensemble({"level": level, "line": line}, {"x": [4]})["link"].mean(axis=0).round()
     array([8.])
     """
-    weights = compare(fits, func, var=var, seed=seed)["weight"]
-    chosen = resample(generator(seed, _CHOICE_STREAM), weights.to_numpy(), check_count("n", n))
-    averaged = {}
-    for function in (link, sim):
-        shares = {name: np.count_nonzero(chosen == number) for number, name in enumerate(weights.index)}
-        parts = [
-            function(fits[name], data, var=var, n=share, seed=seed, groups=_own_groups(fits[name], groups))
-            for name, share in shares.items()
-            if share
-        ]
-        averaged[function.__name__] = np.concatenate(parts)[np.argsort(np.argsort(chosen, kind="stable"))]
-    return averaged
+    n = check_count("n", n)
+    check_output(n, 1, "Ask for fewer draws with n=.")
+    # With one int for both, draw i of "sim" has the parameters of draw i of "link".
+    seed = int(seed.integers(2**62)) if isinstance(seed, np.random.Generator) else seed
+    weights = compare(_named(fits, "ensemble"), func, var=var, seed=seed)["weight"]
+    groups = checked_groups([column for fit in fits.values() for column in fit.levels], groups)
+    chosen = resample(generator(seed, _CHOICE_STREAM), weights.to_numpy(), n)
+    used = [(fits[name], rows) for at, name in enumerate(weights.index) if len(rows := np.flatnonzero(chosen == at))]
+    _warn_of_mixed_scales({outcome_named(fit.model, var)[0].family for fit, _ in used})
+
+    def averaged(function: Callable[..., Array]) -> Array:
+        whole = None
+        for fit, rows in used:
+            own = {column: choice for column, choice in groups.items() if column in fit.levels}
+            if whole is None:
+                one = function(fit, data, var=var, n=1, seed=seed, groups=own)
+                check_output(n, 2 * one.shape[1], "Use fewer draws or rows.")
+                whole = np.empty((n, one.shape[1]), one.dtype)
+            whole[rows] = function(fit, data, var=var, n=len(rows), seed=seed, groups=own)
+        return whole
+
+    return {"link": averaged(link), "sim": averaged(sim)}
 
 
-def _own_groups(fit: Posterior, groups: Groups) -> Groups:
-    return groups and {column: choice for column, choice in groups.items() if column in fit.levels}
+def _warn_of_mixed_scales(families: set[Family]) -> None:
+    if len(families) > 1 and not all(map(_links_to_its_mean, families)):
+        warn(
+            f'"link" mixes the main arguments of {listing(sorted(family.name for family in families))}, '
+            "which do not mean the same.",
+            remedy='Use "sim", which is on the scale of the outcome.',
+        )
+
+
+def _links_to_its_mean(family: Family) -> bool:
+    """Found by trying a value, with one trial where there are trials."""
+    if family.mean is None or any(argument.shape != "scalar" for argument in family.arguments):
+        return family.mean is None
+    others = [1.0 if each.domain.whole else 0.5 if each.domain.upper == 1 else 3.0 for each in family.arguments]
+    return bool(family.mean(*others[: family.main], 0.25, *others[family.main + 1 :]) == 0.25)
 
 
 def _named(fits: Any, function: str) -> dict[str, Posterior]:
@@ -127,6 +164,11 @@ def _named(fits: Any, function: str) -> dict[str, Posterior]:
 def _check_same_outcome(fits: Mapping[str, Posterior], var: str | None) -> None:
     (first, expected), *others = ((name, observed(fit, var)) for name, fit in fits.items())
     for name, values in others:
+        if len(values) != len(expected):
+            raise DataError(
+                f"{first!r} and {name!r} score different numbers of outcomes together, so they cannot be compared.",
+                remedy="Give both the same names on the left of multi_normal.",
+            )
         if values.shape != expected.shape:
             raise DataError(
                 f"{first!r} was fitted to {expected.shape[1]:,} rows and {name!r} to {values.shape[1]:,}, "
@@ -146,8 +188,7 @@ def _check_same_outcome(fits: Mapping[str, Posterior], var: str | None) -> None:
 def observed(fit: Posterior, var: str | None = None) -> Array:
     """The fitted values of an outcome, as components x rows."""
     _, model = model_of(fit, "This")
-    likelihoods, reader = model.spec.likelihoods, model.reader()
-    likelihood = likelihoods[0] if len(likelihoods) == 1 and var is None else outcome_named(model, var)[0]
+    likelihood, reader = likelihood_named(model, var), model.reader()
     if absent := [column for column in likelihood.columns if column not in model.table]:
         raise DataError(f"This needs the column {absent[0]!r}.", likelihood.span, "Pass data that has it.")
     values = [np.broadcast_to(reader.value(node), model.rows_of(likelihood)) for node in flatten([likelihood.outcome])]

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quappy.analysis.scene import Groups, Scene, check_rows, model_of, outcome_named, stage
+from quappy.analysis.outcomes import likelihood_named, model_of
+from quappy.analysis.scene import Groups, Scene, check_rows, stage
 from quappy.arrays import Array, Seed, quietly
 from quappy.compiler.scorer import Block
 from quappy.errors import listing, warn
@@ -89,13 +90,18 @@ def PSIS(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: str | Non
     >>> qp.PSIS(fit, pointwise=True).columns.tolist()
     ['PSIS', 'lppd', 'penalty', 'std_err', 'k']
     """
+    return psis_of(x, "", n=n, pointwise=pointwise, var=var, seed=seed)
+
+
+def psis_of(x: Posterior, whose: str, *, n: int, pointwise: bool, var: str | None, seed: Seed) -> Any:
+    """`whose` names the model in the warning."""
     posterior, likelihood, scene = _observations(x, None, var, None, "PSIS")
     n = check_count("n", n, 25)
     fit, penalty, k = _by_row(posterior, likelihood, scene, n, seed, _psis_terms)
     if len(high := np.flatnonzero(~(k <= pareto.k_threshold(n)))):
         rows = scene.index[high[np.argsort(-k[high])]].tolist()
         warn(
-            f"Pareto k is above {pareto.k_threshold(n):.2f} in row{'s' * (len(rows) > 1)} {listing(rows, 8)} "
+            f"Pareto k is above {pareto.k_threshold(n):.2f} in row{'s' * (len(rows) > 1)} {listing(rows, 8)}{whose} "
             f"(up to {k[high].max():.2f}), so PSIS is unreliable there.",
             remedy="Such rows sway the posterior. See PSIS(fit, pointwise=True), "
             "and try a likelihood with heavier tails.",
@@ -111,9 +117,7 @@ def _observations(
     x: Any, data: Any, var: str | None, groups: Groups, function: str
 ) -> tuple[Posterior, Density, Scene]:
     posterior, model = model_of(x, function)
-    # The components of a multivariate outcome share one likelihood, so there is nothing to choose.
-    only = model.spec.likelihoods[0].names[0] if len(model.spec.likelihoods) == 1 else None
-    likelihood, _ = outcome_named(model, only if var is None else var)
+    likelihood = likelihood_named(model, var)
     scene = stage(model, data, likelihood.nodes, groups=groups, can_simulate=False)
     if data is not None:
         check_rows(scene, likelihood)
@@ -160,5 +164,5 @@ def _report(name: str, scene: Scene, fit: Array, penalty: Array, more: dict[str,
     deviance = -2 * (fit - penalty)
     columns, error = {name: deviance, "lppd": fit, "penalty": penalty}, standard_error(deviance)
     if pointwise:
-        return pd.DataFrame({**columns, "std_err": error, **more}, scene.index)
+        return pd.DataFrame({**columns, "std_err": error, **more}, scene.index.copy())
     return pd.Series([*(values.sum() for values in columns.values()), error], [*columns, "std_err"])

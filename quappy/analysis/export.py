@@ -12,10 +12,11 @@ from quappy.data.labels import Levels
 from quappy.inference.mcmc import require_extra
 from quappy.language.spec import Density, flatten
 from quappy.model.model import Model
-from quappy.options import check_output
+from quappy.options import check_count, check_output
 from quappy.posterior.base import Posterior, as_posterior
 
 _DRAWS = ("chain", "draw")
+_TOO_LARGE = "Export fewer draws with n=. WAIC and PSIS take any number of rows."
 
 
 @quietly
@@ -39,7 +40,10 @@ def to_arviz(x: Posterior, *, n: int = 1000, seed: Seed = None) -> Any:
     import arviz
     import xarray
 
-    model, chains = posterior.model, posterior.chains(n, seed)
+    model = posterior.model
+    scored = [each for each in model.spec.likelihoods if all(column in model.table for column in each.columns)]
+    check_output(check_count("n", n), sum(map(model.rows_of, scored)), _TOO_LARGE)
+    chains = posterior.chains(n, seed)
     points, shape = chains.reshape(len(chains), -1), chains.shape[1:]
     variables = {name: (points[each.elements], each.axes) for name, each in model.layout.parameters.items()}
     for name in model.spec.derived:
@@ -47,7 +51,10 @@ def to_arviz(x: Posterior, *, n: int = 1000, seed: Seed = None) -> Any:
         variables[name] = quantity.values(points), quantity.axes
     coordinates: dict[str, list[Any]] = {}
     arrays = {
-        name: ((*_DRAWS, *_dimensions(model, name, axes, coordinates)), values.T.reshape(*shape, *map(len, axes)))
+        _legal(name): (
+            (*_DRAWS, *_dimensions(model, name, axes, coordinates)),
+            values.T.reshape(*shape, *map(len, axes)),
+        )
         for name, (values, axes) in variables.items()
     }
     counts = {dimension: np.arange(length) for dimension, length in zip(_DRAWS, shape, strict=True)}
@@ -55,19 +62,24 @@ def to_arviz(x: Posterior, *, n: int = 1000, seed: Seed = None) -> Any:
     if statistics := posterior.sample_statistics():
         groups["sample_stats"] = xarray.Dataset({name: (_DRAWS, values) for name, values in statistics.items()}, counts)
     log_likelihood, observed, reader = {}, {}, model.reader()
-    for likelihood in model.spec.likelihoods:
-        if all(column in model.table for column in likelihood.columns):
-            rows = model.rows_of(likelihood)
-            dimension = "row" if rows == model.table.size else "once"
-            values = _log_likelihood(model, likelihood, points).T.reshape(*shape, rows)
-            log_likelihood[", ".join(likelihood.names)] = (*_DRAWS, dimension), values
-            for name, node in zip(likelihood.names, flatten([likelihood.outcome]), strict=True):
-                observed[name] = dimension, reader.outcome_values(name, np.full(rows, reader.value(node)))
+    for likelihood in scored:
+        rows = model.rows_of(likelihood)
+        dimension = "row" if rows == model.table.size else "once"
+        values = _log_likelihood(model, likelihood, points).T.reshape(*shape, rows)
+        log_likelihood[_legal(", ".join(likelihood.names), "row", "once")] = (*_DRAWS, dimension), values
+        for name, node in zip(likelihood.names, flatten([likelihood.outcome]), strict=True):
+            values = reader.outcome_values(name, np.full(rows, reader.value(node)))
+            observed[_legal(name, "row", "once")] = dimension, values
     if observed:
-        labels = {"row": model.table.index.to_flat_index().to_numpy()}
+        labels = {"row": model.table.index.to_flat_index().to_numpy(copy=True)}
         groups["log_likelihood"] = xarray.Dataset(log_likelihood, counts | labels)
         groups["observed_data"] = xarray.Dataset(observed, labels)
     return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(groups)
+
+
+def _legal(name: str, *taken: str) -> str:
+    """A variable cannot share a name with a dimension, and xarray reads a slash as a path."""
+    return name.replace("/", "÷") + "_" * (name in (*_DRAWS, *taken))
 
 
 def _dimensions(model: Model, name: str, axes: tuple[Levels, ...], coordinates: dict[str, list[Any]]) -> list[str]:
@@ -80,15 +92,15 @@ def _dimensions(model: Model, name: str, axes: tuple[Levels, ...], coordinates: 
     )
     for number, (key, axis) in enumerate(zip(keys, axes, strict=True)):
         labels = list(axis.labels)
-        is_free = key not in ("", *_DRAWS, *chosen) and coordinates.get(key, labels) == labels
-        chosen.append(key if is_free else f"{name}_dim_{number}")
+        is_taken = key in ("", *_DRAWS, *chosen, *spec.shapes, *spec.derived) or coordinates.get(key, labels) != labels
+        chosen.append(_legal(f"{name}_dim_{number}" if is_taken else key))
         coordinates[chosen[-1]] = labels
     return chosen
 
 
 def _log_likelihood(model: Model, likelihood: Density, points: Array) -> Array:
     scene = stage(model, None, likelihood.nodes).first_rows(model.rows_of(likelihood))
-    check_output(points.shape[1], scene.size, "Export fewer draws with n=.")
+    check_output(points.shape[1], scene.size, _TOO_LARGE)
     return np.concatenate(
         list(scene.run(lambda block, _: block.log_density(likelihood), points, shared_noise(None), None))
     )

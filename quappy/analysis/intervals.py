@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from quappy.analysis.density import kernel_density
-from quappy.analysis.samples import as_numbers, draws_table
+from quappy.analysis.samples import as_numbers, extract_samples, named_draws
 from quappy.arrays import Array, quietly
 from quappy.errors import DataError
 from quappy.options import tails_of
@@ -77,21 +77,26 @@ def narrowest(ordered: Array, prob: float) -> Array:
 
 def _mode(ordered: Array) -> float:
     values, counts = np.unique(ordered, return_counts=True)
-    if len(values) <= max(len(ordered) // 50, 1) or (values == np.rint(values)).all():
+    is_whole = (values == np.rint(values)).all()
+    # Counts that seldom repeat are smoothed like any other numbers.
+    if len(values) <= (max(len(ordered) // 20, 20) if is_whole else max(len(ordered) // 50, 1)):
         return float(values[counts.argmax()])
     places, density = kernel_density(ordered)
-    return float(places[density.argmax()])
+    return float(np.rint(places[density.argmax()]) if is_whole else places[density.argmax()])
 
 
 @quietly
 def _along_draws(x: Any, function: str, summarise: Callable[[Array], Array], labels: list[str] | None) -> Any:
-    table = draws_table(x, function) if isinstance(x, Posterior | Mapping | pd.DataFrame) else None
-    values = np.atleast_1d(as_numbers(x if table is None else table, function))
-    ordered = np.array(values.reshape(len(values), -1).T, order="C")
-    ordered.sort(axis=1)
-    if np.isnan(ordered[:, -1]).any():
-        raise DataError(f"{function} was given missing values (NaN).", remedy="Drop them first, if that is meant.")
-    result = summarise(ordered)
-    if table is None:
+    def of_array(values: Array) -> Array:
+        ordered = np.array(values.reshape(len(values), -1).T, order="C")
+        ordered.sort(axis=1)
+        if np.isnan(ordered[:, -1]).any():
+            raise DataError(f"{function} was given missing values (NaN).", remedy="Drop them first, if that is meant.")
+        result = summarise(ordered)
         return result.reshape(result.shape[:-1] + values.shape[1:])[()]
-    return pd.Series(result, table.columns) if labels is None else pd.DataFrame(result, labels, table.columns)
+
+    if not isinstance(x, Posterior | Mapping | pd.DataFrame):
+        return of_array(np.atleast_1d(as_numbers(x, function)))
+    names, columns = zip(*named_draws(extract_samples(x) if isinstance(x, Posterior) else x, function), strict=True)
+    results = np.array([*map(of_array, columns)])
+    return pd.Series(results, list(names)) if labels is None else pd.DataFrame(results.T, labels, list(names))

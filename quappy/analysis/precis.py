@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from quappy.analysis.intervals import narrowest, percent_labels, percentiles
-from quappy.analysis.samples import draws_table
+from quappy.analysis.samples import named_draws
 from quappy.arrays import Array, quietly
-from quappy.errors import DataError, listing, warn
+from quappy.errors import listing, warn
 from quappy.options import check_choice, tails_of
 from quappy.posterior.base import Posterior
 from quappy.posterior.selection import Pars, pick, select
@@ -45,11 +45,12 @@ def precis(
     columns = ["mean", "sd", *(labels if interval == "PI" else ["lower", "upper"])]
     if isinstance(x, Posterior):
         return _of_posterior(x, prob, pars, depth, interval, columns)
-    table = draws_table(x, "precis")
-    table = table.iloc[:, pick([str(name) for name in table.columns], pars, depth)]
-    if isinstance(x, pd.DataFrame) and len(gappy := table.columns[table.isna().any()]):
-        warn(f"The missing values of {listing(list(gappy))} are left out of this summary.")
-    return pd.DataFrame(_of_draws(table.to_numpy().T, prob, interval), table.columns, columns)
+    named = named_draws(x, "precis")
+    named = [named[at] for at in pick([str(name) for name, _ in named], pars, depth)]
+    if isinstance(x, pd.DataFrame) and (gappy := [name for name, values in named if np.isnan(values).any()]):
+        warn(f"The missing values of {listing(gappy)} are left out of this summary.")
+    rows = np.reshape([_of_draws(values[None], prob, interval) for _, values in named], (-1, 4))
+    return pd.DataFrame(rows, [name for name, _ in named], columns)
 
 
 def _of_posterior(
@@ -75,8 +76,6 @@ def _of_posterior(
 
 def _of_draws(values: Array, prob: float, interval: str) -> Array:
     """Rows of mean, sd, lower and upper, without the draws that are NaN."""
-    if not values.shape[1]:
-        raise DataError("precis was given no rows.")
     if np.isnan(values).any():
         present = [row[~np.isnan(row)] for row in values]
         return np.array([_of_draws(row[None], prob, interval)[0] if len(row) else [np.nan] * 4 for row in present])
@@ -87,17 +86,14 @@ def _of_draws(values: Array, prob: float, interval: str) -> Array:
 
 def _warn_if_unstable(names: list[str], values: Array, is_derived: Array) -> None:
     squares = np.square(values - values.mean(axis=1, keepdims=True))
-    totals = squares.sum(axis=1)
-    if len(undefined := np.flatnonzero(is_derived & np.isnan(values).any(axis=1))):
+    is_steady = squares.max(axis=1) <= max(_LARGEST_SHARE, 100 / values.shape[1]) * squares.sum(axis=1)
+    is_undefined = np.isnan(values).any(axis=1)
+    if len(undefined := np.flatnonzero(is_derived & is_undefined)):
         warn(
             f"{listing([names[i] for i in undefined])} is undefined for some draws, which this summary leaves out.",
             remedy="Look for the log or root of a quantity that can be negative.",
         )
-    elif len(
-        wild := np.flatnonzero(
-            is_derived & ~(squares.max(axis=1) <= max(_LARGEST_SHARE, 100 / values.shape[1]) * totals)
-        )
-    ):
+    if len(wild := np.flatnonzero(is_derived & ~is_undefined & ~is_steady)):
         warn(
             f"The mean and sd of {listing([names[i] for i in wild])} are unstable: a few extreme draws decide them.",
             remedy="This is usual for a ratio whose denominator can be near 0. Report the interval and the median.",

@@ -8,9 +8,11 @@ import pandas as pd
 
 from quappy.analysis.intervals import percentiles
 from quappy.analysis.noise import shared_noise
-from quappy.analysis.scene import Groups, check_rows, model_of, outcome_named, stage
+from quappy.analysis.outcomes import model_of, outcome_named
+from quappy.analysis.scene import Groups, check_rows, stage
 from quappy.arrays import Array, Seed, quietly
-from quappy.compiler.scorer import Block, sample_from
+from quappy.compiler.sampling import sample_from
+from quappy.compiler.scorer import Block
 from quappy.errors import ModelError
 from quappy.language.spec import Density
 from quappy.model.model import Model
@@ -58,16 +60,17 @@ def predict(
 
     def summarise(block: Block, rng: Any) -> None:
         arguments = block.arguments(likelihood)
-        simulated = _sorted(sample_from(likelihood, rng, block.shape, arguments)[component], block)[:, ranks].T
+        simulated = sample_from(likelihood, rng, block.shape, arguments)[component]
+        simulated = _sorted(simulated if scores is None else scores[simulated.astype(np.intp)], block)
         expected = _sorted(_expected(likelihood, arguments, component, scores), block)
         table[0, block.rows], table[1:3, block.rows] = expected.mean(axis=1), percentiles(expected, tails)
-        table[3:, block.rows] = simulated if scores is None else scores[simulated.astype(np.intp)]
+        table[3:, block.rows] = simulated[:, ranks].T
 
     list(scene.run(summarise, points, shared_noise(seed), seed))
     if scene.is_complete is not None:
         table, complete = np.full((len(_COLUMNS), len(scene.is_complete)), np.nan), table
         table[:, scene.is_complete] = complete
-    return pd.DataFrame(table.T, scene.index, _COLUMNS.copy(), copy=False)
+    return pd.DataFrame(table.T, scene.index.copy(), _COLUMNS.copy(), copy=False)
 
 
 def _sorted(values: Array, block: Block) -> Array:

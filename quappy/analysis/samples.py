@@ -15,6 +15,8 @@ from quappy.posterior.base import Posterior, as_posterior
 from quappy.posterior.prior import prior
 from quappy.posterior.selection import Pars, select
 
+_NOT_NUMBERS = (str, bytes, complex, np.complexfloating, np.datetime64, np.timedelta64)
+
 
 @quietly
 def extract_samples(x: Posterior, n: int = 10_000, *, pars: Pars = None, seed: Seed = None) -> pd.DataFrame:
@@ -64,16 +66,16 @@ def draws(x: Posterior, expression: str, n: int = 10_000, *, seed: Seed = None) 
     4.0
     """
     posterior, n = as_posterior(x, "draws"), check_count("n", n)
-    quantity = quantity_of(posterior.model, expression)
+    quantity, shape = quantity_of(posterior.model, expression)
     check_output(n, quantity.size, "Ask for fewer draws with n=.")
     values = _joined(map(quantity.values, posterior.batches(n, seed)), quantity.size, n)
-    if expression.strip() in posterior.model.spec.scope.correlations:
+    if expression.strip().strip("`") in posterior.model.spec.scope.correlations:
         size = dimension_of(quantity.size)
         matrices, (rows, columns) = np.ones((n, size, size)), np.triu_indices(size, 1)
         matrices[:, rows, columns] = matrices[:, columns, rows] = values.T
         return matrices
     _warn_if_undefined([expression], values.reshape(1, -1))
-    return values.T.reshape(n, *map(len, quantity.axes))
+    return values.T.reshape(n, *shape)
 
 
 def _joined(batches: Iterable[Array], rows: int, n: int) -> Array:
@@ -92,67 +94,50 @@ def _warn_if_undefined(names: list[str], values: Array) -> None:
         )
 
 
-def points_of(posterior: Posterior, n: int, post: Any, seed: Seed) -> Array:
-    """Elements x draws: those of `post`, or else the posterior's own. Elements that `post` lacks are NaN."""
-    if post is None:
-        return posterior.points(n, seed)
-    if isinstance(post, Posterior):
-        post = extract_samples(post, n, seed=seed)
-    layout, table = posterior.model.layout, _as_frame(post, posterior)
-    if not len(table) or table.columns.has_duplicates:
-        raise DataError("post must have one or more draws, and each column once.", remedy="Start from extract_samples.")
-    try:
-        points = np.ascontiguousarray(table.reindex(columns=layout.names).to_numpy(float, na_value=np.nan).T)
-    except (TypeError, ValueError):
-        raise DataError("post must hold numbers.", remedy="Start from extract_samples.") from None
-    return points
-
-
-def _as_frame(post: Any, posterior: Posterior) -> pd.DataFrame:
-    if isinstance(post, pd.Series):
-        return post.to_frame().T
-    if isinstance(post, pd.DataFrame):
-        return post
-    if not isinstance(post, Mapping):
-        raise DataError(
-            f"post must be a DataFrame of draws, not a {type(post).__name__}.", remedy="Use extract_samples."
-        )
-    layout, columns = posterior.model.layout, dict[str, Array]()
-    try:
-        for name, values in post.items():
-            names = [layout.names[i] for i in layout[name].elements] if name in layout.parameters else [name]
-            columns |= dict(zip(names, np.reshape(values, (-1, len(names))).T, strict=True))
-        return pd.DataFrame(dict(zip(columns, np.broadcast_arrays(*columns.values()), strict=True)))
-    except ValueError:
-        raise DataError("The draws in post differ in number or shape.", remedy="Start from extract_samples.") from None
-
-
 def draws_table(x: Any, function: str) -> pd.DataFrame:
-    """A posterior's draws, a mapping of draws, an array, or a DataFrame's numeric columns, as float columns."""
+    """A posterior's draws, a mapping of draws, an array, or a DataFrame's numeric columns, as float columns.
+
+    Where a mapping's draws differ in number, the shorter columns end in NaN.
+    """
     if isinstance(x, Posterior):
         return extract_samples(x)
+    columns = named_draws(x, function)
+    table = np.full((len(columns), max(len(values) for _, values in columns)), np.nan)
+    for row, (_, values) in zip(table, columns, strict=True):
+        row[: len(values)] = values
+    return pd.DataFrame(table.T, columns=[name for name, _ in columns], copy=False)
+
+
+def named_draws(x: Any, function: str) -> list[tuple[Any, Array]]:
+    """The columns of `draws_table`, each at its own length."""
+    columns: list[tuple[Any, Array]] = []
     if isinstance(x, pd.DataFrame):
-        columns = list(x.select_dtypes(["number", "bool"], exclude="timedelta").items())
+        inferred = x.infer_objects().items()
+        columns += [(name, as_numbers(each, function)) for name, each in inferred if each.dtype.kind in "fiub"]
     else:
-        named = x if isinstance(x, Mapping) else {getattr(x, "name", None) or "x": x}
-        columns = []
-        for name, raw in named.items():
-            values = np.atleast_1d(as_numbers(raw, function))
+        own_name = getattr(x, "name", None)
+        for name, raw in (x if isinstance(x, Mapping) else {"x" if own_name is None else own_name: x}).items():
+            values = np.atleast_1d(as_numbers(raw, f"For {name!r}, {function}" if isinstance(x, Mapping) else function))
             for key in np.ndindex(values.shape[1:]):
-                label = f"{name}[{','.join(str(i + 1) for i in key)}]" if key else name
-                columns.append((label, pd.Series(values[(slice(None), *key)])))
+                labels = [raw.columns[key[0]]] if isinstance(raw, pd.DataFrame) else [i + 1 for i in key]
+                columns.append((f"{name}[{','.join(map(str, labels))}]" if key else name, values[:, *key]))
     if not columns:
         raise DataError(f"{function} found no numeric column.", remedy="Pass a posterior, or a table of draws.")
-    table = pd.concat([column.reset_index(drop=True).astype(float) for _, column in columns], axis=1)
-    return table.set_axis([name for name, _ in columns], axis=1)
+    return columns
 
 
 def as_numbers(x: Any, function: str) -> Array:
+    """Floats, with NaN for what is missing. NumPy would cast dates, text and complex numbers, but they are refused."""
     try:
-        is_pandas = isinstance(x, pd.Series | pd.DataFrame)
-        values: Array = x.to_numpy(float, na_value=np.nan) if is_pandas else np.asarray(x, float)
-    except (TypeError, ValueError):
-        raise DataError(f"{function} needs numbers, in an array, a Series or a DataFrame.") from None
+        values = x.to_numpy() if isinstance(x, pd.Series | pd.DataFrame | pd.Index) else np.asarray(x)
+        if values.dtype.kind == "O" and not any(isinstance(each, _NOT_NUMBERS) for each in values.flat):
+            values = np.where(pd.isna(values), np.nan, values).astype(float)
+        is_numeric = values.dtype.kind in "fiub"
+    except (TypeError, ValueError, OverflowError):
+        is_numeric = False
+    if not is_numeric:
+        raise DataError(f"{function} needs numbers, in an array, a Series or a DataFrame.")
     if not values.size:
         raise DataError(f"{function} was given no values.")
-    return values
+    values = values.astype(float, copy=False)
+    return np.where(np.ma.getmask(x), np.nan, values) if isinstance(x, np.ma.MaskedArray) else values

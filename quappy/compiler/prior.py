@@ -6,7 +6,8 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.compiler.kernel import grouping_of, regroup
-from quappy.compiler.scorer import Block, Scorer, sample_from
+from quappy.compiler.sampling import sample_from
+from quappy.compiler.scorer import Block, Scorer
 from quappy.compiler.terms import TermBuilder
 from quappy.errors import ModelError
 from quappy.inference.charts import Chart
@@ -14,7 +15,8 @@ from quappy.model.model import Model
 from quappy.model.priors import Prior, support_of
 
 _MOST_REDRAWS = 20_000
-_MASS_DRAWS = 20_000
+_MASS_DRAWS, _MASS_CELLS = 20_000, 2**22
+_FEWEST_ALLOWED = 50  # With fewer, the log of their share is off by over 0.14.
 
 
 def allowed_draws(model: Model, draws: Array) -> Array:
@@ -44,16 +46,22 @@ def require_proper(model: Model, purpose: str) -> None:
 
 
 def draw_prior(model: Model, rng: np.random.Generator, count: int) -> Array:
-    """Draws x elements, inside the bounds. Other constraints are left to `allowed_draws`."""
+    """Draws x elements, for `allowed_draws` to sift.
+
+    Only a fixed prior is redrawn to fit its bounds. A fit cuts the joint density, so where a prior has parents,
+    a draw outside the bounds counts against the parents too.
+    """
     points = np.zeros((model.layout.size, count))
     for prior in model.priors:
         density, size = prior.density, (prior.elements.shape[1], count)
         flat = Scorer(model.spec, prior.reader, points).whole().values(density.argument_nodes)
-        if density.family.shape == "scalar":
+        if prior.constants is not None:
             points[prior.elements[0]] = _within_bounds(
                 model, prior, rng, [np.broadcast_to(value, size) for value in flat]
             )
         else:
+            # Where an argument is undefined, the draw will be refused.
+            flat = [np.nan_to_num(value) for value in flat]
             shape = (len(prior.elements), *size) if density.family.shape == "correlation" else size
             points[prior.elements] = sample_from(density, rng, shape, regroup(flat, grouping_of(density.arguments)))
         for chart in model.space.all_charts:
@@ -72,7 +80,7 @@ def _within_bounds(model: Model, prior: Prior, rng: np.random.Generator, argumen
         np.broadcast_to(bound[prior.elements[0], None], shape).ravel()
         for bound in (model.space.lower, model.space.upper)
     )
-    arguments = [np.nan_to_num(values).ravel() for values in arguments]
+    arguments = [values.ravel() for values in arguments]
     values, pending = np.empty(lower.size), np.arange(lower.size)
     for _ in range(_MOST_REDRAWS):
         (drawn,) = sample_from(prior.density, rng, pending.shape, [each[pending] for each in arguments])
@@ -98,32 +106,43 @@ def _is_exchangeable(model: Model, chart: Chart) -> bool:
 def log_prior_mass(model: Model) -> float:
     """The log of the share of the priors, as written, that the constraints leave."""
     require_proper(model, "the model has no marginal likelihood")
-    total = sum(_log_mass_in_bounds(model, prior) for prior in model.priors)
-    exchangeable = [chart for chart in model.space.all_charts if _is_exchangeable(model, chart)]
+    cut = [prior for prior in model.priors if _is_cut(model, prior).any()]
+    total = sum(_log_mass_in_bounds(model, prior) for prior in cut if prior.constants is not None)
+    orderings = [chart for chart in model.space.all_charts if chart.kind == "ordered"]
+    exchangeable = [chart for chart in orderings if _is_exchangeable(model, chart)]
     total -= sum(math.lgamma(len(chart.elements) + 1) for chart in exchangeable)
-    is_ordered = any(chart.kind == "ordered" for chart in model.space.all_charts) and len(exchangeable) < len(
-        model.spec.orderings
-    )
-    if is_ordered or any(density.risks for density in (*model.spec.likelihoods, *model.spec.priors)):
-        total += np.log(allowed_draws(model, draw_prior(model, np.random.default_rng(0), _MASS_DRAWS)).mean())
+    if (
+        len(exchangeable) < len(orderings)
+        or any(prior.constants is None for prior in cut)
+        or any(density.risks for density in (*model.spec.likelihoods, *model.spec.priors))
+    ):
+        total += math.log(_share_allowed(model))
     return float(total)
 
 
-def _log_mass_in_bounds(model: Model, prior: Prior) -> float:
-    lower, upper = model.space.lower[prior.elements[0]], model.space.upper[prior.elements[0]]
-    low, high = support_of(prior)
-    is_cut = (lower > low) | (upper < high)
-    if not is_cut.any():
-        return 0.0
-    if prior.constants is None:
+def _share_allowed(model: Model) -> float:
+    rng, count = np.random.default_rng(0), int(np.clip(_MASS_CELLS // model.layout.size, 8, _MASS_DRAWS))
+    allowed = drawn = 0
+    while allowed < _MASS_DRAWS // 4 and drawn < 10 * _MASS_DRAWS:
+        allowed, drawn = allowed + int(allowed_draws(model, draw_prior(model, rng, count)).sum()), drawn + count
+    if allowed < _FEWEST_ALLOWED:
         raise ModelError(
-            f"The prior for {prior.density.names[0]!r} is cut by a bound and depends on other parameters, "
-            "so it cannot be renormalised.",
-            prior.density.span,
-            "Give it a prior whose support is its range, such as lognormal or beta2.",
+            "The model's constraints rule out almost all of its prior, so that cannot be renormalised.",
+            remedy="Use priors that respect the constraints, or a link that keeps each argument in range.",
         )
+    return allowed / drawn
+
+
+def _is_cut(model: Model, prior: Prior) -> Array:
+    low, high = support_of(prior)
+    return (model.space.lower[prior.elements] > low) | (model.space.upper[prior.elements] < high)
+
+
+def _log_mass_in_bounds(model: Model, prior: Prior) -> float:
     from scipy.integrate import tanhsinh
 
+    assert prior.constants is not None
+    lower, upper = model.space.lower[prior.elements[0]], model.space.upper[prior.elements[0]]
     family, (term,) = prior.density.family, TermBuilder().priors([prior])
     centre = family.centre or family.mean
     assert centre is not None
@@ -141,4 +160,4 @@ def _log_mass_in_bounds(model: Model, prior: Prior) -> float:
         sides,
         args=(middle, width, *term.inputs),
     )
-    return float(np.log(np.abs(np.nan_to_num(halves.integral)).sum(axis=0))[is_cut].sum())
+    return float(np.log(np.abs(np.nan_to_num(halves.integral)).sum(axis=0))[_is_cut(model, prior)[0]].sum())

@@ -1,10 +1,13 @@
 """Functions of the parameters: derived quantities, and the expressions that `draws` is asked for."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from quappy import limits
 from quappy.arrays import Array
 from quappy.compiler.scorer import Scorer
 from quappy.data.labels import Labelled, Levels
@@ -17,25 +20,54 @@ from quappy.model.model import Model
 from quappy.model.priors import label_reader
 from quappy.model.reader import Reader
 from quappy.model.validation import check_finite
+from quappy.options import check_output
 from quappy.syntax.parser import parse_expression
-from quappy.syntax.tree import Index, Name, names_in, parts_of
+from quappy.syntax.tree import Index, Name, parts_of
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """Nodes that are evaluated on the rows of `reader`, and stacked."""
+    """Nodes that are evaluated for each combination of labels, or else for each fitted row, and stacked."""
 
     model: Model
     nodes: Sequence[Node]
-    reader: Reader
-    axes: tuple[Levels, ...]
+    span: Span
+    keys: Mapping[str, Levels] | None
+
+    @property
+    def axes(self) -> tuple[Levels, ...]:
+        return tuple((self.keys or {}).values())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one node."""
+        return (self.model.table.size,) if self.keys is None else tuple(map(len, self.axes))
 
     @property
     def size(self) -> int:
-        return len(self.nodes) * self.reader.table.size
+        return len(self.nodes) * math.prod(self.shape)
+
+    def check_size(self) -> None:
+        if self.keys and self.size > limits.ELEMENTS:
+            raise ModelError(
+                f"This has {self.size:,} elements, and the limit is {limits.ELEMENTS:,}.",
+                self.span,
+                "Leave it out with pars=, and ask qp.draws for single elements.",
+            )
+
+    @cached_property
+    def reader(self) -> Reader:
+        if self.keys is None:
+            return self.model.reader()
+        self.check_size()
+        count = math.prod(self.shape)
+        codes = np.indices(self.shape).reshape(-1, count)
+        labelled = {key: Labelled(own, axis) for own, (key, axis) in zip(codes, self.keys.items(), strict=True)}
+        return label_reader(labelled, count, [name for name, _ in readings(self.nodes)], self.model.reader(), self.span)
 
     def values(self, points: Array) -> Array:
         """Its elements x draws, given the model's elements x draws."""
+        check_output(points.shape[1], self.size, "Leave large derived quantities out with pars=, or use fewer draws.")
         block = Scorer(self.model.spec, self.reader, points).whole()
         return np.concatenate([block.value(node) for node in self.nodes])
 
@@ -46,8 +78,8 @@ def derived_quantity(model: Model, name: str) -> Quantity:
     return _by_label(model, [definition.value], definition.keys, definition.span)
 
 
-def quantity_of(model: Model, text: str) -> Quantity:
-    """A vector's bare name stands for all its elements, and a column for all the fitted rows."""
+def quantity_of(model: Model, text: str) -> tuple[Quantity, tuple[int, ...]]:
+    """With the shape of one draw. A vector's bare name stands for all its elements, and a column for all rows."""
     expression, scope = parse_expression(text), model.spec.scope
     own = replace(scope, spans=dict(scope.spans), frozen=dict(scope.frozen), work=0)
     lowering = _WholeVectors(own, model)
@@ -62,14 +94,16 @@ def quantity_of(model: Model, text: str) -> Quantity:
     elif lowering.keys:
         raise ModelError("This mixes a whole vector with rows of the data.", expression.span, "Index the vector.")
     else:
-        quantity = Quantity(model, nodes, model.reader(), (Levels(tuple(range(model.table.size))),))
+        quantity = Quantity(model, nodes, expression.span, None)
         check_finite(nodes, quantity.reader, expression.span)
-    if isinstance(value, Vector):
-        if value.is_softmax:
-            name = names_in(expression)[0].span if names_in(expression) else None
-            raise ModelError("The probabilities of categories are not an expression.", name, "Use qp.probs(fit).")
-        return replace(quantity, axes=(Levels(tuple(range(len(nodes)))), *quantity.axes))
-    return quantity
+        for leaf in leaves(nodes):
+            if isinstance(leaf, Element) and quantity.reader.unseen_columns(leaf):
+                raise ModelError(f"{leaf.name!r} has other labels than this index.", own.spans.get(leaf))
+    if isinstance(value, Vector) and value.is_softmax:
+        raise ModelError(
+            "The probabilities of categories are not an expression.", expression.span, "Use qp.probs(fit)."
+        )
+    return quantity, (len(nodes), *quantity.shape) if isinstance(value, Vector) else quantity.shape
 
 
 class _WholeVectors(Lowering):
@@ -103,6 +137,8 @@ def _check_leaves(model: Model, nodes: Sequence[Node], scope: Scope, span: Span)
         parameter, at = model.layout.parameters.get(leaf.name), scope.spans.get(leaf, span)
         if parameter is None:
             raise ModelError(f"Nothing in the model uses {leaf.name!r}, so it was not fitted.", at)
+        if isinstance(leaf, Product) and leaf not in model.spec.scope.spans:
+            raise ModelError(f"The model does not multiply {leaf.name!r} by this matrix.", at, "Use the model's own.")
         if isinstance(leaf, Element):
             if len(leaf.keys) != len(parameter.axes):
                 raise ModelError(f"The number of indices of {leaf.name!r} is {len(parameter.axes)}.", at)
@@ -121,11 +157,7 @@ def _check_leaves(model: Model, nodes: Sequence[Node], scope: Scope, span: Span)
 
 
 def _by_label(model: Model, nodes: Sequence[Node], keys: Sequence[str], span: Span) -> Quantity:
-    axes = tuple(_labels_of(key, model, nodes, span) for key in keys)
-    codes = np.indices([len(axis) for axis in axes]).reshape(len(axes), -1) if axes else np.empty((0, 1), np.intp)
-    labelled = {key: Labelled(own, axis) for key, own, axis in zip(keys, codes, axes, strict=True)}
-    columns = [name for name, _ in readings(nodes)]
-    return Quantity(model, nodes, label_reader(labelled, codes.shape[1], columns, model.reader(), span), axes)
+    return Quantity(model, nodes, span, {key: _labels_of(key, model, nodes, span) for key in keys})
 
 
 def _labels_of(key: str, model: Model, nodes: Sequence[Node], span: Span) -> Levels:

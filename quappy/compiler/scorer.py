@@ -3,27 +3,29 @@
 Arrays here broadcast to rows x draws: a column of data is (rows, 1), and a parameter is (draws,).
 """
 
-import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from quappy.arrays import BLOCK_CELLS, Array, blocks
-from quappy.compiler.design import coefficient_of
 from quappy.compiler.form import Affine, split
 from quappy.compiler.kernel import grouping_of, regroup
+from quappy.compiler.sampling import Newcomers, population_of
 from quappy.compiler.terms import TermBuilder
 from quappy.data.labels import Labelled, Levels
-from quappy.errors import DataError
-from quappy.graph.node import ONE, ZERO, Node, evaluate
-from quappy.language.leaves import Category, Column, Element, Matches, Product, Spline, readings, reindexed
+from quappy.errors import DataError, Span
+from quappy.graph.node import ONE, ZERO, Node, evaluate, walk
+from quappy.language.leaves import Category, Column, Element, Matches, Product, Spline, readings
 from quappy.language.spec import Density, Spec, flatten
+from quappy.model import splines
 from quappy.model.reader import Reader
 from quappy.model.validation import requirement
 
-_TINY, _HUGE = 1e-300, 1e300
+_LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
+_TOTAL = ("leaf", "add", "negative", "multiply", "where")
 
 
 @dataclass
@@ -32,11 +34,7 @@ class Scorer:
     reader: Reader
     points: Array
     """Elements x draws."""
-    groups: Mapping[str, str] = field(default_factory=dict)
-    """What to do with the labels of each column that were not fitted: "new" or "average"."""
-    entropy: int = 0
-    """Fixes the effects that are drawn for new labels."""
-    coefficients: dict[Node, Any] = field(default_factory=dict)
+    newcomers: Newcomers | None = None
 
     @property
     def draws(self) -> int:
@@ -49,15 +47,14 @@ class Scorer:
         return Block(self, slice(0, self.reader.table.size))
 
 
-def population_of(leaf: Element, spec: Spec) -> tuple[Density, list[Node]]:
-    """The prior that an unseen label's element would have, and its arguments on the rows that use `leaf`."""
-    general = [prior for prior in spec.priors if leaf.name in prior.names and Column in map(type, prior.keys)]
-    if not general or general[0].family.sample is None:
-        raise DataError(
-            f"{leaf.name!r} has no proper prior for a label that was not fitted.", remedy="Give all its elements one."
-        )
-    prior = max(general, key=lambda prior: sum(isinstance(key, Column) for key in prior.keys))
-    return prior, reindexed(prior.argument_nodes, dict(zip(prior.keys, leaf.keys, strict=True)))
+@lru_cache(maxsize=256)
+def can_be_undefined(node: Node) -> bool:
+    """Whether finite data can make it NaN or infinite, as in x^b or b/x. A linear model behind a link cannot."""
+    parts = walk(node.args if node.op in _LINKS else [node], descend=lambda part: part.degree)
+    return any(
+        part.degree and part.op not in _TOTAL and not (part.op == "divide" and part.args[1].op == "constant")
+        for part in parts
+    )
 
 
 class Block:
@@ -80,23 +77,45 @@ class Block:
         positions = range(len(density.arguments)) if positions is None else positions
         chosen = [density.arguments[position] for position in positions]
         values = regroup(self.values(flatten(chosen)), grouping_of(chosen))
-        for position, value in zip(positions, values, strict=True):
-            if (position in density.risks or position in density.walls or self.simulated) and not (
-                valid := self._valid(density, position, value)
-            ).all():
-                row, draw = np.unravel_index(valid.argmin(), self.shape)
-                argument = density.family.arguments[position]
-                shown = (
-                    "is not" if isinstance(value, tuple) else f"is {np.broadcast_to(value, self.shape)[row, draw]:.4g}"
-                )
-                raise DataError(
-                    f"{requirement(density, argument)}, "
-                    f"but for some draws it {shown} in {self.reader.table.row_name(self.rows.start + row)}.",
-                    density.argument_spans[position],
-                    "Predict nearer the fitted data, or use a link that keeps it in range, "
-                    "such as log(...) or logit(...).",
-                )
+        for position, nodes, value in zip(positions, chosen, values, strict=True):
+            if position in density.risks or position in density.walls or self._follows_simulation(flatten([nodes])):
+                self._check_domain(density, position, value)
+                continue
+            for node, each in zip(flatten([nodes]), value if isinstance(value, tuple) else [value], strict=True):
+                self.check_defined(node, each, density.argument_spans[position])
         return values
+
+    def check_defined(self, node: Node, values: Any, span: Span) -> None:
+        if not (can_be_undefined(node) or self._is_simulated(node)) or np.isfinite(np.sum(values)):
+            return
+        values = np.broadcast_to(values, self.shape)
+        # An overflow in some draws is what a vague prior says. An infinity in all is a division by 0.
+        if (is_bad := np.isnan(values).any(axis=1) | np.isinf(values).all(axis=1)).any():
+            raise DataError(
+                f"This is undefined for some draws in {self._row_name(is_bad.argmax())}.",
+                span,
+                "Look for the log, root or power of a negative number, or a division by 0.",
+            )
+
+    def _follows_simulation(self, nodes: Sequence[Node]) -> bool:
+        """Whether a simulated outcome could take these out of their domain, with no link to keep them in."""
+        return any(node.op not in _LINKS and self._is_simulated(node) for node in nodes)
+
+    def _check_domain(self, density: Density, position: int, value: Any) -> None:
+        if (valid := self._valid(density, position, value)).all():
+            return
+        row, draw = np.unravel_index(valid.argmin(), self.shape)
+        shown = "is not" if isinstance(value, tuple) else f"is {np.broadcast_to(value, self.shape)[row, draw]:.4g}"
+        argument = density.family.arguments[position]
+        order = " and in rising order" * (argument.shape == "cutpoints")
+        raise DataError(
+            f"{requirement(density, argument)}{order}, but for some draws it {shown} in {self._row_name(row)}.",
+            density.argument_spans[position],
+            "Predict nearer the fitted data, or use a link that keeps it in range, such as log(...) or logit(...).",
+        )
+
+    def _row_name(self, row: Any) -> str:
+        return self.reader.table.row_name(self.rows.start + int(row))
 
     def allows(self, density: Density) -> Array:
         """Whether each draw keeps every argument inside its domain on these rows."""
@@ -116,7 +135,7 @@ class Block:
         return valid & (np.diff(values, axis=0) > 0).all(axis=0) if argument.shape == "cutpoints" else valid
 
     def log_density(self, density: Density) -> Array:
-        if density.risks or density.walls:
+        if density.risks or density.walls or any(map(can_be_undefined, density.argument_nodes)):
             self.arguments(density)
         form, kernel = TermBuilder().kernel(density)
         run = kernel.value(*map(self._known, form.inputs), 0.0, 0.0)
@@ -131,13 +150,6 @@ class Block:
     def _known(self, node: Node) -> Any:
         return evaluate(node, self._leaf) if self._is_simulated(node) else self._column(self.reader.value(node))
 
-    def _coefficient(self, node: Node) -> Any:
-        if self._is_simulated(node):
-            return self._known(node)
-        if node not in self.scorer.coefficients:
-            self.scorer.coefficients[node] = coefficient_of(node, self.reader)
-        return self._column(self.scorer.coefficients[node])
-
     def _leaf(self, leaf: Any) -> Any:
         if isinstance(leaf, Column) and leaf.name in self.simulated:
             return self.reader.outcome_values(leaf.name, self.simulated[leaf.name])
@@ -147,16 +159,6 @@ class Block:
                 column.codes == column.levels.position(leaf.label) if isinstance(leaf, Matches) else column.codes
             )
         return self._column(self.reader.leaf(leaf))
-
-    def observed(self, name: str) -> Any:
-        """An outcome that the data holds, in the form of a simulated one."""
-        if name in self.reader.learned.categories and name in self.reader.table.labels:
-            return self._column(self.reader.leaf(Category(name)))
-        if name in self.reader.table.numbers:
-            levels, values = self.reader.learned.categories.get(name), self.reader.table.numbers[name]
-            return self._column(values if levels is None else np.searchsorted(np.array(levels.labels, float), values))
-        column = self.reader.table.labels[name]
-        return self._column(np.array(column.levels.labels, float)[column.codes])
 
     def _labels(self, name: str) -> Labelled:
         if name not in self.simulated:
@@ -173,13 +175,9 @@ class Block:
         points, terms = self.scorer.points, []
         elements, coefficients = [], []
         for leaf, node in affine.terms:
-            coefficient = self._coefficient(node)
+            coefficient = self._known(node)
             if isinstance(leaf, Product):
-                if isinstance(leaf.matrix, Spline) and self._is_simulated(leaf.matrix.operand):
-                    raise DataError(
-                        "A spline cannot be built on a simulated outcome.", remedy="Put that column in the data."
-                    )
-                value = self.reader.matrix(leaf)[self.rows] @ points[self.reader.learned.layout[leaf.name].elements]
+                value = self._product(leaf)
             elif (position := self.reader.position(leaf)) is None:
                 value = self._indexed(leaf)
             elif np.shape(coefficient)[1:] in ((), (1,)):
@@ -192,6 +190,17 @@ class Block:
         if elements:
             terms.append(np.hstack(np.broadcast_arrays(*coefficients)) @ points[elements])
         return sum(terms[1:], terms[0]) if affine.offset is ZERO else sum(terms, self._known(affine.offset))
+
+    def _product(self, leaf: Product) -> Array:
+        weights = self.scorer.points[self.reader.learned.layout[leaf.name].elements]
+        if not (isinstance(spline := leaf.matrix, Spline) and self._is_simulated(spline.operand)):
+            return self.reader.matrix(leaf)[self.rows] @ weights
+        places, knots = np.broadcast_to(self._known(spline.operand), self.shape), self.reader.learned.frozen[spline]
+        is_finite = np.isfinite(places)
+        values = [
+            np.vecdot(splines.basis(row, knots, spline.degree), weights.T) for row in np.where(is_finite, places, 0)
+        ]
+        return np.where(is_finite, values, np.nan)
 
     def _indexed(self, leaf: Element) -> Array:
         if any(isinstance(key, Column) and key.name in self.simulated for key in leaf.keys):
@@ -219,56 +228,18 @@ class Block:
         return np.take_along_axis(self.scorer.points, parameter.start + offsets, axis=0)
 
     def _unseen(self, leaf: Element, is_unseen: Array, codes: Array) -> Array:
-        """Effects for labels that were not fitted. A label's draws depend on the label, and not on its neighbours."""
+        newcomers, columns = self.scorer.newcomers, self.reader.table.labels
+        assert newcomers is not None
         prior, nodes = population_of(leaf, self.scorer.spec)
-        family, columns = prior.family, [key.name for key in leaf.keys if isinstance(key, Column)]
-        flat = [np.broadcast_to(value, self.shape)[is_unseen] for value in self.values(nodes)]
-        grouping = grouping_of(prior.arguments)
-
-        def own(values: Any) -> Any:
-            return values[prior.names.index(leaf.name)] if isinstance(values, tuple) else values
-
-        centre = family.centre or family.mean
-        assert centre is not None
-        assert family.sample is not None
-        values = np.array(np.broadcast_to(own(centre(*regroup(flat, grouping))), flat[0].shape))
-        axes = [
-            axis
-            for axis, key in zip(self.reader.learned.layout[leaf.name].axes, leaf.keys, strict=True)
-            if isinstance(key, Column)
-        ]
-        rows, codes = self.rows.start + np.flatnonzero(is_unseen), codes[is_unseen]
-        for first in np.unique(codes, return_index=True)[1]:
-            labels = [self.reader.table.labels[column].label(rows[first]) for column in columns]
-            if any(
-                self.scorer.groups.get(c) == "new" and axis.position(label) < 0
-                for c, axis, label in zip(columns, axes, labels, strict=True)
-            ):
-                rng = np.random.default_rng(
-                    [self.scorer.entropy, *(zlib.crc32(str(word).encode()) for word in (prior.names[0], *labels))]
-                )
-                same = codes == codes[first]
-                values[same] = own(
-                    family.sample(rng, self.shape[1], *regroup([each[first] for each in flat], grouping))
-                )
-        return values
-
-
-def sample_from(density: Density, rng: Any, size: tuple[int, ...], arguments: Sequence[Any]) -> list[Array]:
-    """One array for each component of the outcome."""
-    family = density.family
-    if family.sample is None:
-        raise DataError(
-            f"{density.names[0]!r} is flat(), which cannot be drawn from.",
-            density.span,
-            "Give it a proper distribution.",
-        )
-    # Behind a link, a vague prior can round an argument to the very edge of an open domain.
-    inside = [
-        np.clip(value, a.domain.lower + _TINY, min(a.domain.upper - 1e-16, _HUGE))
-        if a.shape == "scalar" and a.domain.is_bounded and not a.domain.closed
-        else value
-        for a, value in zip(family.arguments, arguments, strict=True)
-    ]
-    drawn = family.sample(rng, size, *inside)
-    return [np.asarray(each, float) for each in (drawn if isinstance(drawn, tuple) else [drawn])]
+        arguments = [np.broadcast_to(value, self.shape) for value in self.values(nodes)]
+        # A prior that reads a column can differ between the rows of one label.
+        is_shared = not any(readings(nodes))
+        effects, values = dict[int, Array](), []
+        for row in np.flatnonzero(is_unseen):
+            if not (is_shared and codes[row] in effects):
+                labels = [
+                    columns[k.name].label(self.rows.start + row) if isinstance(k, Column) else k for k in leaf.keys
+                ]
+                effects[codes[row]] = newcomers.effect(leaf, labels, prior, [each[row] for each in arguments])
+            values.append(effects[codes[row]])
+        return np.array(values)

@@ -61,12 +61,14 @@ class Posterior(ABC):
     @property
     def nobs(self) -> int:
         """How many rows were used."""
-        return self.model.table.size if self.model.spec.likelihoods else 0
+        model = self.model
+        has_data = any(name in model.table for name in model.spec.needs.spans())
+        return model.table.size if model.spec.likelihoods and has_data else 0
 
     @property
     def index(self) -> pd.Index:
         """The labels of those rows."""
-        return self.model.table.index[: self.nobs].copy()
+        return self.model.table.index[: self.nobs].copy(deep=True)
 
     @property
     def levels(self) -> dict[str, list[Label]]:
@@ -83,7 +85,7 @@ class Posterior(ABC):
     @quietly
     def log_evidence(self) -> float:
         """The log marginal likelihood."""
-        return self.log_normaliser() - self.subject.log_prior_mass()
+        return float(self.log_normaliser() - self.subject.log_prior_mass())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the posterior, its model and the columns that it used to one file, for `quappy.load`."""
@@ -128,7 +130,7 @@ class Posterior(ABC):
         return self.subject.allows(draws)
 
     def log_normaliser(self) -> float:
-        raise QuappyError(f"A posterior by {self.method} has no estimate of the evidence.", remedy="Use quap or grid.")
+        raise QuappyError(f"What {self.method} returns has no estimate of the evidence.", remedy="Use quap or grid.")
 
     def batches(self, n: int, seed: Seed = None) -> Iterator[Array]:
         """The first `n` draws, as elements x some draws. Batch sizes do not depend on `n`, so neither does draw i."""
@@ -143,8 +145,9 @@ class Posterior(ABC):
                 yield np.ascontiguousarray(batch.T)
             if accepted < min(n, _FEWEST_ACCEPTED * proposed - 5):
                 raise FitError(
-                    "Almost every draw puts an argument outside its domain on some row.",
-                    remedy="Use a link that keeps it in range, such as log(...) or logit(...), or use qp.nuts.",
+                    "Almost every draw breaks a bound or an ordering, or puts an argument outside its domain.",
+                    remedy="Use priors and links that keep it in range, such as log(...) or logit(...), "
+                    "or use qp.nuts.",
                 )
 
     def points(self, n: int, seed: Seed = None) -> Array:

@@ -42,7 +42,10 @@ def to_precision(value: float, sd: float) -> str:
     if not 0 < sd < np.inf:
         return f"{value:.4g}"
     decimals = 2 - int(np.floor(np.log10(sd)))
-    return f"{value:z.{max(decimals, 0)}f}" if -6 < decimals < 9 else f"{value:.3e}"
+    if -6 < decimals < 9 and abs(value) < 1e15:
+        return f"{value:z.{max(decimals, 0)}f}"
+    digits = decimals + np.floor(np.log10(abs(value))) if 0 < abs(value) < np.inf else 2
+    return f"{value:.{int(np.clip(digits, 2, 16))}e}"
 
 
 def _parts(description: Description) -> tuple[str, str, pd.DataFrame, str]:

@@ -37,16 +37,24 @@ class Selection:
 
 def select(model: Model, pars: Pars, depth: int | None = None, *, all_derived: bool = False) -> Selection:
     """By default the elements, and the derived quantities that nothing else uses."""
-    names, starts, is_default = list(model.layout.names), {}, [True] * model.layout.size
+    names, size = list(model.layout.names), model.layout.size
+    places, quantities = [np.arange(size)], {}
+    wanted = None if pars is None else _wanted(pars)
+    stems = {name.partition("[")[0].strip() for name in wanted or ()}
+    # A misspelt name is compared with all the others.
+    is_lost = not stems <= {*model.layout.parameters, *model.spec.derived}
     for name, is_end in model.spec.derived.items():
-        starts[len(names)] = quantity = derived_quantity(model, name)
-        names += element_names(name, quantity.axes)
-        is_default += [is_end or all_derived] * quantity.size
-    positions = pick(names, pars, depth)
-    if pars is None:
-        positions = positions[np.array(is_default)[positions]]
-    derived = {at: each for at, each in starts.items() if ((positions >= at) & (positions < at + each.size)).any()}
-    return Selection([names[position] for position in positions], positions, derived)
+        quantity = derived_quantity(model, name)
+        if (is_end or all_derived) if wanted is None else (name in stems or is_lost):
+            quantity.check_size()
+            quantities[size] = quantity
+            names += element_names(name, quantity.axes)
+            places.append(size + np.arange(quantity.size))
+        size += quantity.size
+    chosen = pick(names, wanted, depth)
+    positions = np.concatenate(places)[chosen]
+    derived = {at: each for at, each in quantities.items() if ((positions >= at) & (positions < at + each.size)).any()}
+    return Selection([names[at] for at in chosen], positions, derived)
 
 
 def pick(names: Sequence[str], pars: Pars, depth: int | None = None) -> Array:
@@ -57,15 +65,13 @@ def pick(names: Sequence[str], pars: Pars, depth: int | None = None) -> Array:
         for position, name in enumerate(names):
             for key in {_plain(name), _plain(name.partition("[")[0])}:
                 places.setdefault(key, []).append(position)
-        wanted = (
-            [str(each) for each in pars] if isinstance(pars, Iterable) and not isinstance(pars, str) else [str(pars)]
-        )
+        wanted = _wanted(pars)
         for name in wanted:
             if _plain(name) not in places:
                 whole = list(dict.fromkeys(each.partition("[")[0] for each in names))
                 remedy = suggest(name, [*whole, *names[:2000]], f"The names are {listing(whole, 12)}.")
                 raise QuappyError(f"pars names {name!r}, which is no parameter or derived quantity.", remedy=remedy)
-        exact = {name: position for position, name in enumerate(names)}
+        exact = {name: position for position, name in enumerate(names) if "[" in name}
         chosen = list(
             dict.fromkeys(at for name in wanted for at in ([exact[name]] if name in exact else places[_plain(name)]))
         )
@@ -74,6 +80,10 @@ def pick(names: Sequence[str], pars: Pars, depth: int | None = None) -> Array:
     return np.array(chosen, np.intp)
 
 
+def _wanted(pars: Pars) -> list[str]:
+    return [str(each) for each in pars] if isinstance(pars, Iterable) and not isinstance(pars, str) else [str(pars)]
+
+
 def _plain(name: str) -> str:
     """An element may be named as in model text: a["x", 2] is a[x,2]."""
-    return name.replace('"', "").replace("'", "").replace(", ", ",")
+    return name.replace('"', "").replace("'", "").replace(", ", ",").strip()

@@ -4,8 +4,8 @@ import io
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import IO, Any
@@ -27,15 +27,14 @@ FORMAT, VERSION = "quappy posterior", 1
 _METHODS: dict[str, Callable[..., Posterior]] = {
     kind.method: kind for kind in (LaplaceFit, RefinedFit, NestedFit, Grid, Chains, Prior)
 }
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError, NotImplementedError)
 
 
 def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
     if posterior.subject.function:
         raise QuappyError("A fit of a Python function cannot be saved, as the file holds no code.", remedy="Pickle it.")
-    target = Path(path).resolve()
+    target = _as_path(path).resolve()
     # Written beside the target and then renamed, so that a reader sees the old file or the new, never a part.
-    draft = target.with_name(f".{uuid4().hex}.tmp")
+    draft = target.parent / f".{uuid4().hex}.tmp"
     try:
         with draft.open("xb") as file:
             _write(posterior, file)
@@ -47,7 +46,8 @@ def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
     except OSError as error:
         raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def load(path: str | os.PathLike[str]) -> Posterior:
@@ -59,8 +59,17 @@ def load(path: str | os.PathLike[str]) -> Posterior:
     >>> qp.load("globe.quap").coef.round(2).to_dict()
     {'p': 0.67}
     """
-    with Path(path).open("rb") as file:
+    with _as_path(path).open("rb") as file:
         return _read(file, repr(os.fspath(path)), None)
+
+
+def _as_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise QuappyError(
+            f"The path must be text or a Path, not a {type(path).__name__}.",
+            remedy="To keep a posterior as bytes, pickle it.",
+        )
+    return Path(os.path.expanduser(path))
 
 
 def to_bytes(posterior: Posterior) -> bytes:
@@ -104,13 +113,14 @@ def _read(file: IO[bytes], name: str, function: Callable[[Array], float] | None)
         if model.layout.names != header["elements"]:
             raise ValueError("The elements are not the model's.")
         return _METHODS[header["method"]](Subject(model, options, function), **parts)
-    except QuappyError:
+    except (QuappyError, MemoryError):
         raise
-    except (*_DAMAGE, OSError):
+    # A damaged archive can make zipfile, NumPy or pandas raise nearly anything.
+    except Exception as error:
         raise DataError(
             f"{name} is not a saved posterior, or is truncated or damaged.",
             remedy="Use a whole file that fit.save(path) wrote.",
-        ) from None
+        ) from error
 
 
 def _check_version(header: dict[str, Any], name: str) -> None:
