@@ -57,7 +57,7 @@ def check(
     if needs_likelihood:
         priors = _without_leftovers(priors, likelihoods, defined, scope, warnings)
     modelled = [node for density in (*likelihoods, *priors) for node in density.argument_nodes if node.degree]
-    shapes = infer_shapes(scope, priors, modelled, defined, builder.labels)
+    shapes = infer_shapes(scope, priors, [*modelled, *defined], builder.labels)
     uses = tuple(direct_uses([*likelihoods, *priors]))
     positive = positive_parameters(priors, uses)
     priors = [with_risks(with_outcome(prior, shapes), positive) for prior in _parents_first(priors)]

@@ -77,7 +77,7 @@ def assign_roles(statements: Sequence[Statement], columns: Collection[str]) -> R
         if targets and 0 < len(known) < len(targets):
             raise _mixed_targets(known[0], next(t.name for t in targets if t.name not in known), columns)
         if targets is None or known:
-            outcomes = left.positional if isinstance(left, Call) and left.function.name == "c" else [left]
+            outcomes = _listed(left) or [left]
             groups = [outcomes] if each.family.shape == "vector" else [[outcome] for outcome in outcomes]
             roles.likelihoods += [(each, group) for group in groups]
         else:
@@ -152,15 +152,21 @@ def _target(expression: Expression) -> Target | None:
     return None
 
 
+def _listed(expression: Expression) -> list[Expression]:
+    """The items of a well-formed ``c(...)``, and none for anything else."""
+    if isinstance(expression, Call) and expression.function.name == "c" and not expression.keywords:
+        return expression.positional
+    return []
+
+
 def _targets(left: Expression) -> list[Target] | None:
     """The names on the left of a stochastic statement, or None if it is an expression."""
     if (single := _target(left)) is not None:
         return [single]
     group, keys = (left.base, left.keys) if isinstance(left, Index) else (left, [])
-    if not (isinstance(group, Call) and group.function.name == "c" and group.positional and not group.keywords):
-        return None
-    members = [member for member in map(_target, group.positional) if member and not (member.keys and keys)]
-    if len(members) < len(group.positional):
+    listed = _listed(group)
+    members = [member for member in map(_target, listed) if member and not (member.keys and keys)]
+    if not listed or len(members) < len(listed):
         return None
     return [Target(member.name, member.keys or keys, member.span) for member in members]
 

@@ -4,26 +4,26 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from quappy.data.labels import Label
-from quappy.errors import ModelError, Span, suggest
+from quappy.errors import ModelError, Span
 from quappy.graph.node import Node, variable
-from quappy.language.advice import needs_index
+from quappy.language.advice import needs_index, unknown_index
 from quappy.language.leaves import Column, Element, Key, Product, parameters_in
 from quappy.language.spec import Axis, Density, Scope, Shape
+from quappy.syntax.tree import Name
 
 
 def infer_shapes(
     scope: Scope,
     priors: Sequence[Density],
-    in_densities: Iterable[Node],
-    elsewhere: Iterable[Node],
+    nodes: Iterable[Node],
     labels: Mapping[str, tuple[Label, ...]],
 ) -> dict[str, Shape]:
     """`labels` has the parameters whose labels a distribution fixes."""
     shapes = {
         name: Shape(scope.parameters[name], labels=labels.get(name, ())) for prior in priors for name in prior.names
     }
-    modelled = parameters_in(in_densities)
-    for leaf in dict.fromkeys([*modelled, *parameters_in(elsewhere)]):
+    used = parameters_in(nodes)
+    for leaf in used:
         shape, span = shapes[leaf.name], scope.spans[leaf]
         if isinstance(leaf, Product):
             _add_axes(leaf.name, shape, 1, span)
@@ -35,27 +35,32 @@ def infer_shapes(
             _add_keys(name, shapes[name], prior.keys, prior.span, scope)
         if len(prior.names) > 1:
             _share_axes(prior, shapes)
-    for leaf in modelled:
+    for name, shape in shapes.items():
+        for number, axis in enumerate(() if shape.matrices else shape.axes):
+            if not (axis.columns or axis.literals):
+                raise _without_labels(name, number, priors, scope)
+    for leaf in used:
         if isinstance(leaf, Element) and not leaf.keys and (axes := shapes[leaf.name].axes):
             declared = next((prior.keys for prior in priors if leaf.name in prior.names and prior.keys), ())
             keys = [key.name for key in declared if isinstance(key, Column)]
             keys = keys or [next(iter([*a.columns, *map(_as_key, a.literals)]), "1") for a in axes]
             raise needs_index(leaf.name, keys, scope.spans[leaf], has_matrix=bool(shapes[leaf.name].matrices))
-    for name, shape in shapes.items():
-        if not shape.matrices and not all(axis.columns or axis.literals for axis in shape.axes):
-            index = next(
-                key.name for prior in priors if name in prior.names for key in prior.keys if isinstance(key, Column)
-            )
-            raise ModelError(
-                f"The index {index!r} is not in the data.",
-                shape.span,
-                suggest(index, scope.kinds, "Add it to the data."),
-            )
     return shapes
 
 
+def _without_labels(name: str, axis: int, priors: Sequence[Density], scope: Scope) -> ModelError:
+    """Only stand-ins such as the j of ``a[j] ~ ...`` index this axis, in a prior or in a definition."""
+    uses = [prior.keys for prior in priors if name in prior.names]
+    partners = {name, *(other for prior in priors if name in prior.names for other in prior.names)}
+    uses += [leaf.keys for leaf in scope.spans if isinstance(leaf, Element) and leaf.name in partners]
+    keys = (use[axis] for use in uses if len(use) > axis)
+    index = next(key.name for key in keys if isinstance(key, Column) and key.name not in scope.kinds)
+    return unknown_index(Name(scope.spans[index], index), scope)
+
+
 def _as_key(label: Label) -> str:
-    return f'"{label}"' if isinstance(label, str) else str(label)
+    is_word = isinstance(label, str) and not label.replace(",", "").isdecimal()
+    return f'"{label}"' if is_word else str(label)
 
 
 def _add_axes(name: str, shape: Shape, count: int, span: Span) -> None:
