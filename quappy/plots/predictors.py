@@ -8,13 +8,14 @@ import pandas as pd
 
 from quappy.arrays import Array
 from quappy.errors import DataError, ModelError, listing, suggest
-from quappy.graph.node import leaves
+from quappy.graph.node import leaves, walk
 from quappy.language.leaves import Column, Element, Matches
 from quappy.plots.outcome import Outcome
 
 _POINTS = 200
 _POINTS_FOR_COUNTS = 50  # The ends of an interval of counts are noisy, and more points would only show that.
 _FEW_VALUES = 5
+_MOST_CODES = 20
 _SPLIT_QUANTILES = (0.1, 0.5, 0.9)
 
 
@@ -53,15 +54,16 @@ def check_predictor(outcome: Outcome, name: Any, role: str) -> None:
 
 
 def along(outcome: Outcome, name: str) -> Varied:
-    """Each label, both values of an indicator, or the whole range of a number."""
+    """The whole range of a number, or each value where those between mean nothing."""
     table = outcome.model.table
     if name in table.labels:
         column = table.labels[name]
         used, rows = np.unique(column.codes, return_inverse=True)
         return Varied(np.array(column.levels.labels, object)[used], np.arange(len(used)), rows, is_labelled=True)
     numbers = table.numbers[name]
-    if np.isin(numbers, (0, 1)).all():
-        return Varied(np.arange(2), np.arange(2), numbers, is_labelled=True)
+    if np.isin(numbers, (0, 1)).all() or np.ptp(numbers) == 0 or _is_code(outcome, name):
+        values, rows = np.unique(numbers, return_inverse=True)
+        return Varied(values, np.arange(len(values)), rows, is_labelled=True)
     points = _POINTS_FOR_COUNTS if outcome.likelihood.family.support.whole else _POINTS
     values = np.linspace(numbers.min(), numbers.max(), points)
     if name in outcome.size_columns:
@@ -109,9 +111,20 @@ def hold(outcome: Outcome, varied: list[str], count: int) -> Held:
 
 
 def setting(name: str, value: Any) -> str:
-    if isinstance(value, float):
-        value = f"{value:z.0f}" if 1000 <= abs(value) < 1e9 else f"{value:z.3g}"
-    return f"{name} = {value}"
+    return f"{name} = {brief(value)}"
+
+
+def brief(value: Any) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:z.0f}" if 1000 <= abs(value) < 1e9 else f"{value:z.3g}"
+
+
+def _is_code(outcome: Outcome, name: str) -> bool:
+    """Whether the model tests the column for equality, as in ``arm == 2``, and it has few enough values to list."""
+    tests = (node for node in walk(outcome.likelihood.argument_nodes) if node.op == "equal")
+    is_tested = any(side.value == Column(name) for node in tests for side in node.args)
+    return is_tested and len(np.unique(outcome.model.table.numbers[name])) <= _MOST_CODES
 
 
 def _has_average(outcome: Outcome, name: str) -> bool:

@@ -13,7 +13,7 @@ from quappy.arrays import Array, Seed
 from quappy.errors import QuappyError
 from quappy.plots.intervals import draw_bands, draw_bars, interval_keys
 from quappy.plots.outcome import Outcome, outcome_of, spread_rows
-from quappy.plots.predictors import Varied, along, check_predictor, hold, setting, split
+from quappy.plots.predictors import Varied, along, brief, check_predictor, hold, setting, split
 from quappy.plots.style import (
     BLUE,
     GREY,
@@ -105,7 +105,7 @@ def plot_fit(
     if all(column in outcome.model.table for column in outcome.likelihood.columns):
         keys.append(_draw_data(ax, across.rows + offsets[groups.rows], outcome, groups.rows, palette if by else [INK]))
     if across.is_labelled:
-        name_columns(ax, list(across.values))
+        name_columns(ax, [*map(brief, across.values)])
     ax.set(xlabel=literal(predictor), ylabel=literal(outcome.title))
     if notes := held.notes:
         shown = notes if len(notes) <= _MOST_NOTES else [*notes[: _MOST_NOTES - 1], "and the rest at typical values"]
@@ -143,7 +143,7 @@ def _draw_data(ax: Axes, places: Array, outcome: Outcome, groups: Array, palette
         tally = rows.value_counts()
     # The commonest come first, so that no point hides a smaller one.
     points, counts = tally.index.to_frame().to_numpy(float), tally.to_numpy()
-    single = float(np.clip(150 / np.sqrt(len(points)), 4, 30))
+    single = float(np.clip(220 / np.sqrt(len(points)), 4, 30))
     areas = np.maximum(counts * min(single, _LARGEST_AREA / counts.max()), 3)
     shades, alpha = [palette[int(group)] for group in points[:, 2]], 0.8 if len(points) < 100 else 0.5
     ax.scatter(points[:, 0], points[:, 1], areas, shades, alpha=alpha, linewidths=0, zorder=1.5)

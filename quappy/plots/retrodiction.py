@@ -68,11 +68,11 @@ def postcheck(
     if levels is not None or len(table) <= _MOST_NAMED_ROWS:
         draw_bars(ax, places, table, BLUE, 0.7)
         ax.hlines(table["mean"], places - 0.35, places + 0.35, color=BLUE, label="mean")
-        if list(table.index) == list(places):
+        if list(table.index) == list(range(len(table))):
             ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
             ax.set_xlim(-0.6, len(table) - 0.4)
         else:
-            name_columns(ax, list(table.index))
+            name_columns(ax, [*map(_row_name, table.index)])
     else:
         table, titles = table.sort_values("mean", kind="stable"), (f"rows, in order of their mean{note}", titles[1])
         draw_bands(ax, places, table, BLUE)
@@ -81,6 +81,10 @@ def postcheck(
     ax.set(xlabel=literal(titles[0]), ylabel=literal(titles[1]))
     add_legend_above(ax, columns=3, extra=interval_keys(prob, BLUE))
     return ax
+
+
+def _row_name(label: object) -> str:
+    return ", ".join(map(_row_name, label)) if isinstance(label, tuple) else str(label).removesuffix(" 00:00:00")
 
 
 def _observations(ax: Axes, table: pd.DataFrame) -> None:

@@ -1,5 +1,6 @@
 """`shade`: an interval as a band."""
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,8 @@ def shade(
         raise DataError("x has missing values.", remedy="Leave those rows out of both x and the interval.")
     if not is_color_like(color):
         raise QuappyError(f"color cannot be {color!r}.", remedy='Pass a matplotlib colour, such as "grey".')
+    if not isinstance(alpha, numbers.Real) or not 0 <= alpha <= 1:
+        raise QuappyError(f"alpha must be a number from 0 to 1, not {alpha!r}.")
     ax, order = canvas(plt.gca() if ax is None else ax), np.argsort(places, kind="stable")
     entry = None if label is None else legend_entry(label)
     ax.fill_between(places[order], ends[0, order], ends[1, order], color=color, alpha=alpha, lw=0, label=entry)
