@@ -71,11 +71,23 @@ def nonlinear_curve(rng: np.random.Generator, rows: int, height: float) -> tuple
 
     top, rate, middle = {"A": near(height)}, {"k": near(0.4 / unit)}, {"m": near(4 * unit)}
     curves: dict[str, tuple[str, dict[str, Unknown], Callable[[Values], np.ndarray]]] = {
-        "decay": ("A*exp(-k*x) + B", top | rate | {"B": near(height / 4)}, lambda v: v["A"] * np.exp(-v["k"] * x) + v["B"]),
+        "decay": (
+            "A*exp(-k*x) + B",
+            top | rate | {"B": near(height / 4)},
+            lambda v: v["A"] * np.exp(-v["k"] * x) + v["B"],
+        ),
         "saturation": ("A*x/(m + x)", top | middle, lambda v: v["A"] * x / (v["m"] + x)),
         "growth": ("A*(1 - exp(-k*x))", top | rate, lambda v: v["A"] * -np.expm1(-v["k"] * x)),
-        "sigmoid": ("A*inv_logit(2*k*(x - m))", top | rate | middle, lambda v: v["A"] * expit(2 * v["k"] * (x - v["m"]))),
-        "gompertz": ("A*exp(-h*exp(-k*x))", top | rate | {"h": near(3)}, lambda v: v["A"] * np.exp(-v["h"] * np.exp(-v["k"] * x))),
+        "sigmoid": (
+            "A*inv_logit(2*k*(x - m))",
+            top | rate | middle,
+            lambda v: v["A"] * expit(2 * v["k"] * (x - v["m"])),
+        ),
+        "gompertz": (
+            "A*exp(-h*exp(-k*x))",
+            top | rate | {"h": near(3)},
+            lambda v: v["A"] * np.exp(-v["h"] * np.exp(-v["k"] * x)),
+        ),
         "power": ("A*(x/max(x))^h", top | {"h": near(0.7)}, lambda v: v["A"] * (x / x.max()) ** v["h"]),
         "hill": ("A/(1 + (m/x)^h)", top | middle | {"h": near(2)}, lambda v: v["A"] / (1 + (v["m"] / x) ** v["h"])),
         "bump": (

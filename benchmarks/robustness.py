@@ -26,7 +26,8 @@ class Search:
     def __init__(self, case: Case) -> None:
         self.case = case
         self.truth, self.unit, self.positive = (
-            np.array([getattr(unknown, field) for unknown in case.unknowns.values()]) for field in ("truth", "unit", "positive")
+            np.array([getattr(unknown, field) for unknown in case.unknowns.values()])
+            for field in ("truth", "unit", "positive")
         )
 
     def depth(self, u: np.ndarray) -> float:
@@ -47,7 +48,13 @@ class Search:
 
     def has_no_peak(self, u: np.ndarray) -> bool:
         """Whether the best point is far out, or the density is as high further on."""
-        return bool(np.abs(u).max() > FAR or self.depth(self.polished(3 * u)) < self.depth(u) + GAP < np.inf and np.abs(self.polished(3 * u) - u).max() > 1)
+        return bool(
+            np.abs(u).max() > FAR
+            or (
+                self.depth(self.polished(3 * u)) < self.depth(u) + GAP < np.inf
+                and np.abs(self.polished(3 * u) - u).max() > 1
+            )
+        )
 
 
 def verdict(seed: int) -> tuple[str, str]:

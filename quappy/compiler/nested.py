@@ -13,17 +13,18 @@ from quappy.compiler.term import Term
 from quappy.compiler.terms import TermBuilder, check_dense_size, eliminable
 from quappy.distributions.continuous import FLAT
 from quappy.graph.functions import exp, expit, rewrite, softplus
-from quappy.graph.node import Node
+from quappy.graph.node import Node, walk
 from quappy.inference.nested import Hierarchy
 from quappy.inference.space import Space
-from quappy.language.leaves import Element
+from quappy.language.leaves import Element, parameters_in
 from quappy.language.spec import Density, Nodes
 from quappy.model.groups import Groups, spread_parameters
 from quappy.model.model import Model
 from quappy.model.priors import Prior, element_reader
 from quappy.model.reader import Reader
 
-_MOST_OUTER_PER_VECTOR = 8
+_LONGEST_SHORT = 12
+_MOST_MULTIPLIERS = 6
 # Its "density" is the log Jacobian, which is given as the outcome.
 _JACOBIAN = replace(FLAT, name="jacobian", log_density=lambda log_jacobian: log_jacobian)
 
@@ -70,15 +71,16 @@ def hierarchy_of(model: Model, reader: Reader, groups: Groups, start: Mapping[st
     ]
     if start:
         candidates.insert(0, starts.user_start(model, start, centre))
-    is_fixed = ~layout.mask([*outer, *groups.effects])
+    is_fixed = layout.mask(_short_parameters(model, groups) - outer)
     return Hierarchy(
         objective=CompiledObjective(terms, layout.size, local),
         space=space,
         outer=outer_elements,
         fixed=np.flatnonzero(is_fixed),
+        logs=whole.half[is_unbounded[whole.half]],
         starts=[whole.unconstrain(point) for point in candidates],
         rows=sum(term.size for term in terms),
-        has_products=len(groups.centred) < len(groups.effects),
+        has_products=len(groups.centred) < len(groups.effects) or bool(_multipliers(model, groups)),
     )
 
 
@@ -87,14 +89,13 @@ def _roles(model: Model, groups: Groups) -> tuple[set[str], Bounds]:
     spec, space = model.spec, model.space
     ordered = {leaf.name for chain in spec.orderings for leaf in chain}
     spreads = {name for likelihood in spec.likelihoods for name in spread_parameters(likelihood)}
-    outer, unbounded = set(groups.scales), {}
+    outer, short, unbounded = {*groups.scales, *_multipliers(model, groups)}, _short_parameters(model, groups), {}
     for name, parameter in model.layout.parameters.items():
         if name in outer or name in ordered:
             continue
         lower, upper = space.lower[parameter.elements], space.upper[parameter.elements]
         is_bounded = bool(np.isfinite(lower).any() or np.isfinite(upper).any())
-        is_few = name not in groups.effects and parameter.size <= _MOST_OUTER_PER_VECTOR
-        if name in spec.scope.correlations or (is_few and (is_bounded or name in spreads)):
+        if name in spec.scope.correlations or (name in short and (is_bounded or name in spreads)):
             outer.add(name)
         elif (
             is_bounded
@@ -105,6 +106,22 @@ def _roles(model: Model, groups: Groups) -> tuple[set[str], Bounds]:
         elif is_bounded:
             outer.add(name)
     return outer, unbounded
+
+
+def _short_parameters(model: Model, groups: Groups) -> set[str]:
+    sizes = {name: parameter.size for name, parameter in model.layout.parameters.items() if name not in groups.effects}
+    return {name for name, size in sizes.items() if size <= _LONGEST_SHORT}
+
+
+def _multipliers(model: Model, groups: Groups) -> set[str]:
+    """Short parameters that multiply a latent vector. Given them, the predictor is linear again."""
+    short, found = _short_parameters(model, groups), set[str]()
+    for node in walk(node for each in (*model.spec.likelihoods, *model.spec.priors) for node in each.argument_nodes):
+        if node.op == "multiply" and all(arg.degree for arg in node.args):
+            first, second = ({leaf.name for leaf in parameters_in([arg])} for arg in node.args)
+            if (first <= short) != (second <= short):
+                found |= first if first <= short else second
+    return found if len(model.layout.elements(found)) <= _MOST_MULTIPLIERS else set()
 
 
 def _transform(u: Node, lower: float, upper: float) -> tuple[Node, Node]:

@@ -111,7 +111,11 @@ class CompiledObjective:
 
         def by_block(batch: Batch) -> list[Array]:
             owners = self._row_blocks(batch)
-            return [np.bincount(owners, batch.row_heights(point), length) for point in points]
+            return [
+                np.bincount(owners, row, length)
+                for some in _chunks(points, batch)
+                for row in batch.row_heights(points[some])
+            ]
 
         heights = np.reshape(sum(np.concatenate(term.total(by_block)) for term in self.terms), (len(points), length))
         return heights[:, :-1]
@@ -121,18 +125,19 @@ class CompiledObjective:
 
         def mixed(batch: Batch) -> list[Array]:
             owners = self._row_blocks(batch)
-            return [
-                np.sum(
-                    [np.concatenate(batch.slope(x, w[owners])) for x, w in zip(points, weights, strict=True)], axis=0
-                )
-            ]
+            slopes = (batch.mixed_slope(points[some], weights[some].take(owners, 1)) for some in _chunks(points, batch))
+            return [sum(map(np.concatenate, slopes))]
 
         return self._gather([term.total(mixed) for term in self.terms])[1:]
+
+
+def _chunks(points: Array, batch: Batch) -> list[slice]:
+    return blocks(len(points), BLOCK_CELLS // batch.term.size)
 
 
 def _heights(points: Array, batch: Batch) -> list[Array]:
     cells = len(points) * batch.term.size
     if cells <= BLOCK_CELLS:
         return [batch.heights(points)]
-    chunks = [points[some] for some in blocks(len(points), BLOCK_CELLS // batch.term.size)]
+    chunks = [points[some] for some in _chunks(points, batch)]
     return list((in_parallel if cells > _WORTH_THREADS else map)(batch.heights, chunks))

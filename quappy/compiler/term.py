@@ -154,15 +154,22 @@ class Batch:
             values = np.broadcast_to(values, (len(points), self.term.size))
         return values @ self.weights
 
-    def row_heights(self, x: Array) -> Array:
-        return self.run(self.term.kernel.value, x)[0] * self.weights
+    def row_heights(self, points: Array) -> Array:
+        """Points x rows."""
+        return np.broadcast_to(
+            self.run(self.term.kernel.value, points)[0] * self.weights, (len(points), self.term.size)
+        )
 
-    def slope(self, x: Array, row_weights: Array | None = None) -> list[Array]:
+    def slope(self, x: Array) -> list[Array]:
         """The value, then each part's share of the gradient."""
         outputs = self._weighted(self.run(self.term.kernel.first_order, x))
-        if row_weights is not None:
-            outputs = [np.where(row_weights > 0, output * row_weights, 0.0) for output in outputs]
-        return [outputs[0].sum(keepdims=True), *(part.pull(outputs[1 + k]) for k, part in self.term.parts)]
+        return [np.add.reduce(outputs[0], keepdims=True), *[part.pull(outputs[1 + k]) for k, part in self.term.parts]]
+
+    def mixed_slope(self, points: Array, weights: Array) -> list[Array]:
+        """As `slope`, summed over points with `weights` (points x rows), and without the value."""
+        outputs = self._weighted(self.run(self.term.kernel.first_order, points))[1:]
+        mixed = [np.where(weights > 0, output * weights, 0.0).sum(axis=0) for output in outputs]
+        return [np.zeros(1), *(part.pull(mixed[k]) for k, part in self.term.parts)]
 
     def expand(self, x: Array) -> list[Array]:
         """As `slope`, then each pair's cells, and again for their mirror image."""

@@ -10,7 +10,7 @@ Where each eliminated block is a group of its own, Gauss-Hermite quadrature can 
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import product
 
 import numpy as np
@@ -22,7 +22,8 @@ from quappy.inference.objective import GroupedObjective
 from quappy.inference.space import Space
 from quappy.inference.surface import Surface
 
-_NODES_BY_WIDTH = {1: 9, 2: 5, 3: 3}
+_NODES_BY_WIDTH = {1: (9, 41), 2: (5, 11), 3: (3, 5)}  # Along each axis: usually, and where that is too few.
+_PAIRS = 64
 
 
 class NoConditionalMode(Exception):
@@ -35,8 +36,11 @@ class Marginal:
     objective: GroupedObjective
     space: Space
     outer: Array
+    logs: Array
+    """The latent elements that are logarithms of what the model names."""
     is_exact: bool = False
     """Whether to use quadrature, for which every latent element must be eliminated."""
+    is_fine: bool = False
 
     @cached_property
     def surface(self) -> Surface:
@@ -114,7 +118,29 @@ class Conditional:
     @property
     def correction(self) -> float:
         """What quadrature over the eliminated blocks adds to Laplace's log-density."""
-        return self._quadrature[2] if self.can_correct else 0.0
+        if not self.can_correct:
+            return 0.0
+        if self.marginal.is_exact:
+            return self._quadrature[2]
+        # Once the blocks are integrated, the other latent elements are no longer at their best. This is their gain.
+        pull = self.laplace.whiten_gradient(self._volume_gradient)[: self.laplace.root.shape[1]]
+        return self._quadrature[2] + float(pull @ pull) / 2
+
+    @cached_property
+    def finer(self) -> "Conditional":
+        return replace(self, marginal=replace(self.marginal, is_fine=True))
+
+    @cached_property
+    def sampled_correction(self) -> tuple[float, float]:
+        """What importance sampling adds to Laplace's log-density, and the effective share of its points.
+
+        Every theta uses the same noise, so the error is nearly a constant, which does not matter.
+        """
+        (mean, factor), noise = self.moments, _mirrored_noise(self.laplace.rank)
+        heights = self.marginal.surface.heights(mean + factor.colour(noise))
+        log_weights = heights - self.summit.height + 0.5 * np.vecdot(noise, noise)
+        weights = np.exp(log_weights - log_weights.max())
+        return float(log_weights.max() + np.log(weights.mean())), float(weights.mean() ** 2 / np.square(weights).mean())
 
     @property
     def can_correct(self) -> bool:
@@ -126,7 +152,7 @@ class Conditional:
         """The nodes as points, each block's weights on them, and the correction."""
         e = self.laplace.elimination
         assert e is not None
-        nodes, log_weights = _gauss_hermite(e.local.shape[1])
+        nodes, log_weights = _gauss_hermite(e.local.shape[1], self.marginal.is_fine)
         points = np.tile(self.marginal.space.constrain(self.summit.u), (len(nodes), 1))
         points[:, e.local] += np.einsum("gij,qj->qgi", e.block_roots, nodes)
         heights = np.nan_to_num(self.marginal.objective.group_heights(points), nan=-np.inf, neginf=-np.inf)
@@ -149,12 +175,25 @@ class Conditional:
         values = values - mean[e.local]
         covariances = np.einsum("qg,qgi,qgj->gij", weights, values, values) + 1e-9 * e.block_covariances
         roots = np.sqrt(covariances) if e.local.shape[1] == 1 else np.linalg.cholesky(covariances)
+        if (is_log := np.isin(e.local, self.marginal.logs)).any():
+            # Match the mean and variance of the quantity itself, and not those of its logarithm.
+            first, second = (np.log(np.einsum("qg,qgi->gi", weights, np.exp(power * values))) for power in (1, 2))
+            variances = np.where(is_log, np.maximum(second - 2 * first, 1e-300), covariances.diagonal(axis1=1, axis2=2))
+            mean[e.local] += np.where(is_log, first - variances / 2, 0)
+            roots = roots * np.sqrt(variances / covariances.diagonal(axis1=1, axis2=2))[:, :, None]
         return mean, replace(factor, elimination=replace(e, block_roots=roots))
 
 
+@lru_cache(maxsize=4)
+def _mirrored_noise(size: int) -> Array:
+    noise = np.random.default_rng(0).standard_normal((_PAIRS, size))
+    noise /= np.sqrt(np.square(noise).mean(axis=0))
+    return np.vstack([noise, -noise])
+
+
 @cache
-def _gauss_hermite(width: int) -> tuple[Array, Array]:
+def _gauss_hermite(width: int, is_fine: bool) -> tuple[Array, Array]:
     """Nodes with the origin in the middle, and log weights that make a standard normal's kernel sum to 1."""
-    nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES_BY_WIDTH[width])
+    nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES_BY_WIDTH[width][is_fine])
     log_weights = np.log(weights / weights.sum()) + nodes**2 / 2
     return np.array(list(product(nodes, repeat=width))), np.sum(list(product(log_weights, repeat=width)), axis=1)

@@ -8,8 +8,9 @@ import numpy as np
 from quappy.inference.importance import Cloud, Proposal, weighted
 from quappy.inference.marginal import Marginal
 from quappy.inference.mixture import Mixture
-from quappy.inference.nested import Hierarchy, Tick
+from quappy.inference.nested import Hierarchy
 from quappy.inference.space import Space
+from quappy.inference.top import Tick
 
 _CELLS = 2**24
 
@@ -17,7 +18,7 @@ _CELLS = 2**24
 def reweighted(hierarchy: Hierarchy, mixture: Mixture, coordinates: Space, tick: Tick) -> Cloud:
     """Draw the outer elements from a t, and the latent ones from their bell curve given each of those."""
     outer, centre = hierarchy.outer, mixture.weights @ mixture.centres
-    marginal, rng = Marginal(hierarchy.objective, hierarchy.space, outer), np.random.default_rng(0)
+    marginal, rng = Marginal(hierarchy.objective, hierarchy.space, outer, hierarchy.logs), np.random.default_rng(0)
     root = (
         np.linalg.cholesky(np.atleast_2d(np.cov(mixture.outer_draws(rng, 4000, outer).T))) if len(outer) else np.eye(0)
     )

@@ -106,11 +106,27 @@ def lay_out(shapes: Mapping[str, Shape], table: Table) -> Layout:
         for number, axis in enumerate(shape.axes):
             for label, span in axis.literals.items():
                 layout[name].check_label(number, label, span)
+            for column in axis.columns if shape.labels or shape.matrices else ():
+                _check_column(layout[name], column, table, shape.span)
     return layout
+
+
+def _check_column(parameter: Parameter, column: str, table: Table, span: Span) -> None:
+    """A column may index a vector whose labels a matrix or a distribution fixes, but it cannot add to them."""
+    (fixed,), labels = parameter.axes, table.labels[column].levels.labels if column in table.labels else ()
+    if strangers := [label for label in labels if fixed.position(label) < 0]:
+        raise DataError(
+            f"{column!r} has the label {strangers[0]!r}, "
+            f"but the labels of {parameter.name!r} are {listing(fixed.labels)}.",
+            span,
+            "Use a separate parameter for the index.",
+        )
 
 
 def _levels(name: str, shape: Shape, axis: Axis, table: Table) -> Levels:
     if shape.labels:
+        if len(shape.axes) > 1:
+            raise ModelError(f"{name!r} is a vector of fixed length, so it takes one index.", shape.span)
         return Levels(shape.labels)
     for source in (*shape.matrices, *axis.columns):
         if isinstance(source, str) and source not in table:

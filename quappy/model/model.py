@@ -115,7 +115,7 @@ def _assemble(text: Text, spec: Spec, table: Table, prior_only: bool) -> tuple[M
         )
     reader = Reader(Learned(lay_out(spec.shapes, table), categories), table, spec.scope.spans)
     for what, span in spec.scope.frozen.items():
-        if absent := [name for name in spec.scope.needs([what.operand]).spans() if name not in table]:
+        if prior_only and (absent := [name for name in spec.scope.needs([what.operand]).spans() if name not in table]):
             raise DataError(
                 f"This needs the column {absent[0]!r}, which is not in the data.", span, "Pass data that has it."
             )

@@ -10,7 +10,8 @@ from quappy.arrays import Array
 from quappy.data.labels import Levels
 from quappy.data.table import Table
 from quappy.errors import DataError, Span, listing, suggest
-from quappy.graph.node import Node, evaluate
+from quappy.graph.node import Node, evaluate, walk
+from quappy.graph.primitives import PRIMITIVES
 from quappy.language.leaves import Category, Column, Element, Matches, Product, Spline, Summary
 from quappy.model import splines
 from quappy.model.layout import Layout
@@ -53,8 +54,16 @@ class Reader:
         if not node.args:
             return evaluate(node, self.leaf)
         if node not in self._known:
-            self._known[node] = evaluate(node, self.leaf)
+            self._known[node] = self._computed(node)
         return self._known[node]
+
+    def _computed(self, node: Node) -> Any:
+        """Parts that are known already are not visited again, so a chain of summaries stays linear."""
+        values: dict[Node, Any] = {}
+        for part in walk([node], descend=lambda part: part not in self._known):
+            is_new = part.args and part not in self._known
+            values[part] = PRIMITIVES[part.op](*[values[arg] for arg in part.args]) if is_new else self.value(part)
+        return values[node]
 
     def leaf(self, leaf: Column | Matches | Category | Summary) -> Any:
         if isinstance(leaf, Column):

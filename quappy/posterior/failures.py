@@ -26,11 +26,12 @@ _FAILURES = {
     ),
     End.SPIKE: (
         "The density grows without limit as {names} {near} a bound, so there is no mode to approximate.",
-        "If that is a scale, the model fits the data exactly. Add data, or give it a prior such as lognormal(0, 1).",
+        "If that is a scale, the model fits the data exactly. Give it a prior such as lognormal(0, 1), "
+        "or, if a vector has an element for each row, name that vector in integrate=.",
     ),
     End.STUCK: (
         "The search found no peak: {names} did not settle.",
-        "The data may say too little about them. Tighten their priors, simplify the model, or pass start=.",
+        "The data may say too little about them. Tighten their priors, pass start=, or use qp.nuts.",
     ),
     End.BOUND: (
         "The mode has {names} on a bound, where the posterior has no bell curve.",

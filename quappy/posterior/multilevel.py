@@ -15,8 +15,8 @@ from quappy.posterior.fits import NestedFit
 from quappy.posterior.progress import progress
 from quappy.posterior.subject import Subject
 
-_FEWEST_EFFECTIVE = 10
-_LARGEST_ERROR = 1.0
+_FEWEST_EFFECTIVE = 40
+_LARGEST_DOUBT = 1.0
 
 
 def fit_nested(subject: Subject, reader: Reader, groups: Groups) -> NestedFit:
@@ -32,7 +32,7 @@ def fit_nested(subject: Subject, reader: Reader, groups: Groups) -> NestedFit:
     scales = model.layout.describe(hierarchy.outer)
     if not np.isfinite(nested.mixture.centres).all():
         raise FitError(f"The posterior of {scales} could not be integrated.", remedy="Use qp.nuts.")
-    if nested.laplace_error > _LARGEST_ERROR:
+    if nested.doubt > _LARGEST_DOUBT:
         warn(
             f"The groups of {listing(groups.effects)} hold too little data each for a Laplace approximation, "
             f"so {scales} may be off.",
