@@ -34,7 +34,7 @@ class Cloud:
     @property
     def is_reliable(self) -> bool:
         # Weights that are nearly level can have any k, and need no tail at all.
-        is_level = self.weights.max() * len(self.weights) < 5
+        is_level = self.weights.max() * len(self.weights) < 50 and self.ess > len(self.weights) / 3
         return self.ess >= _FEWEST_EFFECTIVE and (is_level or self.k <= pareto.k_threshold(len(self.weights)))
 
     def constrained(self, space: Space) -> "Cloud":

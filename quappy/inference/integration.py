@@ -25,13 +25,13 @@ _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 @dataclass
 class Rule:
-    """Values of theta, and for each the latent elements' mean, spread and response to theta."""
+    """Values of theta, and for each the latent elements' mean, spread, skew and response to theta."""
 
     log_density: Height
     tick: Tick
     thetas: list[Array] = field(default_factory=list)
     log_weights: list[float] = field(default_factory=list)
-    parts: list[tuple[Array, Factor, Array]] = field(default_factory=list)
+    parts: list[tuple[Array, Factor, Array, Array]] = field(default_factory=list)
     highest: float = -math.inf
     ess: float = math.inf
     """How many independent points a sample is worth. A lattice has no such error."""
@@ -45,7 +45,7 @@ class Rule:
         if log_weight > self.highest - _NEGLIGIBLE:
             self.thetas.append(conditional.theta)
             self.log_weights.append(log_weight)
-            self.parts.append((*conditional.moments, conditional.slopes))
+            self.parts.append((*conditional.moments, conditional.skews, conditional.slopes))
         return log_weight
 
     @property
@@ -101,7 +101,7 @@ def by_sampling(empty: Rule, centre: Conditional, axes: Array, count: int) -> Ru
     size = len(axes)
     proposal = Proposal(np.zeros(size), np.eye(size), freedom=max(5.0, 1.25 * size))
     for attempt in range(4):
-        rule, places, kept = Rule(empty.log_density, empty.tick), proposal.points(count, attempt), []
+        rule, places, kept = Rule(empty.log_density, empty.tick), proposal.points(count, attempt), list[Array]()
         for place, log_density in zip(places, proposal.log_density(places), strict=True):
             rule.add(centre.moved(place @ axes, tolerance=1e-2), -log_density - math.log(count))
             kept += [place] * (len(rule.thetas) - len(kept))

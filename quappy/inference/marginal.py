@@ -16,7 +16,7 @@ from itertools import product
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.inference.factor import Factor
+from quappy.inference.factor import Factor, per_block
 from quappy.inference.newton import End, Summit, climb
 from quappy.inference.objective import GroupedObjective
 from quappy.inference.space import Space
@@ -159,6 +159,18 @@ class Conditional:
         weights = np.exp(heights - heights[len(nodes) // 2] + log_weights[:, None])
         totals = weights.sum(axis=0)
         return points, weights / totals, float(np.log(totals).sum())
+
+    @property
+    def skews(self) -> Array:
+        """For the eliminated blocks, whitened. A mean lies about half the skewness beyond the mode, in sds."""
+        mean, factor = self.moments
+        if (e := factor.elimination) is None or self.marginal.objective.is_gaussian:
+            return np.zeros(0 if e is None else e.local.size)
+        if self.marginal.is_exact:
+            shift = np.linalg.solve(e.block_roots, (mean - self.summit.u)[e.local, None]).ravel()
+        else:
+            shift = per_block(e.block_roots.swapaxes(1, 2), self._volume_gradient[e.local.ravel()])
+        return np.where(np.isin(e.local.ravel(), self.marginal.logs), 0, np.clip(2 * shift, -2, 2))
 
     @cached_property
     def moments(self) -> tuple[Array, Factor]:

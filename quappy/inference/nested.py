@@ -18,7 +18,7 @@ _NARROW = 0.08  # An sd of a log scale below which its marginal is as good as Ga
 _NOTICEABLE = 0.03  # In sds of an outer element.
 _MOST_FIXED_OUTER = 24
 _CHEAP = 10_000  # Rows.
-_WIDTH = 0.25  # Of the bell around each point, in sds.
+_WIDTHS = (0.25, 0.35, 0.4, 0.5)  # Of the bell around each point, in sds, for 1, 2, 3 and more axes.
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ def _split_axes(hierarchy: Hierarchy, top: Top) -> tuple[Array, Array]:
     # Beside a wide scale, a narrow one bends with it.
     is_narrow = sds < (_NARROW if sds[:scales].max(initial=0) < _NARROW else _NARROW / 2)
     is_narrow[scales:] = is_narrow[:scales].all()
-    order, wide = np.argsort(is_narrow, kind="stable"), np.count_nonzero(~is_narrow)
+    order, wide = np.argsort(is_narrow, kind="stable"), int(np.count_nonzero(~is_narrow))
     axes = np.linalg.cholesky(top.covariance[np.ix_(order, order)]).T[:, np.argsort(order)]
     if hierarchy.has_products and _smoothing(top.mode, axes[wide:], 1.0) < 1:
         wide = len(axes)
@@ -145,7 +145,7 @@ def _mixture(hierarchy: Hierarchy, mode: Conditional, rule: Rule, narrow: Array)
 
     For a scale, those are the mean and variance of the scale itself. Its logarithm has a long tail toward 0.
     """
-    means, factors, slopes = zip(*rule.parts, strict=True)
+    means, factors, skews, slopes = zip(*rule.parts, strict=True)
     weights, is_log = rule.weights, np.isin(mode.marginal.outer, hierarchy.space.half)
     offsets = rule.thetas - weights @ np.array(rule.thetas)
     axes = np.linalg.qr(offsets * np.sqrt(weights)[:, None]).R
@@ -155,11 +155,12 @@ def _mixture(hierarchy: Hierarchy, mode: Conditional, rule: Rule, narrow: Array)
 
     relative_variances = np.maximum(log_mean(2 * offsets) - 2 * log_mean(offsets), 0)
     axes = axes * np.where(is_log, np.sqrt(np.fmin(relative_variances / np.square(axes).sum(axis=0), 1)), 1)
-    width = _smoothing(mode, axes, _WIDTH) if hierarchy.has_products else _WIDTH
+    width = _WIDTHS[min(len(is_log) - len(narrow), len(_WIDTHS)) - 1]
+    width = _smoothing(mode, axes, width) if hierarchy.has_products else width
     moved = np.sqrt(1 - width**2) * offsets
     moved += log_mean(offsets) - log_mean(moved) - is_log * np.square(width * axes).sum(axis=0) / 2
     centres = np.array(means) + np.einsum("jd,jdp->jp", moved - offsets, slopes)
-    return Mixture(weights, centres, factors, np.vstack([width * axes, narrow]) @ np.array(slopes))
+    return Mixture(weights, centres, factors, np.array(skews), np.vstack([width * axes, narrow]) @ np.array(slopes))
 
 
 def _smoothing(mode: Conditional, axes: Array, width: float) -> float:
