@@ -38,7 +38,7 @@ def log_lik(
     values = np.empty((scene.size, points.shape[1]))
 
     def fill(block: Block, _: None) -> None:
-        values[block.rows] = block.log_density(likelihood)
+        without_nan(block.log_density(likelihood), out=values[block.rows])
 
     list(scene.run(fill, points, lambda block: None, seed))
     return values.T
@@ -109,7 +109,14 @@ def psis_of(x: Posterior, whose: str, *, n: int, pointwise: bool, var: str | Non
     return _report("PSIS", scene, fit, penalty, {"k": k}, pointwise)
 
 
+def without_nan(log_likelihoods: Array, out: Array | None = None) -> Array:
+    """Where a vague prior makes an argument overflow, the formula is undefined and the likelihood is 0."""
+    return np.fmax(log_likelihoods, -np.inf, out=out)
+
+
 def standard_error(pointwise: Array) -> float:
+    if not np.isfinite(pointwise).all():
+        return np.inf
     return float(np.sqrt(len(pointwise) * pointwise.var(ddof=min(len(pointwise) - 1, 1))))
 
 
@@ -128,10 +135,11 @@ def _observations(
 def _by_row(
     posterior: Posterior, likelihood: Density, scene: Scene, n: int, seed: Seed, terms: Callable[[Array], list[Array]]
 ) -> Array:
-    parts = scene.run(
-        lambda block, _: terms(block.log_density(likelihood)), posterior.points(n, seed), lambda _: None, seed
-    )
-    return np.concatenate(list(parts), axis=1)
+    def summarise(block: Block, _: None) -> list[Array]:
+        found = terms(values := block.log_density(likelihood))
+        return terms(without_nan(values)) if np.isnan(found[0]).any() else found
+
+    return np.concatenate(list(scene.run(summarise, posterior.points(n, seed), lambda _: None, seed)), axis=1)
 
 
 def _log_mean(values: Array) -> Array:
@@ -157,7 +165,8 @@ def _psis_terms(values: Array) -> list[Array]:
     body, raw = weights[:, : -tail.shape[1]], weights[:, -tail.shape[1] :]
     total = body.shape[1] + np.where(raw > 0, tail / raw, 1.0).sum(axis=1)
     left_out = lowest[:, 0] + np.log(total / (body.sum(axis=1) + tail.sum(axis=1)))
-    return [fit, np.where(np.isfinite(lowest[:, 0]), fit - left_out, np.inf), k]
+    is_possible = np.isfinite(lowest[:, 0])
+    return [fit, np.where(is_possible, fit - left_out, np.inf), np.where(is_possible, k, np.inf)]
 
 
 def _report(name: str, scene: Scene, fit: Array, penalty: Array, more: dict[str, Array], pointwise: bool) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from quappy.analysis.noise import shared_noise
+from quappy.analysis.criteria import without_nan
 from quappy.analysis.scene import stage
 from quappy.arrays import Array, Seed, quietly
 from quappy.compiler.quantities import derived_quantity
@@ -101,6 +101,5 @@ def _dimensions(model: Model, name: str, axes: tuple[Levels, ...], coordinates: 
 def _log_likelihood(model: Model, likelihood: Density, points: Array) -> Array:
     scene = stage(model, None, likelihood.nodes).first_rows(model.rows_of(likelihood))
     check_output(points.shape[1], scene.size, _TOO_LARGE)
-    return np.concatenate(
-        list(scene.run(lambda block, _: block.log_density(likelihood), points, shared_noise(None), None))
-    )
+    parts = scene.run(lambda block, _: without_nan(block.log_density(likelihood)), points, lambda _: None, None)
+    return np.concatenate(list(parts))

@@ -81,7 +81,8 @@ def _of_draws(values: Array, prob: float, interval: str) -> Array:
         return np.array([_of_draws(row[None], prob, interval)[0] if len(row) else [np.nan] * 4 for row in present])
     ordered = np.sort(np.ascontiguousarray(values), axis=1)
     ends = percentiles(ordered, tails_of(prob)) if interval == "PI" else narrowest(ordered, prob)
-    return np.column_stack([ordered.mean(axis=1), ordered.std(axis=1, ddof=min(ordered.shape[1] - 1, 1)), *ends])
+    sds = ordered.std(axis=1, ddof=min(ordered.shape[1] - 1, 1))
+    return np.column_stack([ordered.mean(axis=1), np.where(np.isnan(sds), np.inf, sds), *ends])
 
 
 def _warn_if_unstable(names: list[str], values: Array, is_derived: Array) -> None:

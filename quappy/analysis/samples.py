@@ -67,6 +67,7 @@ def draws(x: Posterior, expression: str, n: int = 10_000, *, seed: Seed = None) 
     """
     posterior, n = as_posterior(x, "draws"), check_count("n", n)
     quantity, shape = quantity_of(posterior.model, expression)
+    quantity.check_size()
     check_output(n, quantity.size, "Ask for fewer draws with n=.")
     values = _joined(map(quantity.values, posterior.batches(n, seed)), quantity.size, n)
     if expression.strip().strip("`") in posterior.model.spec.scope.correlations:

@@ -16,7 +16,7 @@ from quappy.language.leaves import Column, Element, reindexed
 from quappy.language.spec import Density, Spec
 from quappy.model.model import Model
 
-_TINY, _HUGE = 1e-300, 1e300
+_TINY, _HUGE = 1e-150, 1e150  # So that a sampler's ratio of two arguments is finite.
 _MOST_REDRAWS = 2000
 
 

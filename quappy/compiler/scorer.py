@@ -94,7 +94,7 @@ class Block:
             raise DataError(
                 f"This is undefined for some draws in {self._row_name(is_bad.argmax())}.",
                 span,
-                "Look for the log, root or power of a negative number, or a division by 0.",
+                "Look for the log, root or power of a negative number, a division by 0, or an overflow.",
             )
 
     def _follows_simulation(self, nodes: Sequence[Node]) -> bool:

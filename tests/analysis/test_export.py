@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from fixtures.zoo import KINDS, data, fitted, posterior
+from numpy.testing import assert_allclose, assert_array_equal
+
+import quappy as qp
+
+pytest.importorskip("nutpie")
+pytest.importorskip("arviz")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_draws_likelihood_and_data_belong_together(kind):
+    x = posterior(kind)
+    exported = qp.to_arviz(x, n=50)
+    assert exported.posterior["b"].shape == ((2, 300) if kind == "nuts" else (1, 50))
+    assert hasattr(exported, "sample_stats") == (kind == "nuts")
+    assert_array_equal(exported.observed_data["y"].sel(row=list(data().index)), data().y)
+    at = np.flatnonzero(qp.draws(x, "b", 600) == exported.posterior["b"][-1, 7].item())[0]
+    assert_allclose(exported.log_likelihood["y"][-1, 7], qp.log_lik(x, n=600)[at])
+
+
+def test_labels_become_coordinates():
+    fit = fitted("two_way")
+    draws = qp.to_arviz(fit, n=9).posterior
+    assert_array_equal(draws["a"].sel(g="e", h=3)[0], qp.draws(fit, 'a["e", 3]', 9))
+    assert_array_equal(draws["gap"].sel(g="b")[0], qp.draws(fit, 'gap["b"]', 9))
+
+
+def test_a_function_has_draws_alone():
+    exported = qp.to_arviz(posterior("function"), n=9)
+    assert exported.posterior["b"].dims == ("chain", "draw", "b_dim_0")
+    assert not hasattr(exported, "log_likelihood")
+
+
+def test_names_that_xarray_reserves_are_changed():
+    model = "y/t ~ normal(draw + a[chain], 1); row ~ normal(draw, 1); c(draw, a) ~ normal(0, 1)"
+    exported = qp.to_arviz(qp.quap(model, {**data(), "chain": data().g, "row": 2}), n=9)
+    assert set(exported.posterior.data_vars) == {"draw_", "a"}
+    assert {name: each.shape for name, each in exported.observed_data.data_vars.items()} == {"y÷t": (60,), "row_": (1,)}
