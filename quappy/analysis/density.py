@@ -5,6 +5,7 @@ import numpy as np
 from quappy.arrays import Array
 
 _BINS = 1024
+_HUGE = 1e300  # So that the range does not overflow.
 _FENCE = 12  # In robust sds from the median. Draws beyond it are counted, but not drawn.
 
 
@@ -12,7 +13,7 @@ def kernel_density(values: Array, adjust: float = 1.0) -> tuple[Array, Array]:
     """Evenly spaced places, and the density there. The bandwidth is Silverman's, times `adjust`."""
     from scipy.ndimage import gaussian_filter1d
 
-    finite = values[np.isfinite(values)]
+    finite = np.clip(values[np.isfinite(values)], -_HUGE, _HUGE)
     # Measured from the median, so that a large offset leaves room for the bins.
     finite = finite - (median := np.median(finite))
     low, first, third, high = np.quantile(finite, [0, 0.25, 0.75, 1])
@@ -25,5 +26,5 @@ def kernel_density(values: Array, adjust: float = 1.0) -> tuple[Array, Array]:
     counts, edges = np.histogram(finite, _BINS, (low, high))
     width, bandwidth = edges[1] - edges[0], adjust * 0.9 * spread * len(finite) ** -0.2
     # Reflection keeps the mass that smoothing would spill past a bound.
-    smoothed = gaussian_filter1d(counts / (len(values) * width), bandwidth / width, mode="reflect")
+    smoothed = gaussian_filter1d(counts / (len(values) * width), max(bandwidth / width, 0.01), mode="reflect")
     return median + edges[:-1] + width / 2, smoothed

@@ -82,7 +82,11 @@ def _mode(ordered: Array) -> float:
     if len(values) <= (max(len(ordered) // 20, 20) if is_whole else max(len(ordered) // 50, 1)):
         return float(values[counts.argmax()])
     places, density = kernel_density(ordered)
-    return float(np.rint(places[density.argmax()]) if is_whole else places[density.argmax()])
+    peak = places[density.argmax()]
+    # Heavy tails make the bins so wide that a few of them hide the whole peak.
+    if len(ordered) > len(near := ordered[np.abs(ordered - peak) < 2 * (places[1] - places[0])]) > len(ordered) / 4:
+        return _mode(near)
+    return float(np.rint(peak) if is_whole else peak)
 
 
 @quietly

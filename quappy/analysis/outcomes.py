@@ -139,7 +139,7 @@ def plan(
         column: each
         for each in model.spec.likelihoods
         for column in own_columns(model, each)
-        if each in afresh or not has(column)
+        if not has(column) or (each in afresh and _others_read(model, each, column))
     }
     order: dict[Density, Mediator] = {}
     everything: dict[Node, None] = {}
@@ -161,6 +161,11 @@ def plan(
 
     visit(nodes, ())
     return list(order.values()), list(everything)
+
+
+def _others_read(model: Model, likelihood: Density, column: str) -> bool:
+    """In W ~ binomial(W + L, p), the likelihood's own argument keeps the W that was observed."""
+    return any(column in each.argument_columns for each in model.spec.likelihoods if each is not likelihood)
 
 
 def _mediator(model: Model, likelihood: Density, needed: str, absent: Collection[str]) -> Mediator:

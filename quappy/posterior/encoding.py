@@ -64,6 +64,7 @@ class Encoder:
             matrix = value.tocsr()
             return {"csr": self([matrix.data, matrix.indices, matrix.indptr, matrix.shape])}
         # Only a row's label can be anything else.
+        assert not type(value).__module__.startswith("quappy."), f"{type(value).__name__} needs a tag in _RECORDS."
         parts = label_parts(value)
         return str(value) if parts is None else {"label": self(parts)}
 

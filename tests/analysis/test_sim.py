@@ -54,6 +54,12 @@ def test_a_multivariate_outcome_is_simulated_jointly():
     assert_follows(got["y"], stats.norm(5, 3))
 
 
+def test_an_outcome_in_its_own_arguments_keeps_its_observed_value_there():
+    fit = qp.quap("W ~ binomial(W + L, p); p ~ uniform(0, 1)", {"W": 6, "L": 3})
+    assert qp.sim(fit, post={"p": 1}).tolist() == [[9]]
+    assert qp.sim(fit, {"W": [1]}, post={"p": 1}).tolist() == [[4]]
+
+
 def test_arguments_that_no_sampler_can_take_are_an_error():
     with pytest.raises(qp.DataError, match="too extreme to simulate"):
         qp.sim(fitted("shares"), {"x": [0], "n": 1e30})

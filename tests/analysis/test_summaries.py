@@ -112,6 +112,8 @@ class TestIntervals:
             (np.rint(stats.norm.ppf(EVEN[::20], 1e7, 1e5)), 1e7, 1e4),
             (stats.norm.ppf(EVEN, 1e9, 1e-5), 1e9, 5e-6),
             ([2.5] * 3, 2.5, 0),
+            ([-1e308, 1e308, *stats.norm.ppf(EVEN[1000::2000])], 0, 0.2),
+            (stats.t.ppf(EVEN, 0.2, 5), 5, 0.3),
         ],
     )
     def test_chainmode(self, values, mode, tolerance):
