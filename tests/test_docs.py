@@ -16,7 +16,9 @@ import pytest
 from matplotlib import pyplot
 
 import quappy as qp
-from quappy import datasets
+from quappy import datasets, limits
+from quappy.distributions import FAMILIES
+from quappy.language.calls import FUNCTIONS, INVERSE_LINKS
 from quappy.syntax.parser import parse_model
 
 ROOT = Path(__file__).parents[1]
@@ -126,3 +128,69 @@ def test_every_public_name_has_an_example(name):
     public = getattr(qp, name)
     # A class must have its own, and not its parent's.
     assert ">>> " in (public.__doc__ if inspect.isclass(public) else inspect.getdoc(public))
+
+
+def table_rows(page):
+    lines = (ROOT / "docs" / page).read_text(encoding="utf-8").splitlines()
+    return [[cell.strip() for cell in line.strip("|").split("|")] for line in lines if line.startswith("| `")]
+
+
+def code_in(text):
+    return re.findall(r"`([^`\n]+)`", text)
+
+
+def call_of(name):
+    """Its signature without the types."""
+    signature = inspect.signature(getattr(qp, name))
+    bare = inspect.Signature([each.replace(annotation=each.empty) for each in signature.parameters.values()])
+    return name + re.sub(r"<function (\w+) at \w+>", r"\1", str(bare)).replace("'", '"')
+
+
+def test_the_table_of_distributions_is_the_registry():
+    def described(family):
+        arguments = (a.name if a.default is None else f"{a.name}={a.default}" for a in family.arguments)
+        support = "0 to `size`" if family.support.whole else "`min` to `max`"
+        has_main = (
+            family.arguments and family.arguments[family.main].shape != "scores" and family.shape != "correlation"
+        )
+        return (
+            f"`{family.name}({', '.join(arguments)})`",
+            list(family.aliases),
+            [name for a in family.arguments if a.aliases for name in (*a.aliases, a.name)],
+            support if family.limits else family.support.description,
+            [family.arguments[family.main].name] if has_main else [],
+        )
+
+    rows = [
+        (row[0], code_in(row[1]), code_in(row[2]), row[3], code_in(row[4])) for row in table_rows("distributions.md")
+    ]
+    assert sorted(rows) == sorted(map(described, set(FAMILIES.values())))
+
+
+def test_the_language_page_has_every_function_and_link():
+    listed = {code.partition("(")[0] for code in code_in(prose(ROOT / "docs" / "language.md"))}
+    assert {*FUNCTIONS, *INVERSE_LINKS} - listed == set()
+
+
+def test_the_api_page_has_every_name_with_its_signature():
+    expected = {name if inspect.isclass(getattr(qp, name)) else call_of(name) for name in qp.__all__}
+    assert expected - set(code_in(prose(ROOT / "docs" / "api.md"))) == set()
+
+
+def test_the_api_page_has_every_attribute_of_a_posterior():
+    def family_of(kind):
+        return [kind, *(each for child in kind.__subclasses__() for each in family_of(child))]
+
+    kinds, rows = family_of(qp.Posterior), [row for row in table_rows("api.md") if len(row) == 3]
+    listed = {code.partition("(")[0] for row in rows for code in code_in(row[0])}
+    # The properties that users read have docstrings.
+    properties = {
+        name for kind in kinds for name, each in vars(kind).items() if isinstance(each, property) and each.__doc__
+    }
+    assert {name for name in properties if not name.startswith("_")} - listed == set()
+    assert listed - {name for kind in kinds for name in (*dir(kind), *kind.__dataclass_fields__)} == set()
+
+
+def test_the_stated_limits_are_the_real_ones():
+    stated = {row[0].strip("`"): row[1] for row in table_rows("errors.md") if re.fullmatch("`[A-Z_]+`", row[0])}
+    assert stated == {name: f"{value:,}" for name, value in vars(limits).items() if name.isupper()}
