@@ -129,9 +129,12 @@ class Outcome:
 
 OUTCOMES = {
     "normal": Outcome("normal(mu, s)", "real", 0.15, lambda r, mu, s: r.normal(mu, s), normal, True),
-    "student_t": Outcome("student_t(3, mu, s)", "real", 0.1, lambda r, mu, s: mu + s * r.standard_t(3, len(mu)), student, True),
+    "student_t": Outcome(
+        "student_t(3, mu, s)", "real", 0.1, lambda r, mu, s: mu + s * r.standard_t(3, len(mu)), student, True
+    ),
     "cauchy": Outcome(
-        "cauchy(mu, s)", "real", 0.05, lambda r, mu, s: mu + s * r.standard_cauchy(len(mu)), lambda *a: student(*a, 1), True
+        "cauchy(mu, s)", "real", 0.05, lambda r, mu, s: mu + s * r.standard_cauchy(len(mu)),
+        lambda y, mu, s: student(y, mu, s, nu=1), True,
     ),
     "lognormal": Outcome(
         "lognormal(log(mu), s)", "positive", 0.2, lambda r, mu, s: r.lognormal(np.log(mu), s),
@@ -156,7 +159,8 @@ OUTCOMES = {
         lambda y, mu, s: np.where(y == 0, np.log(s + np.exp(-mu)), poisson(y, mu)) - np.log1p(s),
     ),
     "bernoulli": Outcome(
-        "bernoulli(mu)", "probability", None, lambda r, mu, s: r.binomial(1, mu), lambda y, mu, s: xlogy(y, mu) + xlog1py(1 - y, -mu)
+        "bernoulli(mu)", "probability", None, lambda r, mu, s: r.binomial(1, mu),
+        lambda y, mu, s: xlogy(y, mu) + xlog1py(1 - y, -mu),
     ),
     "binomial": Outcome(
         "binomial(12, mu)", "probability", None, lambda r, mu, s: r.binomial(12, mu),

@@ -48,13 +48,9 @@ class Search:
 
     def has_no_peak(self, u: np.ndarray) -> bool:
         """Whether the best point is far out, or the density is as high further on."""
-        return bool(
-            np.abs(u).max() > FAR
-            or (
-                self.depth(self.polished(3 * u)) < self.depth(u) + GAP < np.inf
-                and np.abs(self.polished(3 * u) - u).max() > 1
-            )
-        )
+        further = self.polished(3 * u)
+        is_level = self.depth(further) < self.depth(u) + GAP and np.abs(further - u).max() > 1
+        return bool(np.abs(u).max() > FAR or is_level)
 
 
 def verdict(seed: int) -> tuple[str, str]:

@@ -35,21 +35,26 @@ def blocks(size: int, step: int) -> list[slice]:
 
 def in_parallel(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
     """``map``, in order, on all cores if there is enough to share and no other call has them."""
-    if len(items) < 4 or _CORES == 1 or not _cores_taken.acquire(blocking=False):
-        return map(function, items)
-    try:
-        # NumPy's error state belongs to a thread, so workers do not inherit the caller's.
-        with single_threaded_blas(), ThreadPoolExecutor(_CORES, initializer=np.seterr, initargs=("ignore",)) as pool:
-            return iter(list(pool.map(function, items)))
-    finally:
-        _cores_taken.release()
+    if len(items) >= 4 and _CORES > 1:
+        with single_threaded_blas() as has_cores:
+            if has_cores:
+                # NumPy's error state belongs to a thread, so workers do not inherit the caller's.
+                with ThreadPoolExecutor(_CORES, initializer=np.seterr, initargs=("ignore",)) as pool:
+                    return iter(list(pool.map(function, items)))
+    return map(function, items)
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """BLAS threads spin while they wait, which takes the cores from ours."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
+def single_threaded_blas() -> Iterator[bool]:
+    """BLAS threads spin while they wait, which takes the cores from ours. Yields False if another call has them."""
+    if not _cores_taken.acquire(blocking=False):
+        yield False
+        return
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield True
+    finally:
+        _cores_taken.release()
 
 
 @cache

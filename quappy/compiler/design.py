@@ -15,6 +15,8 @@ from quappy.model.reader import Reader
 
 Rows: TypeAlias = Array | slice
 
+_WIDE = 24
+
 
 def take(values: Any, rows: Rows) -> Any:
     return values[..., rows] if values is not None and values.ndim else values
@@ -33,8 +35,14 @@ class Dense:
     @property
     def matrix(self) -> Array:
         """Elements x rows. It is stacked on demand, so that large data is stacked a block at a time."""
+        if len(self.pieces) == 1 and self.pieces[0].ndim == 2:
+            return self.pieces[0]
         if self._matrix is None:
-            matrix, row = np.empty((len(self.elements), self.size)), 0
+            # Transposing a wide piece would cost more than its product.
+            is_by_row = any(
+                piece.ndim == 2 and len(piece) > _WIDE and piece.strides[0] < piece.strides[1] for piece in self.pieces
+            )
+            matrix, row = np.empty((len(self.elements), self.size), order="F" if is_by_row else "C"), 0
             for piece in self.pieces:
                 height = len(piece) if piece.ndim == 2 else 1
                 matrix[row : row + height] = piece
@@ -129,7 +137,10 @@ def design_of(affine: Affine, reader: Reader, size: int) -> Design:
     pieces, parts = [], list[Part]()
     for leaf, node in affine.terms:
         coefficient = coefficient_of(node, reader)
-        if isinstance(leaf, Product):
+        if isinstance(leaf, Product) and node is ONE and (own := reader.learned.layout[leaf.name]).size > _WIDE:
+            # On its own, a wide matrix is used in place.
+            parts.append(Dense(own.elements, [reader.matrix(leaf).T], size))
+        elif isinstance(leaf, Product):
             elements += reader.learned.layout[leaf.name].elements.tolist()
             pieces.append(reader.matrix(leaf).T if node is ONE else reader.matrix(leaf).T * coefficient)
         elif (position := reader.position(leaf)) is not None:
@@ -166,7 +177,7 @@ def cross(a: Part, b: Part, codes: Array | None, count: int, weights: Array) -> 
         return sum_by(codes, a.scaled(b.scaled(weights)), count)
     if isinstance(b, Indexed):
         return np.concatenate([b.pull(row * weights) for row in a.matrix])
-    if a is b and len(a.elements) > 24 and weights.min() >= 0:
+    if a is b and len(a.elements) > _WIDE and weights.min() >= 0:
         # BLAS halves the work for a matrix times its own transpose.
         rooted = a.matrix * np.sqrt(weights)
         return (rooted @ rooted.T).ravel()

@@ -9,6 +9,7 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.compiler import starts
 from quappy.compiler.objective import CompiledObjective
+from quappy.compiler.residuals import Residuals, residuals_of, with_scales_fitted
 from quappy.compiler.term import Term
 from quappy.compiler.terms import TermBuilder, check_dense_size, eliminable
 from quappy.distributions.continuous import FLAT
@@ -58,16 +59,11 @@ def hierarchy_of(model: Model, reader: Reader, groups: Groups, start: Mapping[st
     space = Space(lower, upper, model.space.all_charts, np.flatnonzero(is_plain))
 
     centre = starts.prior_centres(model)
-    plain_builder = TermBuilder()
-    pairs = zip(
-        spec.likelihoods,
-        full if not unbounded else [plain_builder.term(e, reader, model.rows_of(e)) for e in spec.likelihoods],
-        strict=True,
-    )
-    residuals = [each for density, term in pairs if (each := starts.Residuals.of(density, term))]
+    plain = [TermBuilder().term(each, reader, model.rows_of(each)) for each in spec.likelihoods] if unbounded else full
+    residuals = residuals_of(spec.likelihoods, plain)
     candidates = [
         _scaled_to_data(model, groups, centre, residuals),
-        starts.with_scales_fitted(centre, residuals, model.space),
+        with_scales_fitted(centre, residuals, model.space),
     ]
     if start:
         candidates.insert(0, starts.user_start(model, start, centre))
@@ -162,12 +158,12 @@ def _prior_terms(model: Model, builder: TermBuilder, unbounded: Bounds) -> list[
     return builder.priors(priors)
 
 
-def _scaled_to_data(model: Model, groups: Groups, centre: Array, residuals: Sequence[starts.Residuals]) -> Array:
+def _scaled_to_data(model: Model, groups: Groups, centre: Array, residuals: Sequence[Residuals]) -> Array:
     """The priors' centres, with the scales at the outcome's own spread, or at 1 behind a link."""
     point, space = centre.copy(), model.space
-    spread = next((float(np.std(each.target)) for each in residuals), 0.0) or 1.0
+    spread = next((each.sd for each in residuals), 0.0) or 1.0
     for each in residuals:
-        each.set_scale(point, (np.std(each.target) or 1.0) / 2, space)
+        each.set_scale(point, (each.sd or 1.0) / 2, space)
     at = model.layout.elements(groups.scales)
     at = at[(space.lower[at] == 0) & (space.upper[at] > spread)]
     point[at] = spread / 2

@@ -12,7 +12,7 @@ from quappy.inference.factor import Factor
 from quappy.inference.objective import Expansion
 from quappy.inference.pattern import Pattern
 
-_VALUE = np.zeros(1, np.intp)
+_VALUE, _NOTHING = np.zeros(1, np.intp), np.zeros(0)
 _WORTH_THREADS = 2**20
 
 
@@ -20,7 +20,9 @@ class CompiledObjective:
     """`local` (blocks x width) holds the elements whose block-diagonal curvature is to be eliminated."""
 
     def __init__(self, terms: Sequence[Term], size: int, local: Array | None = None) -> None:
-        self.terms, self.size, self.local = terms, size, local
+        self.size, self.local = size, local
+        self.terms = [term for term in terms if term.kernel.root.degree]
+        self.constant = sum(term.constant() for term in terms if not term.kernel.root.degree)
 
     @cached_property
     def _slope_places(self) -> list[Array]:
@@ -43,20 +45,20 @@ class CompiledObjective:
         for slope_places, length in zip(self._slope_places, lengths, strict=True):
             places += [slope_places, positions[start : start + length]]
             start += length
-        return pattern, np.concatenate(places)
+        return pattern, np.concatenate(places or [_VALUE[:0]])
 
     def heights(self, points: Array) -> Array:
-        heights = np.zeros(len(points))
+        heights = np.full(len(points), self.constant, float)
         for term in self.terms:
             heights += np.concatenate(term.total(partial(_heights, points)))
         return heights
 
     def slope(self, point: Array) -> tuple[float, Array]:
         flat = self._gather([term.total(lambda batch: batch.slope(point)) for term in self.terms])
-        return float(flat[0]), flat[1:]
+        return float(flat[0]) + self.constant, flat[1:]
 
     def _gather(self, results: Sequence[list[Array]]) -> Array:
-        values = np.concatenate([array for arrays in results for array in arrays])
+        values = np.concatenate([_NOTHING, *(array for arrays in results for array in arrays)])
         return np.bincount(self._all_slope_places, values, 1 + self.size)
 
     @cached_property
@@ -66,9 +68,9 @@ class CompiledObjective:
     def expand(self, point: Array) -> Expansion:
         pattern, places = self._layout
         results = [array for term in self.terms for array in term.total(lambda batch: batch.expand(point))]
-        flat = np.bincount(places, np.concatenate(results), 1 + self.size + pattern.length)
+        flat = np.bincount(places, np.concatenate(results or [_NOTHING]), 1 + self.size + pattern.length)
         curvature = pattern.unpack(flat[1 + self.size :], partial(self._along, point))
-        return Expansion(float(flat[0]), flat[1 : 1 + self.size], curvature)
+        return Expansion(float(flat[0]) + self.constant, flat[1 : 1 + self.size], curvature)
 
     def _along(self, point: Array, basis: Array) -> Array:
         total = sum(term.total(lambda batch: batch.along(point, basis))[0] for term in self.terms)

@@ -10,6 +10,7 @@ from quappy.arrays import Array
 from quappy.compiler import starts
 from quappy.compiler.guesses import guesses
 from quappy.compiler.objective import CompiledObjective
+from quappy.compiler.residuals import Residuals, is_linear_gaussian, least_squares, residuals_of, with_scales_fitted
 from quappy.compiler.shortcuts import subsample
 from quappy.compiler.term import Term
 from quappy.compiler.terms import TermBuilder, check_dense_size, eliminable, form_of
@@ -20,6 +21,7 @@ from quappy.model.reader import Reader
 
 _LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
 _REHEARSAL_ROWS = 20_000
+_WIDE = 100
 _CONFLICT = 3.0  # A fall in a prior's log-density beyond which it may hold a mode of its own.
 _CANDIDATES, _GENERATIONS, _MOST_GUESSES = 256, 6, 24
 
@@ -58,10 +60,14 @@ class CompiledProblem:
     def cost(self) -> int:
         return sum(term.size for term in self.likelihood_terms)
 
+    @property
+    def is_wide(self) -> bool:
+        return self._is_plain and any(term.width > _WIDE for term in self.likelihood_terms)
+
     @cached_property
     def rehearsal(self) -> CompiledObjective | None:
-        size = max(_REHEARSAL_ROWS if self._is_plain else _REHEARSAL_ROWS // 4, 30 * self.model.layout.size)
-        if self.cost < 5 * size:
+        size = max(_REHEARSAL_ROWS // (1 if self._is_plain and not self.is_wide else 4), 20 * self.model.layout.size)
+        if self.cost < (3 if self.is_wide else 5) * size:
             return None
         return self._objective([*(subsample(term, size) for term in self.likelihood_terms), *self.prior_terms])
 
@@ -114,12 +120,11 @@ class CompiledProblem:
         return starts.prior_centres(self.model)
 
     @cached_property
-    def _residuals(self) -> list[starts.Residuals]:
-        pairs = zip(self.model.spec.likelihoods, self.full_terms, strict=True)
-        return [residuals for density, term in pairs if (residuals := starts.Residuals.of(density, term))]
+    def _residuals(self) -> list[Residuals]:
+        return residuals_of(self.model.spec.likelihoods, self.full_terms)
 
     def _with_scales(self, points: Array) -> Array:
-        return starts.with_scales_fitted(points, self._residuals, self.space)
+        return with_scales_fitted(points, self._residuals, self.space)
 
     def collapsed(self, point: Array) -> Array:
         exact = [each.density for each in self._residuals if each.has_collapsed(point)]
@@ -133,9 +138,9 @@ class CompiledProblem:
         if self.start:
             yield starts.user_start(self.model, self.start, self.centre)
         likelihoods = self.model.spec.likelihoods
-        if likelihoods and all(map(starts.is_linear_gaussian, likelihoods)):
+        if likelihoods and all(map(is_linear_gaussian, likelihoods)):
             objective = self.rehearsal or self.objective
-            self._informed = starts.least_squares(self.centre, self._residuals, objective, self.space, self._is_spread)
+            self._informed = least_squares(self.centre, self._residuals, objective, self.space, self._is_spread)
         yield self._with_scales(self.centre if self._informed is None else self._informed)
 
     def further_starts(self, peak: Array | None) -> Iterator[Array]:

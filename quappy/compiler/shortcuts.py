@@ -58,10 +58,10 @@ def reduce_linear_gaussian(term: Term, mean: int) -> Term:
     rest = replace(term, designs=others[1:], inputs=term.inputs[1:])
     if next(rest.arrays(), None) is not None:
         return term
-    (dense,) = design.parts
-    assert isinstance(dense, Dense)
+    elements = np.concatenate([part.elements for part in design.parts])
+    pieces = [piece for part in design.parts if isinstance(part, Dense) for piece in part.pieces]
     target = term.inputs[0] if design.offset is None else term.inputs[0] - design.offset
-    stacked = Dense(np.arange(len(dense.elements) + 2), [*dense.pieces, target, np.float64(1)], term.size)
+    stacked = Dense(np.arange(len(elements) + 2), [*pieces, target, np.float64(1)], term.size)
     # Centring on one row's values keeps the digits of years and timestamps, and makes constant columns exactly 0.
     origin = np.append(stacked.take(slice(0, 1), 1).matrix[:-1, 0], 0.0)
 
@@ -85,7 +85,7 @@ def reduce_linear_gaussian(term: Term, mean: int) -> Term:
     rows[varying, :-1], rows[:, -1] = upper.T, np.sqrt(term.size) * (means + origin[:-1])
     rows *= np.sqrt(size / term.size)
     designs = [each.take(slice(0, size), size) for each in term.designs]
-    designs[mean] = Design(None, [Dense(dense.elements, [rows[:-1]], size)])
+    designs[mean] = Design(None, [Dense(elements, [rows[:-1]], size)])
     return Term(term.kernel, designs, [rows[-1], *term.inputs[1:]], size, np.full(size, term.size / size))
 
 

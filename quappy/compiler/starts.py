@@ -1,35 +1,23 @@
-"""Where to start climbing: the priors' centres, informed by the data."""
+"""Where to start climbing: the priors' centres, and the values that a user gives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.compiler.design import Dense, Design, design_of
+from quappy.compiler.design import design_of
 from quappy.compiler.form import split
-from quappy.compiler.shortcuts import subsample
-from quappy.compiler.term import Term
-from quappy.compiler.terms import form_of
-from quappy.distributions.continuous import LOGNORMAL, NORMAL
-from quappy.distributions.family import POSITIVE, REAL
 from quappy.errors import ModelError, suggest
 from quappy.graph.node import Node, evaluate
-from quappy.inference.objective import Objective
-from quappy.inference.space import Space
-from quappy.language.spec import Density
 from quappy.model.model import Model
 from quappy.model.priors import Prior
-
-_SAMPLE_ROWS = 400
-_ROUNDING = 2e-14
 
 
 def prior_centres(model: Model) -> Array:
     """A typical value of each element under its prior, inside its bounds."""
     point, space = np.zeros(model.layout.size), model.space
+    used = {leaf.name for leaf, _, _ in model.spec.uses}
     for prior in model.priors:
         family = prior.density.family
         centre = family.centre or family.mean
@@ -40,12 +28,12 @@ def prior_centres(model: Model) -> Array:
         )
         assert centre is not None
         values = centre(*arguments)
-        for elements, value in zip(
-            prior.elements, values if isinstance(values, tuple) else [values] * len(prior.elements), strict=True
-        ):
-            point[elements] = value
-            if len(space.bounded):
-                point[elements] = _inside(point[elements], space.lower[elements], space.upper[elements], arguments[-1:])
+        point[prior.elements] = (
+            np.broadcast_arrays(*values, prior.elements[0])[:-1] if isinstance(values, tuple) else values
+        )
+        if not used.isdisjoint(prior.density.names) or prior.constants is None:
+            at = prior.elements
+            point[at] = _inside(point[at], space.lower[at], space.upper[at], arguments[-1:])
     for chart in space.all_charts:
         if chart.kind == "ordered" and not chart.contains(point):
             shares = np.arange(1, len(chart.elements) + 1) / (len(chart.elements) + 1)
@@ -107,100 +95,3 @@ def user_start(model: Model, start: Mapping[str, Any], point: Array) -> Array:
             remedy="Give a value strictly inside its bounds, or none.",
         )
     return point
-
-
-@dataclass(frozen=True)
-class Residuals:
-    """A likelihood with a location and a scale. Its scale can be read off its residuals."""
-
-    density: Density
-    term: Term
-
-    @classmethod
-    def of(cls, density: Density, term: Term) -> "Residuals | None":
-        family = density.family
-        has_scale = family.shape == "scalar" and family.arguments[-1].domain is POSITIVE and len(family.arguments) > 1
-        if not has_scale or family.arguments[family.main].domain is not REAL:
-            return None
-        return cls(density, subsample(term, _SAMPLE_ROWS))
-
-    @cached_property
-    def target(self) -> Any:
-        outcome = self._value(0, np.empty(0))
-        return np.log(outcome) if self.density.family is LOGNORMAL else outcome
-
-    def _value(self, position: int, x: Array) -> Any:
-        def read(slot: tuple[str, int]) -> Any:
-            return self.term.inputs[slot[1]] if slot[0] == "input" else self.term.designs[slot[1]].value(x)
-
-        return evaluate(form_of(self.density)[0].skeleton[position], read)
-
-    def spread(self, x: Array) -> Any:
-        residuals = self.target - self._value(1 + self.density.family.main, x)
-        return np.sqrt(np.square(np.atleast_1d(residuals)).mean(axis=-1))
-
-    def has_collapsed(self, x: Array) -> bool:
-        return bool(np.min(self._value(-1, x)) < _ROUNDING * np.abs(self.target).max())
-
-    def set_scale(self, x: Array, scale: Any, space: Space) -> None:
-        """Move the scale's intercept, in one point or in many, so that the scale is about `scale`."""
-        node = form_of(self.density)[0].skeleton[-1]
-        slot = node.args[0] if node.op == "exp" else node
-        if slot.op != "leaf" or not slot.degree:
-            return
-        design = self.term.designs[slot.value[1]]
-        if (elements := _intercepts(design)) is None:
-            return
-        wanted, now = np.log(scale) if node.op == "exp" else scale, design.value(x)
-        is_alone = design.offset is None and len(design.parts) == 1 and len(elements) == len(design.parts[0].elements)
-        moved = np.asarray(wanted)[..., None] + (
-            0 if is_alone else x[..., elements] - np.atleast_1d(now).mean(axis=-1, keepdims=True)
-        )
-        x[..., elements] = np.where(
-            (moved > space.lower[elements]) & (moved < space.upper[elements]), moved, x[..., elements]
-        )
-
-
-def _intercepts(design: Design) -> Array | None:
-    """Elements that move every row of a predictor alike."""
-    for part in design.parts:
-        if not isinstance(part, Dense):
-            if part.coefficient is None:
-                return part.elements
-        elif all(piece.ndim < 2 for piece in part.pieces):
-            for position, piece in enumerate(part.pieces):
-                if not piece.ndim and piece == 1:
-                    return part.elements[position : position + 1]
-    return None
-
-
-def with_scales_fitted(points: Array, residuals: Sequence[Residuals], space: Space) -> Array:
-    points = points.copy()
-    for each in residuals:
-        each.set_scale(points, each.spread(points), space)
-    return points
-
-
-def least_squares(
-    point: Array, residuals: Sequence[Residuals], objective: Objective, space: Space, is_spread: Array
-) -> Array:
-    """One Newton step with the scales held small, which for a linear Gaussian model is nearly least squares."""
-    point, free = point.copy(), ~is_spread
-    for each in residuals:
-        each.set_scale(point, 0.03 * (np.std(each.target) or 1.0), space)
-    for _ in range(2):
-        here = objective.expand(point)
-        if not (here.is_finite and free.any()):
-            break
-        moved = point + here.curvature.factor(free).solve(here.gradient)
-        outside = ~((moved > space.lower) & (moved < space.upper))
-        if not outside.any():
-            return moved
-        # Hold what left its bounds near the bound that it crossed, and solve for the others again.
-        point[outside] += 0.9 * (np.clip(moved, space.lower, space.upper) - point)[outside]
-        free = free & ~outside
-    return point
-
-
-def is_linear_gaussian(density: Density) -> bool:
-    return density.family in (NORMAL, LOGNORMAL) and isinstance(mean := density.arguments[0], Node) and mean.degree == 1

@@ -11,6 +11,7 @@ import numpy as np
 from quappy.arrays import BLOCK_CELLS, Array, blocks, in_parallel
 from quappy.compiler.design import Dense, Design, Indexed, Part, Rows, cells, cross, row_covariances, take
 from quappy.compiler.kernel import Kernel
+from quappy.graph.node import evaluate
 
 _KEPT_CELLS = 2**22  # A term whose stacked designs are smaller than this keeps them between calls.
 
@@ -63,6 +64,15 @@ class Term:
                 count = len(rows) * (len(columns) if rows.ndim == 2 else 1)
                 pairs.append(Pair((row, column), output, first, second, rows, columns, codes, count))
         return pairs
+
+    def constant(self) -> float:
+        """The sum, for a kernel that no parameter enters, such as a uniform prior's."""
+        inputs = dict(zip((slot.value for slot in self.kernel.inputs), self.inputs, strict=True))
+        return float(
+            (
+                evaluate(self.kernel.root, inputs.get) * (np.ones(self.size) if self.weights is None else self.weights)
+            ).sum()
+        )
 
     def take(self, rows: Rows, weights: Array | None = None) -> "Term":
         size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)

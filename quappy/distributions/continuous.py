@@ -27,7 +27,8 @@ _SCALE = Argument("scale", POSITIVE, ("sigma",), default=1)
 
 
 def _normal(x: Node, mu: Node, sigma: Node) -> Node:
-    return -0.5 * ((x - mu) / sigma) ** 2 - (log(sigma) + LOG_SQRT_TAU)
+    # What involves sigma alone is kept together, since it is usually one number for all rows.
+    return (x - mu) ** 2 * (-0.5 / sigma**2) - (log(sigma) + LOG_SQRT_TAU)
 
 
 def _cauchy(x: Node, location: Node, scale: Node) -> Node:

@@ -1,19 +1,22 @@
 """The negative Hessian, and its factorisation. Nothing here depends on the elements' units."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from math import log
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from quappy.arrays import Array
+from quappy.arrays import Array, single_threaded_blas
 from quappy.inference.factor import Elimination, Factor
 
 # Past this inflation of a variance by collinearity, rounding in the assembled matrix begins to show.
 _WELL_CONDITIONED = 1e8
 _ROUNDING = 1e-14
 _FLAT = 1e-9
+_NOTHING_ELIMINATED = Factor(np.empty((0, 0)), 0.0)
 
 
 @dataclass(slots=True)
@@ -34,7 +37,7 @@ class Curvature:
     """Measures the curvature afresh between the rows of a basis, without the cancellation of assembly."""
 
     def total(self) -> float:
-        return float(self.dense.sum() + (self.arrow.blocks.sum() if self.arrow else 0))
+        return float(np.add.reduce(self.dense, None) + (self.arrow.blocks.sum() if self.arrow else 0))
 
     def diagonal(self) -> Array:
         if (a := self.arrow) is None:
@@ -57,9 +60,9 @@ class Curvature:
     def transformed(self, scale: Array, bend: Array, mixing: Sequence[tuple[Array, Array, Array]]) -> "Curvature":
         """J'CJ + B. J and B are diagonal (`scale`, `bend`) but for the (elements, J, B) blocks of `mixing`."""
         a = self.arrow
-        rest = slice(None) if a is None else a.rest
-        dense = self.dense * scale[rest] * scale[rest, None]
-        dense.flat[:: len(dense) + 1] += bend[rest]
+        own_scale, own_bend = (scale, bend) if a is None else (scale[a.rest], bend[a.rest])
+        dense = self.dense * own_scale * own_scale[:, None]
+        dense.flat[:: len(dense) + 1] += own_bend
         mixer = np.eye(len(dense)) if mixing else None
         if mixer is not None:
             extra = np.zeros_like(dense)
@@ -70,7 +73,7 @@ class Curvature:
         if a is not None:
             local = scale[a.local]
             blocks = a.blocks * local[:, :, None] * local[:, None, :] + bend[a.local, None] * np.eye(local.shape[1])
-            coupling = _times_blocks(local.reshape(-1, 1, 1), a.coupling) * scale[rest]
+            coupling = _times_blocks(local.reshape(-1, 1, 1), a.coupling) * own_scale
             a = Arrow(a.local, a.rest, blocks, _like(a.coupling, coupling if mixer is None else coupling @ mixer))
 
         def along(basis: Array) -> Array:
@@ -89,37 +92,30 @@ class Curvature:
         Where the matrix is not positive definite, the signs of its eigenvalues are dropped, so that solving
         still gives a step uphill. The result says so, and is then no covariance.
         """
-        schur, elimination, volume, rising, flat = self.dense, None, 0.0, None, None
+        schur, diagonal, local = self.dense, self.dense.diagonal(), _NOTHING_ELIMINATED
         if (a := self.arrow) is not None:
-            elimination, volume, rising, flat = _eliminate(a)
-            schur = self.dense - _as_dense(a.coupling.T @ elimination.regression)
-        diagonal = self.dense.diagonal()
+            local, explained = _eliminate(a)
+            schur = self.dense - explained
         if free is not None:
             free = free if a is None else free[a.rest]
             schur, diagonal = schur[free][:, free], diagonal[free]
-
-        def embed(root: Array) -> Array:
-            if free is None:
-                return root
-            whole = np.zeros((len(free), root.shape[1]))
-            whole[free] = root
-            return whole
-
         root = _cholesky_root(schur)
-        if root is not None and (np.square(root).sum(axis=1) * diagonal).max(initial=0) < _WELL_CONDITIONED:
-            return Factor(embed(root), volume + np.log(root.diagonal()).sum(), elimination, rising, flat)
+        # The variances' inflations by collinearity, summed, and less the 1 that each has anyway.
+        if root is None or not np.vecdot(root, root) @ diagonal < _WELL_CONDITIONED + len(root):
+            return self._by_eigenvalues(schur, _unit_scale(diagonal), free, local)
+        volume = local.log_volume + sum(map(log, root.diagonal().tolist()))
+        return Factor(_embedded(root, free), volume, local.elimination, local.rising, local.flat)
 
+    def _by_eigenvalues(self, schur: Array, scale: Array, free: Array | None, local: Factor) -> Factor:
         def directions(root: Array) -> Array:
-            return Factor(root, 0.0, elimination).join(embed(root).T)
+            return local.join(_embedded(root, free).T)
 
-        scale = _unit_scale(diagonal)
         values, vectors = np.linalg.eigh(schur * scale * scale[:, None])
-        remeasure = self.along is not None and np.abs(values).min() < 1 / _WELL_CONDITIONED
-        basis = scale[:, None] * vectors
+        basis, rising, flat = scale[:, None] * vectors, local.rising, local.flat
+        remeasure = self.along if np.abs(values).min() < 1 / _WELL_CONDITIONED else None
         if remeasure:
-            assert self.along is not None
             basis = basis / np.sqrt(np.maximum(np.abs(values), _ROUNDING))
-            values, vectors = np.linalg.eigh(np.nan_to_num(self.along(directions(basis))))
+            values, vectors = np.linalg.eigh(np.nan_to_num(remeasure(directions(basis))))
             basis = basis @ vectors
         is_flat = np.abs(values) < (_FLAT if remeasure else _ROUNDING * 100)
         lengths = np.linalg.norm(basis / scale[:, None], axis=0)
@@ -129,21 +125,33 @@ class Curvature:
         if is_flat.any():
             reach = np.abs(directions(root[:, is_flat])).max(axis=0) / _unit_scale(self.diagonal())
             flat = np.union1d(np.flatnonzero(reach > 1e-3 * reach.max()), [] if flat is None else flat).astype(np.intp)
-        return Factor(embed(root), volume + np.linalg.slogdet(root)[1], elimination, rising, flat, remeasure)
+        volume = local.log_volume + np.linalg.slogdet(root)[1]
+        return Factor(_embedded(root, free), volume, local.elimination, rising, flat, remeasure is not None)
+
+
+def _embedded(root: Array, free: Array | None) -> Array:
+    if free is None:
+        return root
+    whole = np.zeros((len(free), root.shape[1]))
+    whole[free] = root
+    return whole
 
 
 def _cholesky_root(matrix: Array) -> Array | None:
     if not len(matrix):
         return matrix
-    upper, failed = lapack.dpotrf(matrix)
-    return None if failed else lapack.dtrtri(upper, overwrite_c=True)[0]
+    # SciPy's BLAS has threads of its own, which at these sizes only fight NumPy's.
+    with single_threaded_blas() if 50 < len(matrix) < 2500 else nullcontext():
+        upper, failed = lapack.dpotrf(matrix.T)
+        return None if failed else lapack.dtrtri(upper, overwrite_c=True)[0]
 
 
 def _unit_scale(diagonal: Array) -> Array:
     return np.where(np.abs(diagonal) > 1e-300, np.abs(diagonal), 1.0) ** -0.5
 
 
-def _eliminate(arrow: Arrow) -> tuple[Elimination, float, Array | None, Array | None]:
+def _eliminate(arrow: Arrow) -> tuple[Factor, Array]:
+    """The factor of the blocks alone, and what they take from the rest's curvature."""
     scale = _unit_scale(arrow.blocks.diagonal(axis1=1, axis2=2))
     scaled = arrow.blocks * scale[:, :, None] * scale[:, None, :]
     values, vectors = (scaled[:, 0], np.ones_like(scaled)) if scaled.shape[1] == 1 else np.linalg.eigh(scaled)
@@ -159,7 +167,8 @@ def _eliminate(arrow: Arrow) -> tuple[Elimination, float, Array | None, Array | 
     roots = scale[:, :, None] * vectors / np.sqrt(values)[:, None, :]
     regression = _times_blocks(roots @ roots.swapaxes(1, 2), arrow.coupling)
     volume = float(np.log(scale).sum() - 0.5 * np.log(values).sum())
-    return Elimination(arrow.local, arrow.rest, roots, regression), volume, rising, flat
+    elimination = Elimination(arrow.local, arrow.rest, roots, regression)
+    return Factor(np.empty((0, 0)), volume, elimination, rising, flat), _as_dense(arrow.coupling.T @ regression)
 
 
 def _times_blocks(blocks: Array, matrix: Any) -> Any:

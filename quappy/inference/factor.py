@@ -95,7 +95,7 @@ class Factor:
     @cached_property
     def spreads(self) -> Array:
         """Variances, but for eliminated elements given the rest, which is much cheaper."""
-        rest: Array = np.square(self.root).sum(axis=1)
+        rest: Array = np.vecdot(self.root, self.root)
         if (e := self.elimination) is None:
             return rest
         spreads = np.empty(e.local.size + len(rest))

@@ -59,14 +59,15 @@ def climb(
 ) -> Summit:
     """Maximise over the `free` elements. Give up on entering the basin of a `known` peak.
 
-    If the density `is_quadratic`, its curvature needs no watching.
+    If the density `is_quadratic`, its curvature is factorised once.
     """
     origin, here = u, surface.expand(u)
     if not here.is_finite:
         return Summit(End.NO_DENSITY, u, -np.inf, here)
-    last_length, last_spreads, idle, stalls = 0.0, None, 0, 0
+    factor, last_length, last_spreads, idle, stalls = None, 0.0, None, 0, 0
     for _ in range(iterations):
-        factor = here.curvature.factor(free)
+        if factor is None or not is_quadratic:
+            factor = here.curvature.factor(free)
         step = factor.solve(here.gradient)
         length, spreads = sqrt(max(float(here.gradient @ step), 0.0)), factor.spreads
         if factor.is_definite and length < 2:
@@ -76,7 +77,7 @@ def climb(
             if is_settled and length < max(0.05, 10 * tolerance):
                 # Convergence is quadratic, so after this step the error is about length * (length/last_length)^2.
                 stalls += length < 1e-2 and length > last_length / 2
-                if length < tolerance or length < 2 * sqrt(tolerance) * last_length or stalls > 2:
+                if length < max(tolerance, _IDLE) or length < 2 * sqrt(tolerance) * last_length or stalls > 2:
                     doubtful = idle > 0 or factor.remeasured
                     return Summit(End.PEAK, u + step, here.value + length**2 / 2, here, factor, is_doubtful=doubtful)
             if any(is_near(u + step, peak, 0.2) for peak in known):

@@ -22,7 +22,7 @@ def densities(function: Function, points: Array) -> Array:
 class NumericalProblem:
     """It is its own objective."""
 
-    rehearsal, straight = None, NO_ELEMENTS
+    rehearsal, straight, is_wide = None, NO_ELEMENTS, True
     cost = 2**15  # A Python call is as dear as many rows.
 
     def __init__(self, function: Function, space: Space, start: Array) -> None:

@@ -80,6 +80,10 @@ class Problem(Protocol):
     def cost(self) -> int:
         """How many rows an evaluation visits."""
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether a Hessian costs many gradients."""
+
     def collapsed(self, point: Array) -> Array:
         """The scales that have shrunk to rounding error, because the data is fitted exactly."""
 

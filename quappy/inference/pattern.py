@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quappy.arrays import BLOCK_CELLS, Array, blocks
+from quappy.arrays import BLOCK_CELLS, Array, blocks, in_parallel
 from quappy.inference.curvature import Arrow, Curvature
 from quappy.inference.factor import Factor
 
@@ -67,19 +67,22 @@ class Pattern:
         if (e := factor.elimination) is None:
             return dense.ravel()
         count, width = e.local.shape
-        within, across = [], []
-        for some in blocks(count, 32 * BLOCK_CELLS // max(width * self.width, 1)):
-            rows = slice(some.start * width, some.stop * width)
+
+        def of_blocks(some: slice) -> tuple[Array, Array]:
+            """Their covariances within, and with the rest."""
+            rows, shape = slice(some.start * width, some.stop * width), (some.stop - some.start, width, self.width)
             regression = e.regression[rows]
-            cross = -(regression @ dense)
-            if self.occupied is None:
-                across.append(cross.ravel())
-            else:
+            across = cross = regression @ dense
+            if self.occupied is not None:
                 cells = slice(self.row_starts[rows.start], self.row_starts[rows.stop])
-                across.append(cross[self.occupied[0][cells] - rows.start, self.occupied[1][cells]])
-                regression = regression.toarray()
-            shape = (some.stop - some.start, width, self.width)
-            within.append(
-                e.block_covariances[some] - np.einsum("gir,gjr->gij", cross.reshape(shape), regression.reshape(shape))
-            )
-        return np.concatenate([dense.ravel(), np.concatenate(within).ravel(), 2 * np.concatenate(across), [0.0]])
+                across, regression = (
+                    cross[self.occupied[0][cells] - rows.start, self.occupied[1][cells]],
+                    regression.toarray(),
+                )
+            explained = np.einsum("gir,gjr->gij", cross.reshape(shape), regression.reshape(shape))
+            return (e.block_covariances[some] + explained).ravel(), -2 * across.ravel()
+
+        within, across = zip(
+            *in_parallel(of_blocks, blocks(count, 8 * BLOCK_CELLS // max(width * self.width, 1))), strict=True
+        )
+        return np.concatenate([dense.ravel(), *within, *across, [0.0]])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quappy.arrays import Array
+from quappy.inference.coasting import coast
 from quappy.inference.factor import Factor
 from quappy.inference.newton import End, Summit, climb, is_near
 from quappy.inference.objective import Objective, Problem
@@ -42,16 +43,26 @@ class Mode:
 
 def find_modes(problem: Problem) -> list[Mode]:
     """The best end of all climbs, followed by any other interior modes."""
-    summits = None
-    if (rehearsal := problem.rehearsal) is not None:
-        best, *others = _explore(problem, rehearsal)
-        if best.end in MODES:
-            # The stand-in's heights are noisy, so every mode that it finds is followed up.
-            starts = [problem.space.constrain(summit.u) for summit in (best, *others)]
-            summits = _ranked(_climb_from(problem, problem.objective, starts, []))
+    summits = None if problem.rehearsal is None else _after_rehearsal(problem, problem.rehearsal)
     if summits is None or summits[0].end not in MODES:
         summits = _explore(problem, problem.objective)
     return [_as_mode(problem, summit) for summit in summits]
+
+
+def _after_rehearsal(problem: Problem, rehearsal: Objective) -> list[Summit] | None:
+    best, *others = _explore(problem, rehearsal)
+    if best.end not in MODES:
+        return None
+    is_clean = best.end is End.PEAK and not (best.is_doubtful or others or len(problem.straight))
+    if problem.is_wide and is_clean and best.factor is not None:
+        # Reach the peak on the stand-in's curvature, so that the dear one is computed once.
+        surface = Surface(problem.objective, problem.space)
+        best.u = coast(surface, best.u, best.factor, tolerance=3e-5)
+        if (summit := climb(surface, best.u, iterations=1, is_quadratic=True)).end is End.PEAK:
+            return [_checked(surface, summit)]
+    # The stand-in's heights are noisy, so every mode that it finds is followed up.
+    starts = [problem.space.constrain(summit.u) for summit in (best, *others)]
+    return _ranked(_climb_from(problem, problem.objective, starts, []))
 
 
 def _explore(problem: Problem, objective: Objective) -> list[Summit]:

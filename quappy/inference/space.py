@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from quappy.arrays import Array
-from quappy.graph.primitives import expit, softplus
+from quappy.graph.primitives import softplus
 from quappy.inference.charts import Chart
 
 NO_ELEMENTS = np.empty(0, np.intp)
@@ -32,6 +33,7 @@ class Space:
         self.sign = np.where(has_lower[self.half], 1.0, -1.0)
         self.anchor = np.where(has_lower, lower, upper)[self.half]
         self.ends = lower[self.between], upper[self.between]
+        self.straddles_zero = bool(len(self.between) and (self.ends[0] * self.ends[1] < 0).any())
         # Where a coordinate's infinity is a finite edge of the space.
         self.edge_below, self.edge_above = has_lower | has_upper, has_lower & has_upper
         for chart in self.charts:
@@ -52,19 +54,22 @@ class Space:
     def constrain(self, u: Array) -> Array:
         points = u.copy()
         if len(self.half):
-            points.T[self.half] = (self.anchor + self.sign * np.exp(u.T[self.half].T)).T
+            points[..., self.half] = self.anchor + self.sign * np.exp(u.take(self.half, -1))
         if len(self.between):
-            (low, high), v = self.ends, u[..., self.between]
-            # Measured from the middle or from the ends, whichever loses no digits.
-            central = (low + high) / 2 + (high - low) / 2 * np.tanh(v / 2)
-            points[..., self.between] = np.where(np.abs(v) < 1, central, low * expit(-v) + high * expit(v))
+            (low, high), v = self.ends, u.take(self.between, -1)
+            values = low * expit(-v) + high * expit(v)
+            if self.straddles_zero:
+                # Near the middle of such a range, that sum cancels.
+                values = np.where(np.abs(v) < 1, (low + high) / 2 + (high - low) / 2 * np.tanh(v / 2), values)
+            points[..., self.between] = values
         for chart in self.charts:
             points[..., chart.elements] = chart.constrain(u)[0]
         return points
 
     def unconstrain(self, point: Array) -> Array:
         u = point.copy()
-        u.T[self.half] = np.log(self.sign * (point.T[self.half].T - self.anchor)).T
+        if len(self.half):
+            u[..., self.half] = np.log(self.sign * (point.take(self.half, -1) - self.anchor))
         if len(self.between):
             values = point[..., self.between]
             u[..., self.between] = np.log((values - self.ends[0]) / (self.ends[1] - values))

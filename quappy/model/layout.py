@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from quappy import limits
 from quappy.arrays import Array
@@ -85,6 +86,11 @@ class Layout:
             name for parameter in self.parameters.values() for name in element_names(parameter.name, parameter.axes)
         ]
 
+    @property
+    def index(self) -> pd.Index:
+        """The names, for a table of its own."""
+        return (_index_of(tuple(self.names)) if self.size < 1000 else pd.Index(self.names)).view()
+
     def elements(self, names: Iterable[str]) -> Array:
         return np.concatenate([np.empty(0, np.intp), *(self[name].elements for name in names)])
 
@@ -96,6 +102,12 @@ class Layout:
 
     def describe(self, elements: Iterable[int]) -> str:
         return listing([self.names[element] for element in elements])
+
+
+@lru_cache(maxsize=64)
+def _index_of(names: tuple[str, ...]) -> pd.Index:
+    """Building an index of strings takes a tenth as long as a refit."""
+    return pd.Index(names)
 
 
 def lay_out(shapes: Mapping[str, Shape], table: Table) -> Layout:
