@@ -20,3 +20,8 @@ def _doctest_setting(request: pytest.FixtureRequest, doctest_namespace: dict[str
             pytest.importorskip("arviz")
         doctest_namespace.update(qp=qp, np=np, pd=pd)
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    # In pyproject.toml, this filter would import quappy before coverage starts.
+    config.addinivalue_line("filterwarnings", "error::quappy.QuappyWarning")

@@ -16,7 +16,7 @@ from quappy.inference.objective import GroupedObjective, Problem
 from quappy.inference.space import Space
 from quappy.inference.surface import Surface
 
-_MOST_ROUNDS = 8
+_PIECES = 7
 _BLOCK_POINTS = 2048
 _FEWEST_EFFECTIVE = 200
 
@@ -112,28 +112,35 @@ def importance_sample(surface: Surface, peaks: Sequence[Summit], count: int) -> 
         for (peak, factor), mass in zip(bells, masses, strict=True)
         if mass > masses.max() - 12
     ]
-    count = max(count >> (len(proposals) - 1).bit_length(), 256)
+    proposals = _adapted(surface, proposals, count // 8, rounds=8)
+    cloud, _ = _weigh(surface, proposals, count, 0)
+    if cloud.ess > surface.space.size / 2 and not cloud.is_reliable:
+        # A curved or long-tailed posterior wants several small bells, and a wide one for what they miss.
+        wide = [replace(each, root=1.3 * each.root, freedom=each.freedom / 2) for each in proposals]
+        main = max(proposals, key=lambda each: each.log_density(cloud.points[cloud.weights.argmax(), None])[0])
+        seeds = cloud.points[resample(np.random.default_rng(0), np.sqrt(cloud.weights), _PIECES)]
+        pieces = [replace(main, centre=seed, root=0.8 * main.root) for seed in seeds]
+        second, _ = _weigh(surface, [*wide, *_adapted(surface, pieces, count // 2, rounds=5)], 2 * count, 0)
+        cloud = second if second.is_reliable or second.ess > cloud.ess else cloud
+    return cloud.constrained(surface.space)
+
+
+def _adapted(surface: Surface, proposals: list[Proposal], count: int, rounds: int) -> list[Proposal]:
+    """Expectation-maximisation on weighted points. The best round's proposals are kept."""
     best, best_ess = proposals, 0.0
-    for stream in range(1, _MOST_ROUNDS + 1):
-        cloud, shares = _weigh(surface, proposals, max(count // 8, 256), stream)
+    for stream in range(1, rounds + 1):
+        cloud, shares = _weigh(surface, proposals, count, stream)
         has_settled = cloud.ess < 1.1 * best_ess and best_ess > 0.2 * len(cloud.weights)
         if cloud.ess > best_ess:
             best, best_ess = proposals, cloud.ess
         is_hopeless = stream > 2 and best_ess < surface.space.size / 4
         if has_settled or is_hopeless or not cloud.ess:
             break
-        weights = shares * cloud.weights
         proposals = [
             proposal.adapted(cloud.points, own / own.sum()) if own.sum() > 1e-9 else proposal
-            for proposal, own in zip(proposals, weights, strict=True)
+            for proposal, own in zip(proposals, shares * cloud.weights, strict=True)
         ]
-    cloud, _ = _weigh(surface, best, count, 0)
-    if cloud.ess > surface.space.size / 2 and not cloud.is_reliable:
-        # A long tail wants a proposal that is too wide, rather than one that fits the bulk.
-        wider = [replace(proposal, root=1.3 * proposal.root, freedom=proposal.freedom / 2) for proposal in best]
-        second, _ = _weigh(surface, wider, 2 * count, 0)
-        cloud = second if second.is_reliable else cloud
-    return cloud.constrained(surface.space)
+    return best
 
 
 def sample_by_block(objective: GroupedObjective, space: Space, peak: Array) -> Cloud:
@@ -181,16 +188,17 @@ def resample(rng: np.random.Generator, weights: Array, count: int) -> Array:
     return rng.permutation(np.searchsorted(cumulative, marks))
 
 
-def _weigh(surface: Surface, proposals: Sequence[Proposal], each: int, stream: int) -> tuple[Cloud, Array]:
+def _weigh(surface: Surface, proposals: Sequence[Proposal], count: int, stream: int) -> tuple[Cloud, Array]:
     """The weighted points of an equal mixture, and each proposal's share of each point."""
-    us = np.concatenate([proposal.points(each, stream) for proposal in proposals])
+    each = max(count >> (len(proposals) - 1).bit_length(), 256)
+    us = np.concatenate([proposal.points(each, stream + 16 * number) for number, proposal in enumerate(proposals)])
     densities = np.array([proposal.log_density(us) for proposal in proposals])
     mixture = np.logaddexp.reduce(densities, axis=0)
     log_weights = surface.heights(us) - mixture + math.log(len(proposals))
     return weighted(us, log_weights), np.exp(densities - mixture)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _t_points(size: int, count: int, freedom: float, stream: int) -> Array:
     from scipy.stats import qmc
 

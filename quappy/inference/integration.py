@@ -97,16 +97,29 @@ def _askew(size: int) -> Array:
 
 
 def by_sampling(empty: Rule, centre: Conditional, axes: Array, count: int) -> Rule:
-    """Quasi-random points of a t along `axes`, which is adapted until their weights are even enough."""
+    """Quasi-random points of a t, bent to the density's skew along `axes`, and adapted until their weights are even."""
     size = len(axes)
-    proposal = Proposal(np.zeros(size), np.eye(size), freedom=max(5.0, 1.25 * size))
+    reaches = np.array([[_reach(empty.log_density, centre, way * axis) for axis in axes] for way in (1, -1)])
+    scales, skews = reaches.mean(axis=0), np.clip(1.5 * (reaches[0] - reaches[1]) / reaches.sum(axis=0), -0.6, 0.6)
+    proposal = Proposal(np.zeros(size), np.eye(size), freedom=max(8.0, 2.0 * size))
     for attempt in range(4):
         rule, places, kept = Rule(empty.log_density, empty.tick), proposal.points(count, attempt), list[Array]()
-        for place, log_density in zip(places, proposal.log_density(places), strict=True):
-            rule.add(centre.moved(place @ axes, tolerance=1e-2), -log_density - math.log(count))
+        steps = scales * (places + skews * (np.hypot(1, places) - 1)) @ axes
+        log_volumes = np.log(scales * (1 + skews * places / np.hypot(1, places))).sum(axis=1) - proposal.log_density(
+            places
+        )
+        for place, step, log_volume in zip(places, steps, log_volumes, strict=True):
+            rule.add(centre.moved(step, tolerance=1e-2), log_volume - math.log(count))
             kept += [place] * (len(rule.thetas) - len(kept))
         rule.ess = float(1 / np.square(rule.weights).sum())
-        if rule.ess > min(0.4 * count, 150):
+        if rule.ess > min(0.5 * count, 200):
             break
         proposal, count = proposal.adapted(np.array(kept), rule.weights), min(2 * count, 1024)
     return rule
+
+
+def _reach(log_density: Height, centre: Conditional, axis: Array) -> float:
+    """The sd, in lengths of `axis`, of the half bell that falls as far as the density does at twice that length."""
+    there = centre.moved(2 * axis, tolerance=1e-2)
+    fall = math.inf if there is None else log_density(centre) - log_density(there)
+    return math.sqrt(2 / np.clip(np.nan_to_num(fall, nan=8), 0.5, 8))

@@ -73,11 +73,17 @@ class Mixture:
                 own[e.local.ravel()] = per_block(e.block_roots**3, skews)
         return third / self.sds**3
 
-    def covariance(self) -> Array:
-        offsets = self.centres - self.weights @ self.centres
+    def covariance(self, space: Space) -> Array:
+        """With the transforms taken as linear within each component."""
+        centres = space.constrain(self.centres)
+        offsets = centres - self.weights @ centres
         total: Array = offsets.T * self.weights @ offsets
-        for weight, factor, spread in zip(self.weights, self.factors, self.spreads, strict=True):
-            total += weight * (factor.covariance() + spread.T @ spread)
+        for weight, centre, factor, spread in zip(self.weights, self.centres, self.factors, self.spreads, strict=True):
+            _, scale, _, mixing = space.pull_back(centre, np.zeros(space.size), 0)
+            root = np.hstack([factor.dense_root(), spread.T]) * scale[:, None]
+            for elements, jacobian, _ in mixing:
+                root[elements] = jacobian @ root[elements]
+            total += weight * (root @ root.T)
         return total
 
 

@@ -61,9 +61,8 @@ def nest(hierarchy: Hierarchy, tick: Tick) -> Nested:
     if len(wide) in LATTICE_STEPS:
         rule = on_lattice(rule, centre, wide)
     else:
-        rule = by_sampling(
-            rule, centre, wide, min((32 if hierarchy.rows < _CHEAP else 16) << (len(wide) - 1).bit_length(), 512)
-        )
+        count = 128 if len(wide) == 4 else 512
+        rule = by_sampling(rule, centre, wide, count if hierarchy.rows < _CHEAP else count // 4)
     log_volume = np.linalg.slogdet(top.covariance)[1] / 2 + len(narrow) / 2 * math.log(math.tau)
     mixture, marginal = _mixture(hierarchy, top.mode, rule, narrow), top.mode.marginal
     return Nested(

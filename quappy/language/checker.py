@@ -9,7 +9,7 @@ from quappy.graph.node import Node, walk
 from quappy.language.advice import not_in_the_data
 from quappy.language.densities import Densities
 from quappy.language.domains import direct_uses, positive_parameters, with_risks
-from quappy.language.leaves import Column, Element, Reading, Spline, parameters_in, readings
+from quappy.language.leaves import Column, Element, Product, Reading, Spline, parameters_in, readings
 from quappy.language.lowering import Lowering
 from quappy.language.roles import Defining, Roles, assign_roles, in_dependency_order, unknown_family
 from quappy.language.shapes import infer_shapes, with_outcome
@@ -167,6 +167,7 @@ def _no_likelihood(
 
 def _refuse_scalars_that_vary(priors: Sequence[Density], mentions: Collection[str], scope: Scope) -> None:
     indexed = {leaf.name for leaf in scope.spans if isinstance(leaf, Element) and leaf.keys}
+    indexed |= {leaf.name for leaf in scope.spans if isinstance(leaf, Product)}
     for prior in priors:
         name = prior.names[0]
         if prior.keys or name in indexed:

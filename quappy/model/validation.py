@@ -17,6 +17,11 @@ def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> No
     """Refuse rows on which an expression of data is undefined, unless an ifelse passes it over."""
     order = walk(nodes, descend=lambda node: node.degree)
     fixed = [node for node in order if not node.degree and (node.op != "leaf" or not np.ndim(reader.value(node)))]
+    # In b/x, the data alone is finite where the coefficient of b is not.
+    inverses = {
+        node: 1 / node.args[1] for node in order if node.op == "divide" and node.degree and not node.args[1].degree
+    }
+    fixed += inverses.values()
     broken = {node: ~finite for node in fixed if not (finite := np.isfinite(reader.value(node))).all()}
     if not broken:
         return
@@ -25,7 +30,9 @@ def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> No
         parts = [tainted[arg] for arg in node.args] if node.degree else []
         if parts and node.op == "where":
             parts = [parts[0], np.where(reader.value(node.args[0]) != 0, parts[1], parts[2])]
-        tainted[node] = broken.get(node, np.False_) | np.any(np.broadcast_arrays(False, *parts), axis=0)
+        tainted[node] = broken.get(inverses.get(node, node), np.False_) | np.any(
+            np.broadcast_arrays(False, *parts), axis=0
+        )
     bad = np.broadcast_to(np.any(np.broadcast_arrays(*(tainted[node] for node in nodes)), axis=0), reader.table.size)
     if bad.any():
         row = int(bad.argmax())

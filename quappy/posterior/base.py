@@ -19,7 +19,7 @@ from quappy.posterior import printout
 from quappy.posterior.subject import Subject
 
 _BATCH_CELLS = 2**20
-_KEPT_CELLS = 2**23
+_KEPT_CELLS = 2**24
 _SUMMARY_CELLS = 2**25
 _FEWEST_ACCEPTED = 1e-3
 
@@ -47,9 +47,11 @@ class Posterior(ABC):
     @quietly
     def vcov(self) -> pd.DataFrame:
         """The posterior covariance."""
-        names = self.model.layout.names
-        check_output(len(names), len(names), "precis gives the sds, and extract_samples(fit, pars=...) any covariance.")
-        return pd.DataFrame(self.covariance(), names, names)
+        layout = self.model.layout
+        check_output(
+            layout.size, layout.size, "precis gives the sds, and extract_samples(fit, pars=...) any covariance."
+        )
+        return pd.DataFrame(self.covariance(), layout.index, layout.index, copy=False)
 
     @property
     def corr(self) -> pd.DataFrame:
@@ -110,7 +112,7 @@ class Posterior(ABC):
         return printout.Description(self.headline(), text, self.nobs, self.model.layout.names, *self.moments)
 
     def _labelled(self, values: Array) -> pd.Series:
-        return pd.Series(values, self.model.layout.names, copy=True)
+        return pd.Series(values, self.model.layout.index, copy=True)
 
     # The rest is the interface that analyses are written against.
 

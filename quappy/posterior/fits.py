@@ -195,12 +195,6 @@ class NestedFit(Fit):
         return ends
 
     def covariance(self) -> Array:
-        """The correlations are those of the transforms' linear parts, and the sds are exact."""
-        centre = self.mixture.weights @ self.mixture.centres
-        _, scale, _, mixing = self.coordinates.pull_back(centre, np.zeros(len(centre)), 0)
-        covariance = self.mixture.covariance() * scale * scale[:, None]
-        for elements, jacobian, _ in mixing:
-            covariance[elements] = jacobian @ covariance[elements]
-            covariance[:, elements] = covariance[:, elements] @ jacobian.T
+        covariance = self.mixture.covariance(self.coordinates)
         stretch = self.moments[1] / np.sqrt(covariance.diagonal())
         return covariance * stretch * stretch[:, None]
