@@ -1,0 +1,1 @@
+"""How each library is asked to fit. Peers are imported only when they run, since any may be absent."""

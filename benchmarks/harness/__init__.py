@@ -1,0 +1,1 @@
+"""How things are timed, checked and printed. Nothing here knows a particular benchmark."""
