@@ -76,12 +76,12 @@ def narrowest(ordered: Array, prob: float) -> Array:
 
 
 def _mode(ordered: Array) -> float:
-    values, counts = np.unique(ordered, return_counts=True)
-    is_whole = (values == np.rint(values)).all()
+    distinct, is_whole = 1 + np.count_nonzero(ordered[1:] != ordered[:-1]), (ordered == np.rint(ordered)).all()
     # Counts that seldom repeat are smoothed like any other numbers.
-    if len(values) <= (max(len(ordered) // 20, 20) if is_whole else max(len(ordered) // 50, 1)):
+    if distinct <= (max(len(ordered) // 20, 20) if is_whole else max(len(ordered) // 50, 1)):
+        values, counts = np.unique(ordered, return_counts=True)
         return float(values[counts.argmax()])
-    places, density = kernel_density(ordered)
+    places, density = kernel_density(ordered, bins=256 if len(ordered) < 5000 else 1024)
     peak = places[density.argmax()]
     # Heavy tails make the bins so wide that a few of them hide the whole peak.
     if len(ordered) > len(near := ordered[np.abs(ordered - peak) < 2 * (places[1] - places[0])]) > len(ordered) / 4:

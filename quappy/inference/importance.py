@@ -17,6 +17,7 @@ from quappy.inference.space import Space
 from quappy.inference.surface import Surface
 
 _PIECES = 7
+_LARGEST_SHARE = 0.06
 _BLOCK_POINTS = 2048
 _FEWEST_EFFECTIVE = 200
 
@@ -36,6 +37,11 @@ class Cloud:
         # Weights that are nearly level can have any k, and need no tail at all.
         is_level = self.weights.max() * len(self.weights) < 50 and self.ess > len(self.weights) / 3
         return self.ess >= _FEWEST_EFFECTIVE and (is_level or self.k <= pareto.k_threshold(len(self.weights)))
+
+    def unsteady(self) -> Array:
+        """The elements whose variance rests on single points far out in a tail."""
+        shares = self.weights[:, None] * np.square(self.points - self.weights @ self.points)
+        return np.flatnonzero(shares.max(axis=0) > _LARGEST_SHARE * shares.sum(axis=0))
 
     def constrained(self, space: Space) -> "Cloud":
         """On the model's own scale, and fit to summarise."""
@@ -114,15 +120,17 @@ def importance_sample(surface: Surface, peaks: Sequence[Summit], count: int) -> 
     ]
     proposals = _adapted(surface, proposals, count // 8, rounds=8)
     cloud, _ = _weigh(surface, proposals, count, 0)
-    if cloud.ess > surface.space.size / 2 and not cloud.is_reliable:
+    result = cloud.constrained(surface.space)
+    if cloud.ess > surface.space.size / 2 and (not cloud.is_reliable or len(result.unsteady())):
         # A curved or long-tailed posterior wants several small bells, and a wide one for what they miss.
         wide = [replace(each, root=1.3 * each.root, freedom=each.freedom / 2) for each in proposals]
         main = max(proposals, key=lambda each: each.log_density(cloud.points[cloud.weights.argmax(), None])[0])
         seeds = cloud.points[resample(np.random.default_rng(0), np.sqrt(cloud.weights), _PIECES)]
         pieces = [replace(main, centre=seed, root=0.8 * main.root) for seed in seeds]
         second, _ = _weigh(surface, [*wide, *_adapted(surface, pieces, count // 2, rounds=5)], 2 * count, 0)
-        cloud = second if second.is_reliable or second.ess > cloud.ess else cloud
-    return cloud.constrained(surface.space)
+        if (second.is_reliable, second.ess) > (cloud.is_reliable, cloud.ess / 2):
+            return second.constrained(surface.space)
+    return result
 
 
 def _adapted(surface: Surface, proposals: list[Proposal], count: int, rounds: int) -> list[Proposal]:

@@ -37,6 +37,11 @@ def refine(fit: Posterior) -> RefinedFit:
     result = refined(fit, "refine")
     if not result.cloud.is_reliable:
         warn(distrust(result), remedy="Use qp.nuts.")
+    elif len(unsteady := result.cloud.unsteady()):
+        warn(
+            f"The posterior of {result.model.layout.describe(unsteady)} has so long a tail that its sd is uncertain.",
+            remedy="Report the interval, or use qp.grid or qp.nuts.",
+        )
     return result
 
 

@@ -197,3 +197,11 @@ class TestCheck:
     def test_what_is_no_approximation_says_so(self, kind):
         with pytest.raises(qp.QuappyError, match="check corrects an approximation"):
             qp.check(posterior(kind))
+
+
+def test_a_density_falls_away_unless_there_is_a_bound():
+    with np.errstate(all="ignore"):
+        _, few = kernel_density(np.random.default_rng(0).normal(size=50))
+        places, bounded = kernel_density(stats.expon.ppf(EVEN))
+    assert max(few[0], few[-1]) < 0.01
+    assert places[0] > 0 and bounded[0] > 0.85
