@@ -77,6 +77,10 @@ def _unfinished(source: str, statement: list[Token], end: Token | None) -> Model
 
 def _after_value(source: str, statement: list[Token], token: Token, *, is_in_brackets: bool) -> ModelError:
     span, last = span_of(source, token), statement[-1]
+    if token.type == "COMPARE" and statement[0] in ("transpars", "save", "gq"):
+        return ModelError(
+            f"R's '{statement[0]}>' and '<<-' are not part of the language.", span, "Write 'name = expression'."
+        )
     if token.type == "COMPARE":
         return ModelError("Comparisons cannot be chained.", span, "Join them with &, as in 0 < x & x < 1.")
     if token.type in _SIGNS and is_in_brackets:
