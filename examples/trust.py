@@ -32,7 +32,7 @@ methods: dict[str, Callable[[pd.DataFrame], qp.Posterior]] = {
 if importlib.util.find_spec("nutpie"):
     methods["nuts"] = lambda data: qp.nuts(model, data, seed=1)
 else:
-    print('NUTS is left out. To add it: pip install "quappy[mcmc]"')
+    print('NUTS is left out. To add it, in a clone of quappy: pip install ".[mcmc]"')
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> float:

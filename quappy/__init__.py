@@ -35,12 +35,19 @@ __all__ = [
     "normalize", "nuts", "pairs", "plot_coefs", "plot_compare", "plot_fit", "postcheck", "precis", "predict", "prior",
     "probs", "quap", "quap_function", "refine", "shade", "sim", "simplehist", "standardize", "to_arviz",
 ]  # fmt: skip
+_R_NAMES = {
+    "ulam": "Use qp.nuts(model, data), or qp.quap, which fits multilevel models too.",
+    "coef": "Use fit.coef.",
+    "vcov": "Use fit.vcov.",
+    "plot": "Use qp.plot_coefs, qp.plot_compare or qp.plot_fit.",
+}
 
 
 def __getattr__(name: str) -> Any:
     """The plots are imported on first use, because matplotlib takes longer to load than a thousand fits."""
     if name not in __all__:
-        raise AttributeError(f"module 'quappy' has no attribute {name!r}")
+        pointer = f". {_R_NAMES[name]}" if name in _R_NAMES else ""
+        raise AttributeError(f"module 'quappy' has no attribute {name!r}{pointer}")
     from quappy import plots
 
     return getattr(plots, name)

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from quappy.arrays import quietly
+from quappy.arrays import Array, quietly
 from quappy.errors import listing
 from quappy.posterior.base import Posterior
+from quappy.posterior.printout import to_precision
 from quappy.posterior.refinement import refined
 
 _LARGEST_SHIFT = 0.25
 _LARGEST_STRETCH = 0.2
+_SMALL_SHARE = 0.1
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,11 +32,17 @@ class Check:
         return self.ok
 
     def __repr__(self) -> str:
-        return f"{self.verdict}\n\n{self.table.to_string(max_rows=30, float_format='{:.3g}'.format)}"
+        return f"{self.verdict}\n\n{self._cells().to_string(max_rows=30)}"
 
     def _repr_html_(self) -> str:
-        table = self.table.to_html(max_rows=30, float_format="{:.3g}".format, border=0)
+        table = self._cells().to_html(max_rows=30, border=0)
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(self.verdict)}</p>{table}</div>'
+
+    def _cells(self) -> pd.DataFrame:
+        cells = self.table.map("{:z.2f}".format)
+        for column in ("mean", "sd", "refined_mean", "refined_sd"):
+            cells[column] = [*map(to_precision, self.table[column], self.table["refined_sd"])]
+        return cells
 
 
 @quietly
@@ -69,10 +77,20 @@ def check(fit: Posterior) -> Check:
             f"{better.ess:,.0f}). Use qp.nuts."
         )
     elif off:
-        verdict = f"Not ok: the approximation is off in {listing(off)}. Use qp.refine(fit)."
+        extent = _extent(table[excess > 1], fit.model.space.lower[excess > 1], len(table))
+        verdict = f"Not ok: the approximation is off in {listing(off)}{extent}. Use qp.refine(fit)."
     else:
         verdict = (
             f"Ok: every mean is within {np.abs(shift).max():.2f} sd of the refined one, and every sd within "
             f"{np.abs(ratio - 1).max():.0%} (k = {better.k:z.2f})."
         )
     return Check(better.cloud.is_reliable and not off, better.k, better.ess, table, verdict)
+
+
+def _extent(off: pd.DataFrame, lower: Array, elements: int) -> str:
+    """The errors in percent, if they are small. A percentage means something only for what is measured from 0."""
+    mean, sd = (off["mean"] / off["refined_mean"] - 1).abs().max(), (off["ratio"] - 1).abs().max()
+    if (lower < 0).any() or mean > _SMALL_SHARE or sd > _LARGEST_STRETCH:
+        return ""
+    others = ". The other elements are fine" * (len(off) < elements)
+    return f", but only by {'up to ' * (len(off) > 1)}{100 * mean:.2g}% in the mean and {sd:.1%} in the sd{others}"

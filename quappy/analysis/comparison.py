@@ -16,7 +16,7 @@ from quappy.distributions.family import Family
 from quappy.errors import DataError, QuappyError, listing, warn
 from quappy.inference.importance import resample
 from quappy.language.spec import flatten
-from quappy.options import check_count, check_output, generator
+from quappy.options import brief, check_count, check_output, generator
 from quappy.posterior.base import Posterior, as_posterior
 from quappy.posterior.selection import Pars, pick
 
@@ -45,10 +45,10 @@ def compare(
     >>> qp.compare({"level": level, "line": line})["weight"].round(2).to_dict()
     {'line': 1.0, 'level': 0.0}
     """
-    if func is not WAIC and func is not PSIS:
-        raise QuappyError(f"func cannot be {func!r}.", remedy="Pass func=qp.WAIC or func=qp.PSIS.")
     for fit in _named(fits, "compare").values():
         model_of(fit, "compare")
+    if func is not WAIC and func is not PSIS:
+        raise QuappyError(f"func cannot be {brief(func)}.", remedy="Pass func=qp.WAIC or func=qp.PSIS.")
     _check_same_outcome(fits, var)
     name, options = func.__name__, dict[str, Any](n=n, pointwise=True, var=var, seed=seed)
     tables = [

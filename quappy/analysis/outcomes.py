@@ -15,6 +15,7 @@ from quappy.graph.node import Node, add, apply, given
 from quappy.language.leaves import Column, Element, parameters_in, readings
 from quappy.language.spec import Density, flatten
 from quappy.model.model import Model
+from quappy.options import brief
 from quappy.posterior.base import Posterior, as_posterior
 
 _INVERSES = {"log": "exp", "log1p": "expm1", "negative": "negative", "snap": "snap"}
@@ -65,7 +66,7 @@ def outcome_named(model: Model, var: Any) -> tuple[Density, str]:
     remedy = suggest(
         str(var), outcomes, f"The outcomes are {listing(list(outcomes))}. link gives a definition's value."
     )
-    raise ModelError(f"var names {var!r}, which is not an outcome of the model.", remedy=remedy)
+    raise ModelError(f"var names {brief(var)}, which is not an outcome of the model.", remedy=remedy)
 
 
 def likelihood_named(model: Model, var: Any) -> Density:

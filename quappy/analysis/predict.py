@@ -50,7 +50,7 @@ def predict(
     (posterior, model), tails = model_of(x, "predict"), tails_of(prob)
     likelihood, name = outcome_named(model, var)
     scores, component = _scores(model, likelihood, name), likelihood.names.index(name)
-    scene = stage(model, data, likelihood.argument_nodes, groups=groups, drop=missing == "nan")
+    scene = stage(model, data, likelihood.argument_nodes, groups=groups, missing=missing)
     if scene.size and (data is not None or model.is_prior_only):
         check_rows(scene, likelihood)
     points = posterior.points(n, seed)

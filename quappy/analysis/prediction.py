@@ -14,7 +14,7 @@ from quappy.arrays import Array, Seed, quietly
 from quappy.compiler.scorer import Block
 from quappy.errors import ModelError, QuappyError
 from quappy.language.spec import flatten
-from quappy.options import check_count, check_output
+from quappy.options import brief, check_count, check_output
 from quappy.posterior.base import Posterior
 
 _TOO_LARGE = "predict summarises any number of rows. Otherwise use fewer draws or rows."
@@ -176,7 +176,7 @@ def _names(var: Any) -> list[Any]:
         return [var]
     names = list(var) if isinstance(var, Iterable) else []
     if not names or not all(isinstance(name, str) for name in names):
-        raise QuappyError(f"var must be a name or a list of names, not {var!r}.", remedy='Write var="mu".')
+        raise QuappyError(f"var must be a name or a list of names, not {brief(var)}.", remedy='Write var="mu".')
     return names
 
 

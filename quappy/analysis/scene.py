@@ -16,6 +16,7 @@ from quappy.errors import DataError, ModelError, QuappyError, listing, suggest, 
 from quappy.graph.node import Node, leaves
 from quappy.language.leaves import Column, Element, Matches, readings
 from quappy.language.spec import Density, flatten
+from quappy.model.groups import find_groups
 from quappy.model.model import Model
 from quappy.model.reader import Reader
 from quappy.model.validation import check_arguments, check_finite
@@ -79,11 +80,14 @@ def stage(
     nodes: Sequence[Node],
     *,
     groups: Groups = None,
-    drop: bool = False,
+    missing: str | None = None,
     afresh: Sequence[Density] = (),
     can_simulate: bool = True,
 ) -> Scene:
-    """The rows of `data`, or the fitted ones, with what `nodes` need. `afresh` is simulated even if they have it."""
+    """The rows of `data`, or the fitted ones, with what `nodes` need. `afresh` is simulated even if they have it.
+
+    `missing` is the caller's option of that name, if it has one.
+    """
     axes = (axis for shape in model.spec.shapes.values() for axis in shape.axes)
     groups = checked_groups((column for axis in axes for column in axis.columns), groups)
     source = None if data is None else _source(model, data)
@@ -100,8 +104,9 @@ def stage(
         absent_groups = [name for name in groups if name not in source and name not in needs.numbers]
         if absent_groups:
             source = Source(data, source.constants | {name: _UNSEEN + name for name in absent_groups})
-        remedy = 'Fill it or drop the row. predict leaves such rows blank if given missing="nan".'
-        table, is_complete = source.read(needs, drop=drop, remedy=remedy)
+        remedy = "Fill the gaps, or drop those rows from the data first."
+        remedy += ' To leave them blank, pass missing="nan".' if missing else ""
+        table, is_complete = source.read(needs, drop=missing == "nan", remedy=remedy)
     index = table.index if source is None or is_complete is None else _whole_index(source, len(is_complete))
     scene = Scene(model, model.reader(table), nodes, upstream, groups, is_complete, index)
     if table.size and (source is not None or model.is_prior_only):
@@ -161,13 +166,21 @@ def checked_groups(columns: Iterable[str], groups: Groups) -> Mapping[str, str]:
     return dict(groups)
 
 
+def _has_population(model: Model, name: str) -> bool:
+    """Whether a vector's prior is a sound source of effects for other labels."""
+    if model.is_prior_only or any(prior.parents for prior in model.spec.priors if name in prior.names):
+        return True
+    found = find_groups(model, None)
+    return found is not None and name in found.effects
+
+
 def _check_labels(scene: Scene) -> None:
     reader, fitted = scene.reader, scene.model.table
     for leaf in leaves(scene.nodes):
         if isinstance(leaf, Element) and all(key.name in reader.table for key in leaf.keys if isinstance(key, Column)):
-            for column, error in reader.unseen_columns(leaf).items():
+            for column, (row, levels) in reader.unseen_columns(leaf).items():
                 if column not in scene.groups:
-                    raise error
+                    raise reader.unseen(column, row, levels, is_group=_has_population(scene.model, leaf.name))
         elif isinstance(leaf, Matches) and leaf.column in reader.table and not scene.model.is_prior_only:
             # A misspelt label would silently count as "all others".
             levels, own = fitted.labels[leaf.column].levels, reader.table.labels[leaf.column]

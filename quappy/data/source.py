@@ -174,8 +174,9 @@ def _complete_rows(
     if not drop:
         name, gap = next(iter(gaps.items()))
         others = f", and in {gap.sum() - 1:,} more" if gap.sum() > 1 else ""
+        also = f" There are gaps in {listing(list(gaps)[1:], 12)} too." if len(gaps) > 1 else ""
         raise DataError(
-            f"{name!r} has a missing value in {table.row_name(int(gap.argmax()))}{others}.", spans[name], remedy
+            f"{name!r} has a missing value in {table.row_name(int(gap.argmax()))}{others}.{also}", spans[name], remedy
         )
     is_complete = ~np.logical_or.reduce(list(gaps.values()))
     table = table.take(np.flatnonzero(is_complete))

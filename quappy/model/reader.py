@@ -129,20 +129,22 @@ class Reader:
         gather: Gather = self._known[leaf]
         return gather
 
-    def unseen_columns(self, leaf: Element) -> dict[str, DataError]:
-        """The columns that have labels which were not fitted, each with the error that says so."""
-        errors = {}
+    def unseen_columns(self, leaf: Element) -> dict[str, tuple[int, Levels]]:
+        """The columns that have labels which were not fitted, each with its first such row and the fitted labels."""
+        found = {}
         for axis, key in zip(self.learned.layout[leaf.name].axes, leaf.keys, strict=True):
             if isinstance(key, Column):
                 column = self.table.labels[key.name]
                 if (is_unseen := (axis.positions(column.levels) < 0)[column.codes]).any():
-                    errors[key.name] = self.unseen(key.name, int(is_unseen.argmax()), axis)
-        return errors
+                    found[key.name] = int(is_unseen.argmax()), axis
+        return found
 
-    def unseen(self, column: str, row: int, levels: Levels) -> DataError:
+    def unseen(self, column: str, row: int, levels: Levels, *, is_group: bool = False) -> DataError:
         label = self.table.labels[column].label(row)
         remedy = (
             f'Use a fitted label. For a group effect, groups={{"{column}": "new"}} or "average" predicts for others.'
+            if is_group
+            else "Use a fitted label, or fit again with rows that have this one."
         )
         return DataError(
             f"{column!r} has the label {label!r} in {self.table.row_name(row)}, "

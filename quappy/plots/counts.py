@@ -1,5 +1,6 @@
 """`simplehist`: how often each value occurs."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,8 +25,8 @@ def simplehist(x: Any, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     x
-        The values, in any shape, so the result of `sim` will do. A DataFrame or ``{name: values}`` puts several
-        side by side, as proportions.
+        The values, in any shape, so the result of `sim` will do. An array's columns are pooled: for one row's
+        outcomes, pass ``sims[:, 0]``. A DataFrame or ``{name: values}`` puts several side by side, as proportions.
     ax
         The axes to draw on. By default, those of a new figure.
 
@@ -67,7 +68,9 @@ def simplehist(x: Any, *, ax: Axes | None = None) -> Axes:
         ax.set(xlabel="value", ylabel="proportion")
         add_legend(ax)
     else:
-        ax.set(xlabel="value" if named[0][0] is None else literal(named[0][0]), ylabel="count")
+        pooled_columns = math.prod(np.shape(x)[1:])
+        ax.set_xlabel("value" if named[0][0] is None else literal(named[0][0]))
+        ax.set_ylabel(f"count, over all {pooled_columns:,} columns" if pooled_columns > 1 else "count")
         ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     return ax
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from quappy.analysis.intervals import PI
 from quappy.errors import QuappyError
-from quappy.options import tails_of
+from quappy.options import brief, tails_of
 from quappy.plots.curves import Curve, curve_of
 from quappy.plots.sources import check_size, choose
 from quappy.plots.style import BLUE, PALETTE, add_legend, canvas, legend_entry, literal, name_rows, percent
@@ -57,7 +57,7 @@ def dens(
     ('p', ['prior', 'posterior'])
     """
     if not isinstance(adjust, numbers.Real) or not 0 < float(adjust) <= 100:
-        raise QuappyError(f"adjust must be a number above 0 and up to 100, not {adjust!r}.")
+        raise QuappyError(f"adjust must be a number above 0 and up to 100, not {brief(adjust)}.")
     if prob is not None:
         tails_of(prob)
     sources = choose(x, "dens", pars)

@@ -28,6 +28,8 @@ def pairs(x: Any, *, pars: Pars = None) -> Figure:
 
     A grid has contours in place of clouds. They hold 50%, 89% and 99% of the mass.
 
+    In a notebook, end the line with ``;``, or the returned figure is shown a second time.
+
     Parameters
     ----------
     x

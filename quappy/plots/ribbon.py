@@ -10,6 +10,7 @@ from matplotlib.colors import is_color_like
 
 from quappy.analysis.samples import as_numbers
 from quappy.errors import DataError, QuappyError
+from quappy.options import brief
 from quappy.plots.style import BLUE, canvas, legend_entry, literal
 
 
@@ -58,9 +59,9 @@ def shade(
     if (places != places).any():
         raise DataError("x has missing values.", remedy="Leave those rows out of both x and the interval.")
     if not is_color_like(color):
-        raise QuappyError(f"color cannot be {color!r}.", remedy='Pass a matplotlib colour, such as "grey".')
+        raise QuappyError(f"color cannot be {brief(color)}.", remedy='Pass a matplotlib colour, such as "grey".')
     if not isinstance(alpha, numbers.Real) or not 0 <= alpha <= 1:
-        raise QuappyError(f"alpha must be a number from 0 to 1, not {alpha!r}.")
+        raise QuappyError(f"alpha must be a number from 0 to 1, not {brief(alpha)}.")
     ax, order = canvas(plt.gca() if ax is None else ax), np.argsort(places, kind="stable")
     entry = None if label is None else legend_entry(label)
     ax.fill_between(places[order], ends[0, order], ends[1, order], color=color, alpha=alpha, lw=0, label=entry)

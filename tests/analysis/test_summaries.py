@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -183,6 +185,20 @@ class TestCheck:
         assert not verdict
         assert "off in 'rate'. Use qp.refine(fit)" in repr(verdict)
         assert "&#x27;rate&#x27;" in verdict._repr_html_()
+
+    def test_a_scale_that_is_slightly_off_is_told_in_percent(self):
+        rng = np.random.default_rng(0)
+        rows = {"X": rng.normal(size=(2000, 20)), "y": rng.normal(size=2000)}
+        verdict = qp.check(qp.quap("y ~ normal(X @ w, s); c(w, s) ~ flat()", rows))
+        # The mode is below the mean by about (20 + 2.5) / (2 * 2000).
+        assert not verdict.ok
+        assert re.search(r"'s', but only by 0\.5\d% in the mean and .* The other elements are fine", verdict.verdict)
+
+    def test_the_printed_means_can_be_told_apart(self):
+        verdict = qp.check(qp.quap("k ~ binomial(100, inv_logit(a - 5000)); a ~ normal(5000, 10)", {"k": 1}))
+        _, mean, _, refined_mean, *_ = repr(verdict).splitlines()[-1].split()
+        assert_allclose([float(mean), float(refined_mean)], verdict.table.iloc[0, [0, 2]], rtol=0, atol=0.006)
+        assert "only" not in verdict.verdict
 
     @pytest.mark.parametrize("kind", ["refined", "nested", "function"])
     def test_a_good_approximation_is_ok(self, kind):

@@ -85,7 +85,7 @@ def bars(container):
 def test_simplehist_counts_whole_numbers_of_any_shape():
     ax = qp.simplehist(np.array([[5.0, -1, 5], [0, 5, 0]]))
     assert_allclose(bars(ax.patches), [(-1, 1), (0, 2), (5, 3)], atol=1e-12)
-    assert ax.get_ylabel() == "count"
+    assert ax.get_ylabel() == "count, over all 3 columns"
 
 
 def test_simplehist_keeps_the_order_of_categories(texts):

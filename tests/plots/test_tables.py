@@ -52,3 +52,34 @@ def test_compare_takes_fits(rows, line, func, texts):
     ax = qp.plot_compare({"level": qp.quap("y ~ normal(a, 2); a ~ flat()", rows), "line": line}, func)
     assert texts(ax.get_yticklabels()) == ["line", "level"]
     assert func.__name__ in ax.get_xlabel()
+
+
+@pytest.mark.parametrize(("interval", "label"), [("PI", "mean and 95% interval"), ("HPDI", "mean and HPDI")])
+def test_coefs_draw_a_table_of_precis(line, texts, interval, label):
+    table = qp.precis(line, 0.95, interval=interval)
+    ax = qp.plot_coefs(table)
+    assert (texts(ax.get_yticklabels()), ax.get_xlabel()) == (["a", "b"], label)
+    assert_allclose(ax.lines[0].get_xdata(), table["mean"])
+    assert_allclose(np.array(ax.collections[0].get_segments())[:, :, 0], table.iloc[:, 2:])
+
+
+def test_a_table_of_precis_goes_beside_others_with_its_interval(line):
+    both = {"fit": line, "table": qp.precis(line, 0.97)}
+    first, second = (each.get_segments() for each in qp.plot_coefs(both, pars="b", prob=0.97).collections)
+    assert_allclose(np.array(first)[:, :, 0], np.array(second)[:, :, 0])
+    with pytest.raises(qp.QuappyError, match="'89% interval' and '97% interval'"):
+        qp.plot_coefs(both)
+
+
+def test_a_summary_is_never_taken_for_draws(line):
+    for plot in (qp.dens, qp.pairs):
+        with pytest.raises(qp.QuappyError, match="summary from precis"):
+            plot(qp.precis(line))
+    with pytest.raises(qp.QuappyError, match="For coeftab, pass the fits"):
+        qp.plot_coefs(qp.coeftab({"one": line, "two": line}))
+    assert len(qp.dens(pd.DataFrame(np.eye(4), columns=["mean", "sd", "lower", "upper"])).lines) == 4
+
+
+def test_simplehist_says_when_it_pools_columns():
+    assert qp.simplehist(np.ones((5, 2), int)).get_ylabel() == "count, over all 2 columns"
+    assert qp.simplehist(np.ones((5, 1), int)).get_ylabel() == "count"

@@ -120,3 +120,24 @@ def test_an_expression_is_not_told_how_to_write_statements(text):
 def test_a_model_is_one_string(model):
     with pytest.raises(ModelError, match="must be text"):
         parse_model(model)
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("vector[61]:a ~ dnorm(abar, sigma)", "a[D] ~ normal"),
+        ("alist(y ~ dnorm(mu, 1),\n  matrix[G,D]:b ~ normal(0, 1))", "b[G, D] ~ normal"),
+        ("save> vector[61]:a <<- abar + z*sigma", "a[D] = abar + z[D]*sigma"),
+        ("transpars> vector[61]: a <<- abar + z*sigma", "a[D] = abar + z[D]*sigma"),
+        ("gq> real:gap <<- a - b", "Remove all up to the ':'. A parameter"),
+        ("gq> gap <<- a - b", "name = expression"),
+        ("phi <- bE*sum(delta_j[1:E])", "Ordered predictors"),
+        ("simplex[7]: delta ~ dirichlet(alpha)", "Ordered predictors"),
+        ("mu = a[g] + b*real:z", "interaction"),
+        ("Revenue ($) ~ normal(mu, 1)", "`backticks`"),
+    ],
+)
+def test_foreign_syntax_gets_its_own_remedy(text, remedy):
+    with pytest.raises(ModelError) as caught:
+        parse_model(text)
+    assert remedy in str(caught.value).splitlines()[-1]
