@@ -17,6 +17,8 @@ from quappy.model.validation import check_outcome
 from quappy.options import check_count, check_output
 from quappy.posterior.base import Posterior
 
+_LARGE_PENALTY, _LARGE_DISTORTION = 0.4, 1.5
+
 
 @quietly
 def log_lik(
@@ -75,6 +77,7 @@ def WAIC(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: str | Non
     """
     posterior, likelihood, scene = _observations(x, None, var, None, "WAIC")
     fit, penalty = _by_row(posterior, likelihood, scene, check_count("n", n, 2), seed, _waic_terms)
+    _warn_if_distorted(posterior, penalty)
     return _report("WAIC", scene, fit, penalty, {}, pointwise)
 
 
@@ -140,6 +143,15 @@ def _by_row(
         return terms(without_nan(values)) if np.isnan(found[0]).any() else found
 
     return np.concatenate(list(scene.run(summarise, posterior.points(n, seed), lambda _: None, seed)), axis=1)
+
+
+def _warn_if_distorted(posterior: Posterior, penalty: Array) -> None:
+    """With about a parameter to a row, the penalty hangs on tails that a bell curve gets wrong."""
+    if np.median(penalty) > _LARGE_PENALTY and posterior.distortion() > _LARGE_DISTORTION:
+        warn(
+            "WAIC is unreliable here: each row sways the posterior, which is far from its bell curve.",
+            remedy="Use WAIC(qp.refine(fit)), or qp.nuts.",
+        )
 
 
 def _log_mean(values: Array) -> Array:

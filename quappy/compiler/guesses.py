@@ -31,6 +31,8 @@ def guesses(model: Model, terms: Sequence[Term], centre: Array, rng: np.random.G
         else:
             drawn = centre[elements] + rng.standard_normal(shape)
         values = np.where(rng.random(shape) < 0.3, centre[elements], drawn)
+        # An exact 0 is often on the edge of an argument's domain, or on a saddle.
+        values = np.where(values == 0, 0.01 * drawn, values)
         signs = np.where((space.lower[elements] < 0) & (rng.random(shape) < 0.4), -1.0, 1.0)
         scaled = np.column_stack([suggested.get(element, centre[element].repeat(count)) for element in elements[:50]])
         scaled = scaled if scaled.shape[1] == len(elements) else scaled[:, :1]

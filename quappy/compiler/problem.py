@@ -14,7 +14,10 @@ from quappy.compiler.residuals import Residuals, is_linear_gaussian, least_squar
 from quappy.compiler.shortcuts import subsample
 from quappy.compiler.term import Term
 from quappy.compiler.terms import TermBuilder, check_dense_size, eliminable, form_of
+from quappy.distributions.continuous import FLAT, UNIFORM
+from quappy.inference.newton import climb, is_near
 from quappy.inference.space import NO_ELEMENTS
+from quappy.inference.surface import Surface
 from quappy.model.groups import spread_parameters
 from quappy.model.model import Model
 from quappy.model.reader import Reader
@@ -22,6 +25,7 @@ from quappy.model.reader import Reader
 _LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
 _REHEARSAL_ROWS = 20_000
 _WIDE = 100
+_MOST_RETREATS = 3
 _CONFLICT = 3.0  # A fall in a prior's log-density beyond which it may hold a mode of its own.
 _CANDIDATES, _GENERATIONS, _MOST_GUESSES = 256, 6, 24
 
@@ -61,12 +65,21 @@ class CompiledProblem:
         return sum(term.size for term in self.likelihood_terms)
 
     @property
+    def has_flat_prior(self) -> Array:
+        return self._mask(
+            name for prior in self.model.spec.priors if prior.family in (FLAT, UNIFORM) for name in prior.names
+        )
+
+    @property
     def is_wide(self) -> bool:
-        return self._is_plain and any(term.width > _WIDE for term in self.likelihood_terms)
+        return self.is_linear and any(term.width > _WIDE for term in self.likelihood_terms)
 
     @cached_property
     def rehearsal(self) -> CompiledObjective | None:
-        size = max(_REHEARSAL_ROWS // (1 if self._is_plain and not self.is_wide else 4), 20 * self.model.layout.size)
+        size = max(_REHEARSAL_ROWS // (1 if self.is_linear and not self.is_wide else 4), 20 * self.model.layout.size)
+        # A single row that a subsample leaves out can rule its mode out.
+        if any(each.risks for each in self.model.spec.likelihoods):
+            return None
         if self.cost < (3 if self.is_wide else 5) * size:
             return None
         return self._objective([*(subsample(term, size) for term in self.likelihood_terms), *self.prior_terms])
@@ -83,7 +96,7 @@ class CompiledProblem:
 
     @cached_property
     def straight(self) -> Array:
-        if not (self.space.edge_below & ~self._is_spread).any() or not self._is_plain:
+        if not (self.space.edge_below & ~self._is_spread).any() or not self.is_linear:
             return NO_ELEMENTS
         predictors = [affine for each in self.model.spec.likelihoods for affine in form_of(each)[0].predictors]
         is_straight = self._mask(
@@ -104,7 +117,7 @@ class CompiledProblem:
         )
 
     @cached_property
-    def _is_plain(self) -> bool:
+    def is_linear(self) -> bool:
         """Whether the model is a generalised linear one, whose priors add no modes unless the data contradicts them."""
         spec = self.model.spec
         for density in (*spec.likelihoods, *(prior for prior in spec.priors if prior.parents)):
@@ -146,8 +159,10 @@ class CompiledProblem:
     def further_starts(self, peak: Array | None) -> Iterator[Array]:
         if self._informed is not None and (peak is None or self._has_conflict(self._informed)):
             yield self._with_scales(self.centre)
-        if peak is not None and self._is_plain:
+        if peak is not None and self.is_linear:
             return
+        if peak is not None:
+            yield from self._either_side_of_a_conflict(peak)
         if peak is not None and (mirrored := self._mirrored(peak)) is not None:
             yield mirrored
         yield from self._screened_guesses(generations=0 if peak is not None else _GENERATIONS)
@@ -157,6 +172,22 @@ class CompiledProblem:
         pair = np.array([self.centre, np.where(self._is_spread, self.centre, point)])
         heights = self._objective(self.prior_terms).heights(pair)
         return not heights[0] - heights[1] < _CONFLICT + 0.5 * len(point)
+
+    def _either_side_of_a_conflict(self, peak: Array) -> Iterator[Array]:
+        """With heavy tails, the data and a prior can each hold a mode: try the data's own, and each prior's."""
+        heavy = (
+            self._mask(name for prior in self.model.spec.priors if not prior.family.log_concave for name in prior.names)
+            & ~self._is_spread
+        )
+        if not heavy.any() and all(each.family.log_concave for each in self.model.spec.likelihoods):
+            return
+        alone = self._objective([subsample(term, _REHEARSAL_ROWS // 4) for term in self.likelihood_terms])
+        u = self.space.unconstrain(peak)
+        own = climb(Surface(alone, self.space), u, tolerance=1e-2, iterations=15)
+        if not is_near(u, own, 1.0) and self.space.contains(point := self.space.constrain(own.u)):
+            yield point
+        for element in np.flatnonzero(heavy)[:_MOST_RETREATS]:
+            yield np.where(np.arange(len(peak)) == element, self.centre, peak)
 
     def _mirrored(self, peak: Array) -> Array | None:
         """The peak with the signs of its factors changed, if that is nearly as good: b*d is (-b)*(-d)."""

@@ -59,6 +59,16 @@ def population_of(leaf: Element, spec: Spec) -> tuple[Density, list[Node]]:
 
 
 @dataclass(frozen=True)
+class _Apart:
+    """Gives each call a stream of its own, so that draw i does not depend on how many draws an earlier call took."""
+
+    rng: np.random.Generator
+
+    def __getattr__(self, method: str) -> Any:
+        return getattr(self.rng.spawn(1)[0], method)
+
+
+@dataclass(frozen=True)
 class Newcomers:
     """Gives effects to the labels that were not fitted."""
 
@@ -88,7 +98,7 @@ class Newcomers:
             words = hashlib.sha256(ascii([prior.names[0], *map(str, labels)]).encode()).digest()
             rng, values = np.random.default_rng([self.entropy, int.from_bytes(words[:8])]), np.nan
             for _ in range(_MOST_REDRAWS):
-                drawn = sample_from(prior, rng, flat[0].shape, arguments)[component]
+                drawn = sample_from(prior, _Apart(rng), flat[0].shape, arguments)[component]
                 values = np.where((values > lower) & (values < upper), values, drawn)
                 if ((values > lower) & (values < upper)).all():
                     return values

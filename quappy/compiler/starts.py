@@ -18,6 +18,7 @@ def prior_centres(model: Model) -> Array:
     """A typical value of each element under its prior, inside its bounds."""
     point, space = np.zeros(model.layout.size), model.space
     used = {leaf.name for leaf, _, _ in model.spec.uses}
+    used.update(name for each in model.spec.likelihoods if each.risks for name in each.parents)
     for prior in model.priors:
         family = prior.density.family
         centre = family.centre or family.mean

@@ -18,8 +18,9 @@ def _pick(position: Node, options: Sequence[Node]) -> Node:
 
 
 def _bracket(x: Node, phi: Node, cutpoints: Sequence[Node]) -> tuple[Node, Node, Node]:
-    """A row needs only the two cutpoints around its category."""
-    return phi, _pick(x, [constant(-math.inf), *cutpoints]), _pick(x, [*cutpoints, constant(math.inf)])
+    """A row needs only the two cutpoints around its category. Taking differences first lets a large offset cancel."""
+    below, above = _pick(x, [constant(-math.inf), *cutpoints]), _pick(x, [*cutpoints, constant(math.inf)])
+    return above - below, phi - above, below - phi
 
 
 def _ordered_probabilities(phi: Any, cutpoints: Sequence[Any]) -> list[Any]:
@@ -49,7 +50,7 @@ ORDERED_LOGISTIC = Family(
     support=CATEGORY,
     focus=_bracket,
     # expit(above - phi) - expit(below - phi), as a product that does not cancel.
-    log_density=lambda phi, below, above: add(log1mexp(above - below), -softplus(phi - above), -softplus(below - phi)),
+    log_density=lambda width, over, under: add(log1mexp(width), -softplus(over), -softplus(under)),
     probabilities=_ordered_probabilities,
     sample=_sampler(_ordered_probabilities),
     mean=lambda phi, cutpoints: sum(k * p for k, p in enumerate(_ordered_probabilities(phi, cutpoints))),

@@ -23,6 +23,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "divide": (lambda y, d, a, b: d / b, lambda y, d, a, b: -(y * (d / b))),
     "power": (_through_base, lambda y, d, a, b: d * times(y, log(a))),
     "exp": (lambda y, d, x: d * y,),
+    "hazard": (lambda y, d, x: d * y,),
     "expm1": (lambda y, d, x: d * exp(x),),
     "log": (lambda y, d, x: d / x,),
     "log1p": (lambda y, d, x: d / (1 + x),),

@@ -46,7 +46,7 @@ def log(x: Node) -> Node:
         case "ndtr":
             return apply("log_ndtr", x.args[0])
         case "inv_cloglog":
-            return log1mexp(exp(x.args[0]))
+            return log1mexp(apply("hazard", x.args[0]))
     return apply("log", x)
 
 
@@ -54,7 +54,7 @@ def complement(p: Node) -> Node:
     """1 - p, without cancellation when p comes through a link."""
     if p.op in ("expit", "ndtr"):
         return apply(p.op, -p.args[0])
-    return exp(-exp(p.args[0])) if p.op == "inv_cloglog" else 1 - p
+    return exp(-apply("hazard", p.args[0])) if p.op == "inv_cloglog" else 1 - p
 
 
 def logit(p: Node) -> Node:

@@ -69,6 +69,7 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "power": np.power,
     "times": times,
     "exp": np.exp,
+    "hazard": lambda x: np.exp(np.clip(x, -300, 300)),  # Never 0 or infinite, so a row with no share in it stays 0.
     "expm1": np.expm1,
     "log": np.log,
     "log1p": np.log1p,

@@ -33,8 +33,9 @@ class Axis:
         from scipy.interpolate import PchipInterpolator
 
         # Straight lines between the walls of coarse cells would widen every interval.
-        fine = np.linspace(self.edges[:-1], self.edges[1:], 16, axis=1).ravel()
-        return np.interp(probabilities, PchipInterpolator(self.edges, np.append(0, np.cumsum(masses)))(fine), fine)
+        places = np.linspace(0, len(masses), 16 * len(masses) + 1)
+        cumulative = PchipInterpolator(places[::16], np.append(0, np.cumsum(masses)))(places)
+        return np.interp(np.interp(probabilities, cumulative, places), places[::16], self.edges)
 
 
 def closed_heights(objective: Objective, space: Space, points: Array) -> Array:
@@ -57,7 +58,10 @@ def log_masses(heights: Heights, axes: Sequence[Axis]) -> Array:
     masses = np.empty(np.prod(shape))
     for cells in blocks(len(masses), 4 * BLOCK_CELLS):
         masses[cells] = heights(points_of(axes, np.arange(cells.start, cells.stop)))
-    return masses.reshape(shape) + sum(np.ix_(*map(_log_widths, axes)))
+    masses = masses.reshape(shape) + sum(np.ix_(*map(_log_widths, axes)))
+    # A cell that rounding has pushed onto a spike at a bound holds nothing. A given value there is for the caller.
+    is_lost = np.isnan(masses) | ((masses == np.inf) & all(axis.edges is not None for axis in axes))
+    return np.where(is_lost, -np.inf, masses)
 
 
 def marginal(masses: Array, axis: int) -> Array:
@@ -92,8 +96,13 @@ class Range:
         return Axis(values[1::2], values[::2])
 
 
-def find_axes(heights: Heights, space: Space, cloud: Cloud, given: Sequence[Axis | None], count: int) -> list[Axis]:
-    """Axes for the elements that have none. They are evenly spaced, unless that would blur the posterior."""
+def find_axes(
+    heights: Heights, space: Space, cloud: Cloud, given: Sequence[Axis | None], count: int
+) -> tuple[list[Axis], list[int]] | None:
+    """Axes for the elements that have none, and which of those still cut off a tail.
+
+    They are evenly spaced, unless that would blur the posterior. None if they find no mass.
+    """
     ranges = {}
     for element in (element for element, axis in enumerate(given) if axis is None):
         own = Space(space.lower[element : element + 1], space.upper[element : element + 1])
@@ -101,8 +110,6 @@ def find_axes(heights: Heights, space: Space, cloud: Cloud, given: Sequence[Axis
         u = own.unconstrain(cloud.points[is_held, element, None])[:, 0]
         low, centre, high = np.quantile(u, [0.16, 0.5, 0.84], weights=cloud.weights[is_held], method="inverted_cdf")
         ranges[element] = Range(own, centre, float((high - low) / 2 or np.std(u)), np.array([-2.5, 2.5]))
-    if not ranges:
-        return [axis for axis in given if axis]
 
     def trial() -> tuple[list[Axis], Array]:
         axes = [axis or ranges[i].warped(_TRIAL_POINTS[len(given)]) for i, axis in enumerate(given)]
@@ -112,6 +119,8 @@ def find_axes(heights: Heights, space: Space, cloud: Cloud, given: Sequence[Axis
 
     for _ in range(8):
         axes, masses = trial()
+        if np.isnan(masses).any():
+            return None
         open_ends = {i: marginal(masses, i)[[0, -1]] > _NEGLIGIBLE for i in ranges}
         if not any(ends.any() for ends in open_ends.values()):
             break
@@ -126,9 +135,9 @@ def find_axes(heights: Heights, space: Space, cloud: Cloud, given: Sequence[Axis
         even = own_range.even(count)
         assert even.edges is not None
         fullest = np.diff(np.interp(even.edges, edges, np.append(0, np.cumsum(shares)))).max()
-        is_spiked = (shares / np.diff(edges))[kept].max() > 2 * fullest / np.diff(even.edges)[0]
+        is_spiked = np.nanmax((shares / np.diff(edges))[kept]) > 2 * fullest / np.diff(even.edges)[0]
         chosen[i] = own_range.warped(count) if is_spiked or fullest > max(0.12, 6 / count) else even
-    return chosen
+    return chosen, [i for i, ends in open_ends.items() if ends.any()]
 
 
 def _log_widths(axis: Axis) -> Array:

@@ -13,6 +13,7 @@ from quappy.arrays import Array
 from quappy.inference import pareto
 from quappy.inference.newton import End, Summit, climb, is_near
 from quappy.inference.objective import GroupedObjective, Problem
+from quappy.inference.probing import misfit
 from quappy.inference.space import Space
 from quappy.inference.surface import Surface
 
@@ -97,16 +98,33 @@ def heavy_tailed(centre: Array, root: Array) -> Proposal:
 def centres_of(problem: Problem, starts: Sequence[Array]) -> list[Summit]:
     """The peaks of the density in unconstrained coordinates, which lie inside even when a mode is on a bound."""
     surface = Surface(problem.objective, problem.space, jacobian=True)
-    softened = problem.softened(1.0)
     peaks: list[Summit] = []
     for start in starts:
-        u = problem.space.unconstrain(start)
-        summit = climb(surface, u, tolerance=1e-3, iterations=300 if softened is None else 25)
-        if summit.end is not End.PEAK and softened is not None:
-            summit = climb(replace(surface, objective=softened), u, tolerance=1e-3)
-        if summit.end is End.PEAK and not any(is_near(summit.u, peak, 0.5) for peak in peaks):
+        summit = _centre_from(problem, surface, problem.space.unconstrain(start))
+        if summit is not None and not any(is_near(summit.u, peak, 0.5) for peak in peaks):
             peaks.append(summit)
     return peaks
+
+
+def _centre_from(problem: Problem, surface: Surface, u: Array) -> Summit | None:
+    if problem.softened(1.0) is None:
+        summit = climb(surface, u, tolerance=1e-3)
+        return summit if summit.end is End.PEAK else None
+    # How far a kink must be rounded to show the posterior's width depends on the model's units.
+    best, least = None, np.inf
+    for objective in (problem.objective, *map(problem.softened, (1.0, 0.03, 1e-3, 1e-6))):
+        assert objective is not None
+        summit = climb(
+            replace(surface, objective=objective),
+            u,
+            tolerance=1e-3,
+            iterations=25 if objective is problem.objective else 100,
+        )
+        if summit.end is End.PEAK and summit.factor and (error := misfit(surface, summit.u, summit.factor)) <= least:
+            best, least = summit, error
+        if least < 4:
+            break
+    return best
 
 
 def importance_sample(surface: Surface, peaks: Sequence[Summit], count: int) -> Cloud:

@@ -102,7 +102,7 @@ def by_sampling(empty: Rule, centre: Conditional, axes: Array, count: int) -> Ru
     reaches = np.array([[_reach(empty.log_density, centre, way * axis) for axis in axes] for way in (1, -1)])
     scales, skews = reaches.mean(axis=0), np.clip(1.5 * (reaches[0] - reaches[1]) / reaches.sum(axis=0), -0.6, 0.6)
     proposal = Proposal(np.zeros(size), np.eye(size), freedom=max(8.0, 2.0 * size))
-    for attempt in range(4):
+    for attempt in range(3):
         rule, places, kept = Rule(empty.log_density, empty.tick), proposal.points(count, attempt), list[Array]()
         steps = scales * (places + skews * (np.hypot(1, places) - 1)) @ axes
         log_volumes = np.log(scales * (1 + skews * places / np.hypot(1, places))).sum(axis=1) - proposal.log_density(
@@ -112,7 +112,7 @@ def by_sampling(empty: Rule, centre: Conditional, axes: Array, count: int) -> Ru
             rule.add(centre.moved(step, tolerance=1e-2), log_volume - math.log(count))
             kept += [place] * (len(rule.thetas) - len(kept))
         rule.ess = float(1 / np.square(rule.weights).sum())
-        if rule.ess > min(0.5 * count, 200):
+        if rule.ess > min(0.5 * count, 100 if attempt or size > 12 else 200):
             break
         proposal, count = proposal.adapted(np.array(kept), rule.weights), min(2 * count, 1024)
     return rule

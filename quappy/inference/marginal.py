@@ -130,6 +130,14 @@ class Conditional:
     def finer(self) -> "Conditional":
         return replace(self, marginal=replace(self.marginal, is_fine=True))
 
+    @property
+    def widening(self) -> Array:
+        """For each eliminated element, its sd by quadrature over its sd by Laplace's method."""
+        e, (points, weights, _) = self.laplace.elimination, self._quadrature
+        assert e is not None
+        values = points[:, e.local] - np.einsum("qg,qgi->gi", weights, points[:, e.local])
+        return np.sqrt(np.einsum("qg,qgi->gi", weights, values**2) / np.square(e.block_roots).sum(axis=2)).ravel()
+
     @cached_property
     def sampled_correction(self) -> tuple[float, float]:
         """What importance sampling adds to Laplace's log-density, and the effective share of its points.

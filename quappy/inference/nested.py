@@ -11,7 +11,7 @@ from quappy.inference.integration import LATTICE_STEPS, Rule, by_sampling, on_la
 from quappy.inference.marginal import Conditional, Marginal
 from quappy.inference.mixture import Mixture
 from quappy.inference.objective import GroupedObjective
-from quappy.inference.space import Space
+from quappy.inference.space import NO_ELEMENTS, Space
 from quappy.inference.top import Height, Tick, Top, best_start, find_top
 
 _NARROW = 0.08  # An sd of a log scale below which its marginal is as good as Gaussian.
@@ -46,6 +46,8 @@ class Nested:
     """How far, in sds, the outer elements were moved by a correction that is itself only approximate."""
     ess: float
     """The effective number of outer points, if they were sampled."""
+    long_tailed: Array
+    """The effects whose sds still grow with the reach of the quadrature."""
 
 
 def nest(hierarchy: Hierarchy, tick: Tick) -> Nested:
@@ -73,6 +75,7 @@ def nest(hierarchy: Hierarchy, tick: Tick) -> Nested:
         marginal.is_exact,
         doubt,
         rule.ess,
+        _long_tailed(top.mode),
     )
 
 
@@ -87,7 +90,11 @@ def _sharpened(hierarchy: Hierarchy, top: Top, tick: Tick) -> Top:
     # Each further outer element multiplies the points that are needed.
     enough = 0.05 if len(hierarchy.outer) + len(fixed) <= 3 else 0.25
     if not (
-        shift > 1.5 or (can_be_exact and (len(hierarchy.logs) or top.drift(lambda each: each.correction) > enough))
+        shift > 1.5
+        or (
+            can_be_exact
+            and (len(hierarchy.logs) or mode.widening.max() > 1.12 or top.drift(lambda each: each.correction) > enough)
+        )
     ):
         return top
     outer = np.concatenate([hierarchy.outer, fixed])
@@ -98,9 +105,26 @@ def _sharpened(hierarchy: Hierarchy, top: Top, tick: Tick) -> Top:
     covariance[len(hierarchy.outer) :, len(hierarchy.outer) :] += factor.solve(units)[:, fixed]
     wider = Marginal(hierarchy.objective, hierarchy.space, outer, hierarchy.logs, can_be_exact)
     top = find_top(wider.at(mode.moments[0]), 0.5 * np.linalg.cholesky(covariance).T, tick)
-    if can_be_exact and top.drift(lambda each: each.finer.correction - each.correction) > 5 * _NOTICEABLE:
+    if can_be_exact and _needs_more_nodes(hierarchy, top):
         top = find_top(top.mode.finer, 0.5 * top.axes, tick)
     return top
+
+
+def _needs_more_nodes(hierarchy: Hierarchy, top: Top) -> bool:
+    if hierarchy.rows < _CHEAP and (top.mode.finer.widening / top.mode.widening).max() > 1.05:
+        return True
+    # On much data a probe with many nodes is dear, and is needed only if the few have already changed much.
+    return (
+        top.mode.widening.max() > 1.05
+        and top.drift(lambda each: each.finer.correction - each.correction) > 5 * _NOTICEABLE
+    )
+
+
+def _long_tailed(mode: Conditional) -> Array:
+    if not mode.marginal.is_fine or mode.laplace.elimination is None:
+        return NO_ELEMENTS
+    coarse = replace(mode, marginal=replace(mode.marginal, is_fine=False))
+    return mode.laplace.elimination.local.ravel()[mode.widening > 1.25 * coarse.widening]
 
 
 def _corrected(hierarchy: Hierarchy, top: Top) -> tuple[Height, float]:

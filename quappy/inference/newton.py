@@ -44,7 +44,7 @@ class Summit:
     factor: Factor | None = None
     suspects: Array = field(default_factory=lambda: NO_ELEMENTS)
     is_doubtful: bool = False
-    """A peak reached over flat ground, where rounding can pass for curvature."""
+    """Whether the curvature may mislead, as over flat ground, where rounding can pass for it."""
 
 
 def climb(
@@ -78,7 +78,7 @@ def climb(
                 # Convergence is quadratic, so after this step the error is about length * (length/last_length)^2.
                 stalls += length < 1e-2 and length > last_length / 2
                 if length < max(tolerance, _IDLE) or length < 2 * sqrt(tolerance) * last_length or stalls > 2:
-                    doubtful = idle > 0 or factor.remeasured
+                    doubtful = idle > 0 or factor.remeasured or not (last_length or is_quadratic)
                     return Summit(End.PEAK, u + step, here.value + length**2 / 2, here, factor, is_doubtful=doubtful)
             if any(is_near(u + step, peak, 0.2) for peak in known):
                 return Summit(End.KNOWN, u, here.value, here)

@@ -22,11 +22,12 @@ def densities(function: Function, points: Array) -> Array:
 class NumericalProblem:
     """It is its own objective."""
 
-    rehearsal, straight, is_wide = None, NO_ELEMENTS, True
+    rehearsal, straight, is_linear, is_wide = None, NO_ELEMENTS, False, True
     cost = 2**15  # A Python call is as dear as many rows.
 
     def __init__(self, function: Function, space: Space, start: Array) -> None:
         self.function, self.space, self.start, self.objective = function, space, start, self
+        self.has_flat_prior = np.ones(space.size, bool)
         self._steps = np.where(start == 0, 1e-2, 1e-2 * np.abs(start))
 
     def first_starts(self) -> Iterator[Array]:

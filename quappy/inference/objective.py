@@ -81,8 +81,16 @@ class Problem(Protocol):
         """How many rows an evaluation visits."""
 
     @property
+    def is_linear(self) -> bool:
+        """Whether the model is a generalised linear one, whose ridges are straight."""
+
+    @property
     def is_wide(self) -> bool:
         """Whether a Hessian costs many gradients."""
+
+    @property
+    def has_flat_prior(self) -> Array:
+        """For each element, whether its prior lends it no curvature."""
 
     def collapsed(self, point: Array) -> Array:
         """The scales that have shrunk to rounding error, because the data is fitted exactly."""

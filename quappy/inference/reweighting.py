@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from quappy.inference import pareto
 from quappy.inference.importance import Cloud, Proposal, weighted
 from quappy.inference.marginal import Marginal
 from quappy.inference.mixture import Mixture
@@ -36,7 +37,8 @@ def reweighted(hierarchy: Hierarchy, mixture: Mixture, coordinates: Space, tick:
         latent = -0.5 * (np.square(noise).sum(axis=1) + factor.rank * math.log(math.tau)) - factor.log_volume
         log_weights.append(marginal.surface.heights(points[-1]) - latent - log_density)
     cloud = weighted(np.concatenate(points), np.concatenate(log_weights))
-    # Points that share their outer elements are not independent.
+    # Points that share their outer elements are not independent, so their tail is judged by their sums.
     by_theta = cloud.weights.reshape(len(points), -1).sum(axis=1)
     ess = min(cloud.ess, float(len(noise) / np.square(by_theta).sum()))
-    return replace(cloud, ess=ess).constrained(coordinates)
+    k = pareto.smooth(np.logaddexp.reduce(log_weights, axis=1))[1]
+    return replace(cloud, k=k, ess=ess).constrained(coordinates)

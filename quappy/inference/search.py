@@ -10,13 +10,14 @@ from quappy.inference.coasting import coast
 from quappy.inference.factor import Factor
 from quappy.inference.newton import End, Summit, climb, is_near
 from quappy.inference.objective import Objective, Problem
+from quappy.inference.probing import checked, misfit
 from quappy.inference.surface import Surface
 
 MODES = (End.PEAK, End.BOUND, End.KINK)
 
 _SOFTNESS = (1.0, 0.1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 _TIE = 1e-5
-_MOST_PROBES = 32
+_WORST_MISFIT = 30
 _ENOUGH_REPEATS = 4
 
 
@@ -59,7 +60,7 @@ def _after_rehearsal(problem: Problem, rehearsal: Objective) -> list[Summit] | N
         surface = Surface(problem.objective, problem.space)
         best.u = coast(surface, best.u, best.factor, tolerance=3e-5)
         if (summit := climb(surface, best.u, iterations=1, is_quadratic=True)).end is End.PEAK:
-            return [_checked(surface, summit)]
+            return [checked(surface, summit, problem.has_flat_prior)]
     # The stand-in's heights are noisy, so every mode that it finds is followed up.
     starts = [problem.space.constrain(summit.u) for summit in (best, *others)]
     return _ranked(_climb_from(problem, problem.objective, starts, []))
@@ -69,7 +70,11 @@ def _explore(problem: Problem, objective: Objective) -> list[Summit]:
     summits = _climb_from(problem, objective, problem.first_starts(), [])
     best = _ranked(summits)[0]
     peak = problem.space.constrain(best.u) if best.end is End.PEAK else None
-    return _ranked(_climb_from(problem, objective, problem.further_starts(peak), summits))
+    best, *others = _ranked(summits := _climb_from(problem, objective, problem.further_starts(peak), summits))
+    if best.end in (End.RUNAWAY, End.STUCK) and not problem.is_linear:
+        # Along a curved ridge, rounding decides how a climb ends. One that saw it level is the better witness.
+        return [next((s for s in summits if s.end is End.RIDGE and s.height > best.height - _TIE), best)]
+    return [best, *others]
 
 
 def _climb_from(problem: Problem, objective: Objective, starts: Iterable[Array], found: list[Summit]) -> list[Summit]:
@@ -95,7 +100,7 @@ def _climb_once(problem: Problem, objective: Objective, start: Array, peaks: Seq
         straight = space.keeping_plain(problem.straight)
         summit = climb(Surface(objective, straight), straight.unconstrain(start), iterations=15)
         if summit.end is End.PEAK and space.contains(point := straight.constrain(summit.u)):
-            summit = _checked(Surface(objective, straight), summit)
+            summit = checked(Surface(objective, straight), summit, problem.has_flat_prior)
             assert summit.factor is not None
             # Only distances from other summits are judged by this factor, and they are in `space`'s coordinates.
             u = space.unconstrain(point)
@@ -103,11 +108,20 @@ def _climb_once(problem: Problem, objective: Objective, start: Array, peaks: Seq
             summit.expansion.natural = summit.expansion.natural or summit.expansion.curvature
             return replace(summit, u=u, factor=Factor(np.sqrt(summit.factor.spreads / stretch**2)[:, None], 0.0))
     surface, u = Surface(objective, space), space.unconstrain(start)
-    is_rough = problem.softened(_SOFTNESS[0]) is not None
-    summit = climb(surface, u, known=peaks, iterations=25 if is_rough else 300)
-    if is_rough and summit.end not in (End.PEAK, End.KNOWN, End.BOUND, End.NO_DENSITY):
-        summit = _climb_softly(problem, Surface(problem.objective, space), u) or summit
-    return _checked(surface, summit)
+    if problem.softened(_SOFTNESS[0]) is None:
+        return checked(surface, climb(surface, u, known=peaks), problem.has_flat_prior)
+    summit = _climb_roughly(problem, surface, u, peaks)
+    if summit.end in (End.PEAK, End.KNOWN, End.BOUND, End.NO_DENSITY):
+        return summit
+    return _climb_softly(problem, Surface(problem.objective, space), u) or summit
+
+
+def _climb_roughly(problem: Problem, surface: Surface, u: Array, peaks: Sequence[Summit]) -> Summit:
+    """Between its kinks a density can have only its prior's curvature, which is then no guide to its width."""
+    summit = checked(surface, climb(surface, u, known=peaks, iterations=25), problem.has_flat_prior)
+    if summit.end is End.PEAK and summit.factor and not misfit(surface, summit.u, summit.factor) < _WORST_MISFIT:
+        return replace(summit, end=End.STUCK)
+    return summit
 
 
 def _climb_softly(problem: Problem, surface: Surface, u: Array) -> Summit | None:
@@ -122,39 +136,15 @@ def _climb_softly(problem: Problem, surface: Surface, u: Array) -> Summit | None
             u = summit.u
     if not path:
         return None
-    exact = climb(surface, u, iterations=25)
+    exact = _climb_roughly(problem, surface, u, ())
     if exact.end in (End.PEAK, End.BOUND):
         return exact
     sharpest, here = path[-1], surface.expand(u)
     stiffening = np.abs(sharpest.expansion.curvature.diagonal() / path[0].expansion.curvature.diagonal())
     suspects = np.flatnonzero(stiffening >= min(3.0, np.nanmax(stiffening)))
-    return Summit(End.KINK, u, here.value if np.isfinite(here.value) else sharpest.height, here, None, suspects)
-
-
-def _checked(surface: Surface, summit: Summit) -> Summit:
-    """A peak must fall away on both sides, and at first about as its curvature says."""
-    if summit.end is not End.PEAK or not summit.is_doubtful:
-        return summit
-    factor = summit.factor
-    assert factor is not None
-    inflation = np.sqrt(np.abs(summit.expansion.curvature.diagonal()))
-    axes = factor.join(factor.root.T)
-    axes = axes[np.argsort(-np.abs(axes * inflation).max(axis=1))[:_MOST_PROBES]]
-    if factor.elimination is not None:
-        widest = np.argsort(-factor.spreads)[:_MOST_PROBES]
-        lone = np.zeros((len(widest), len(summit.u)))
-        lone[np.arange(len(widest)), widest] = np.sqrt(factor.spreads[widest])
-        axes = np.concatenate([axes, lone])
-    probes = summit.u + np.array([1, -1, 1e-3, -1e-3])[:, None, None] * axes
-    drops = summit.height - surface.heights(probes.reshape(-1, len(summit.u))).reshape(4, -1)
-    level, cliff = drops[:2].min(axis=0) < 1e-3, np.isfinite(drops[2:]) & (drops[2:] > 0.05)
-    if not (level | cliff.any(axis=0)).any():
-        return summit
-    reach = np.abs(axes[level | cliff.any(axis=0)] * inflation).max(axis=0)
-    one_sided = (cliff[0] ^ cliff[1]) | (level & (drops[:2].max(axis=0) > 1))
-    return replace(
-        summit, end=End.RUNAWAY if one_sided.any() else End.RIDGE, suspects=np.flatnonzero(reach > 0.01 * reach.max())
-    )
+    is_misleading = not here.is_finite or not misfit(surface, u, here.curvature.factor()) < _WORST_MISFIT
+    height = here.value if np.isfinite(here.value) else sharpest.height
+    return Summit(End.KINK, u, height, here, None, suspects, is_doubtful=is_misleading)
 
 
 def _ranked(summits: Sequence[Summit]) -> list[Summit]:
@@ -180,7 +170,7 @@ def _as_mode(problem: Problem, summit: Summit) -> Mode:
     bell, expansion = None, summit.expansion
     if summit.end is End.PEAK and expansion.natural is None:
         bell = summit.factor
-    elif summit.end in MODES and expansion.is_finite:
+    elif summit.end in MODES and expansion.is_finite and not (summit.end is End.KINK and summit.is_doubtful):
         bell = (expansion.natural or expansion.curvature).factor()
     point = problem.space.constrain(summit.u)
     if summit.end is End.PEAK and bell is not None and bell.flat is not None:

@@ -83,13 +83,15 @@ def _signs(root: Node, positive: Collection[str]) -> dict[Node, int]:
         of_args = [signs[arg] for arg in node.args]
         if node.op == "constant":
             sign = _POSITIVE if node.value > 0 else _SET_BY_DATA
-        elif node.op in ("exp", *_PROBABILITIES) or (isinstance(node.value, Element) and node.value.name in positive):
+        elif node.op in ("exp", "abs", *_PROBABILITIES) or (
+            isinstance(node.value, Element) and node.value.name in positive
+        ):
             sign = _POSITIVE
         elif not node.degree:
             sign = _SET_BY_DATA
         elif node.op in ("multiply", "divide"):
             sign = _POSITIVE if node.args[0] is node.args[1] else min(of_args)
-        elif node.op in ("power", "sqrt"):
+        elif node.op in ("power", "sqrt", "log1p"):
             sign = of_args[0]
         elif node.op in ("add", "where"):
             sign = _POSITIVE if min(of_args[node.op == "where" :]) == _POSITIVE else _UNKNOWN

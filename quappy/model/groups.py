@@ -1,16 +1,22 @@
 """Recognise group effects: the vectors for which a joint mode means nothing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from quappy.distributions.continuous import NORMAL
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.data.labels import Labelled
+from quappy.distributions.family import REAL
 from quappy.errors import ModelError, suggest
 from quappy.graph.derivative import gradients
 from quappy.graph.functions import rewrite
-from quappy.graph.node import NONLINEAR, ZERO, Node, leaves, variable, walk
+from quappy.graph.node import AFFINE, NONLINEAR, ZERO, Node, leaves, variable, walk
 from quappy.language.domains import is_positive, positive_parameters
 from quappy.language.leaves import Column, Element, Product, parameters_in
 from quappy.language.spec import Density, Spec, flatten
+from quappy.model.model import Model
+from quappy.model.priors import Prior
 
 _ARITHMETIC = ("add", "negative", "multiply", "divide", "where")
 
@@ -23,7 +29,8 @@ class Groups:
     centred: tuple[str, ...]
 
 
-def find_groups(spec: Spec, integrate: Sequence[str] | None) -> Groups | None:
+def find_groups(model: Model, integrate: Sequence[str] | None) -> Groups | None:
+    spec = model.spec
     vectors = [name for name, shape in spec.shapes.items() if shape.axes and not shape.labels]
     if not vectors and not integrate:
         return None
@@ -31,7 +38,7 @@ def find_groups(spec: Spec, integrate: Sequence[str] | None) -> Groups | None:
     for prior in spec.priors:
         if prior.parents and (scales := spread_parameters(prior)):
             centred |= {name: [*centred.get(name, ()), *scales] for name in prior.names if name in vectors}
-    found = _non_centred(spec, [name for name in vectors if name not in centred]) | centred
+    found = _non_centred(model) | centred
     if integrate is not None:
         names = [integrate] if isinstance(integrate, str) else list(integrate)
         for name in names:
@@ -64,40 +71,80 @@ def spread_parameters(density: Density) -> list[str]:
     return [leaf.name for leaf in parameters_in(nodes)]
 
 
-def _non_centred(spec: Spec, vectors: Collection[str]) -> dict[str, list[str]]:
-    """Vectors with a fixed, zero-mean normal prior, every use of which is scaled by one positive expression."""
-    standard = {name for name in vectors if all(_is_standard(prior) for prior in spec.priors if name in prior.names)}
-    if not standard:
-        return {}
-    arguments = [
-        node for density in (*spec.likelihoods, *spec.priors) for node in density.argument_nodes if node.degree
-    ]
-    if not any(node.op in ("multiply", "divide") and node.degree == NONLINEAR for node in walk(arguments)):
-        return {}
-    multipliers: dict[str, set[frozenset[Node]]] = {}
-    for gradient in gradients(_predictors(arguments, standard)):
-        for leaf, slope in gradient.items():
-            if isinstance(leaf.value, Element | Product) and leaf.value.name in standard:
-                multipliers.setdefault(leaf.value.name, set()).add(_parameter_factors(slope))
-    positive = positive_parameters(spec.priors, spec.uses)
+def unsigned_scale(model: Model) -> tuple[str, str] | None:
+    """A vector and a scalar that multiplies every use of it, as a scale would, but may be negative."""
+    for name, factors in _common_factors(model).items():
+        for leaf in (factor.value for factor in factors if isinstance(factor.value, Element)):
+            if not leaf.keys and model.space.lower[model.layout[leaf.name].start] < 0:
+                return name, leaf.name
+    return None
+
+
+def _non_centred(model: Model) -> dict[str, list[str]]:
+    """Vectors with a fixed prior around 0, every use of which is multiplied by one scale."""
     found = {}
-    for name, options in multipliers.items():
-        factors = options.pop()
-        if options or not factors or not all(is_positive(factor, positive) for factor in factors):
-            continue
-        parts = leaves(factors)
-        is_shared = not any(isinstance(part, Product) or getattr(part, "name", None) == name for part in parts)
-        if is_shared and not any(isinstance(part, Column) and spec.scope.kinds[part.name] == "rows" for part in parts):
-            found[name] = [part.name for part in parts if isinstance(part, Element)]
+    for name, factors in _common_factors(model).items():
+        scales = [leaf.name for factor in factors if _is_scale(factor, name, model) for leaf in parameters_in([factor])]
+        if scales:
+            found[name] = scales
     return found
 
 
-def _predictors(arguments: Sequence[Node], names: Collection[str]) -> list[Node]:
-    """The arguments, cut apart at each link or other function that one of `names` passes through."""
+def _common_factors(model: Model) -> dict[str, frozenset[Node]]:
+    spec = model.spec
+    vectors = {name for name, shape in spec.shapes.items() if shape.axes and not shape.labels}
+    arguments = [
+        node for each in (*spec.likelihoods, *spec.priors) for node in each.argument_nodes if node.degree == NONLINEAR
+    ]
+    if not vectors or not any(
+        node.op in ("multiply", "divide") and node.degree == NONLINEAR for node in walk(arguments)
+    ):
+        return {}
+    arguments = [node for each in (*spec.likelihoods, *spec.priors) for node in each.argument_nodes if node.degree]
+    common = {}
+    for name in sorted(
+        vectors - {name for prior in model.priors if not _is_standard(prior) for name in prior.density.names}
+    ):
+        slopes = (pair for gradient in gradients(_predictors(arguments, name)) for pair in gradient.items())
+        uses = [
+            _parameter_factors(slope)
+            for leaf, slope in slopes
+            if isinstance(leaf.value, Element | Product) and leaf.value.name == name
+        ]
+        common[name] = frozenset.intersection(*uses) if uses else frozenset()
+    return common
+
+
+def _is_scale(factor: Node, effect: str, model: Model) -> bool:
+    """Whether it is positive, and is one number for each label. A growth curve such as 1 - exp(-b*age) is not."""
+    parameters, positive = parameters_in([factor]), positive_parameters(model.spec.priors, model.spec.uses)
+    if any(isinstance(leaf, Product) or leaf.name == effect for leaf in parameters):
+        return False
+    if not (
+        is_positive(factor, positive) or (factor.degree == AFFINE and all(leaf.name in positive for leaf in parameters))
+    ):
+        return False
+    table, indices = model.table, [column for axis in model.spec.shapes[effect].axes for column in axis.columns]
+    columns = [
+        table.numbers[leaf.name]
+        for leaf in leaves([factor])
+        if isinstance(leaf, Column) and leaf.name not in table.scalars
+    ]
+    return all(any(_is_constant_within(values, table.labels[index]) for index in indices) for values in columns)
+
+
+def _is_constant_within(values: Array, labels: Labelled) -> bool:
+    example = np.empty(len(labels.levels))
+    example[labels.codes] = values
+    return np.array_equal(example[labels.codes], values)
+
+
+def _predictors(arguments: Sequence[Node], name: str) -> list[Node]:
+    """The arguments, cut apart at each link or other function that the parameter passes through."""
     inner: list[Node] = []
 
     def cut(node: Node) -> Node:
-        if node.args and node.op not in _ARITHMETIC and any(leaf.name in names for leaf in parameters_in([node])):
+        if node.args and node.op not in _ARITHMETIC and any(leaf.name == name for leaf in parameters_in([node])):
             inner.extend(node.args)
             return variable(node)
         return node
@@ -105,12 +152,18 @@ def _predictors(arguments: Sequence[Node], names: Collection[str]) -> list[Node]
     return [*rewrite(arguments, cut), *inner]
 
 
-def _is_standard(prior: Density) -> bool:
-    return prior.family is NORMAL and prior.arguments[0] is ZERO and not prior.parents
+def _is_standard(prior: Prior) -> bool:
+    family = prior.density.family
+    return (
+        family.support is REAL
+        and bool(family.spread)
+        and prior.constants is not None
+        and not np.any(prior.constants[family.main])
+    )
 
 
 def _parameter_factors(slope: Node) -> frozenset[Node]:
-    """The factors of a slope that involve parameters. A sum shares its terms' factors if they agree."""
+    """The factors of a slope that involve parameters. A sum has those that its terms share."""
     known: dict[Node, frozenset[Node]] = {}
 
     def descend(node: Node) -> bool:
@@ -126,5 +179,5 @@ def _parameter_factors(slope: Node) -> frozenset[Node]:
         elif node.op == "divide":
             known[node] = parts[0] | {1 / factor for factor in parts[1]}
         else:
-            known[node] = parts[0] if len(set(parts)) == 1 else frozenset([node])
+            known[node] = parts[0] if len(set(parts)) == 1 else frozenset.intersection(*parts) | {node}
     return known[slope]

@@ -1,6 +1,6 @@
 """Bind each prior to the elements that it covers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.data.labels import Labelled, Levels
 from quappy.data.table import Table
+from quappy.distributions.family import POSITIVE, Domain
 from quappy.errors import DataError, ModelError, Span
-from quappy.graph.node import lift
+from quappy.graph.node import AFFINE, Node, lift
 from quappy.inference.charts import Chart
 from quappy.inference.space import Space
-from quappy.language.leaves import Column
+from quappy.language.leaves import Column, Element
 from quappy.language.spec import Density, Spec
 from quappy.model.layout import Layout
 from quappy.model.reader import Reader
@@ -164,13 +165,31 @@ def support_of(prior: Prior) -> tuple[Any, Any]:
     return low, high
 
 
+def _scaled_uses(spec: Spec, reader: Reader) -> Iterator[tuple[Element, Domain, Span]]:
+    """In ``poisson(exposure*rate)``, the rate is as positive as if it stood alone."""
+    for density, position in ((each, position) for each in spec.likelihoods for position in each.risks):
+        node, domain = density.arguments[position], density.family.arguments[position].domain
+        if (
+            isinstance(node, Node)
+            and domain.lower == 0
+            and all(name in reader.table for name in density.argument_columns)
+        ):
+            while node.op in ("multiply", "divide") and node.degree == AFFINE:
+                factor, inner = sorted(node.args, key=lambda arg: arg.degree)
+                if not np.all(reader.value(factor) >= 0):
+                    break
+                node = inner
+            if isinstance(node.value, Element):
+                yield node.value, POSITIVE, density.argument_spans[position]
+
+
 def space_of(spec: Spec, priors: Sequence[Prior], reader: Reader) -> Space:
     """Bounds come from the priors, and from the use of a name as a scale, a rate or a probability."""
     layout: Layout = reader.learned.layout
     lower, upper = np.empty(layout.size), np.empty(layout.size)
     for prior in priors:
         lower[prior.elements], upper[prior.elements] = support_of(prior)
-    for leaf, domain, span in spec.uses:
+    for leaf, domain, span in (*spec.uses, *_scaled_uses(spec, reader)):
         if leaf.name in layout.parameters:
             at = layout[leaf.name].select(leaf.keys)
             lower[at], upper[at] = np.maximum(lower[at], domain.lower), np.minimum(upper[at], domain.upper)

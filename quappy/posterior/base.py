@@ -193,6 +193,10 @@ class Posterior(ABC):
         """More columns for `precis`: a value for each element, then for each element of the derived quantities."""
         return {}
 
+    def distortion(self) -> float:
+        """The sd of the log of the true density over the draws' own, where the method leaves one."""
+        return 0.0
+
     def sample_statistics(self) -> Mapping[str, Array]:
         """What a sampler recorded, as chains x draws."""
         return {}

@@ -17,7 +17,7 @@ _NOTABLE_SHARE = 0.05
 _FAILURES = {
     End.RIDGE: (
         "{names} {are} not identified: the posterior is level along some direction, so it has no single peak.",
-        "Remove a redundant term or predictor, or give them proper priors, such as normal(0, 1).",
+        "Remove a redundant term or a predictor that separates the outcomes, or use priors such as normal(0, 1).",
     ),
     End.RUNAWAY: (
         "{names} {run} off to infinity: the posterior keeps rising, and has no peak.",

@@ -92,6 +92,12 @@ class LaplaceFit(Fit):
             return np.isfinite(densities(self.subject.function, draws))
         return super().is_allowed(draws)
 
+    def distortion(self) -> float:
+        noise = np.random.default_rng(0).standard_normal((64, self.bell.rank))
+        draws = self.peak + self.bell.colour(noise)
+        errors = (self.subject.problem().objective.heights(draws) + np.vecdot(noise, noise) / 2)[self.is_allowed(draws)]
+        return float(errors.std()) if len(errors) > 1 else 0.0
+
     @cached_property
     def _violations(self) -> float:
         return expected_violations(self.peak, self.bell, self.model.space)

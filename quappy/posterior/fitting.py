@@ -9,7 +9,7 @@ from quappy.errors import FitError, listing, warn
 from quappy.inference.newton import End
 from quappy.inference.objective import Problem
 from quappy.inference.search import MODES, Mode, find_modes
-from quappy.model.groups import pooled_scalars
+from quappy.model.groups import pooled_scalars, unsigned_scale
 from quappy.model.reader import Reader
 from quappy.options import check_choice
 from quappy.posterior import failures
@@ -108,6 +108,13 @@ def fit_subject(subject: Subject, reader: Reader | None = None) -> Fit:
         warn(
             f"This is the joint mode, which understates the spread of the group effects {listing(groups.effects)}.",
             remedy='Leave out method="laplace" to integrate them.',
+        )
+    elif is_auto and (unsigned := unsigned_scale(model)):
+        warn(
+            "{1!r} multiplies {0!r} as a scale would, but may be negative, so this is only a joint mode.".format(
+                *unsigned
+            ),
+            remedy="If it is a scale, give it a positive prior, such as exponential(1), for a multilevel fit.",
         )
     elif best.end is not End.PEAK:
         warn(f"{objection}, so the bell curve misleads.", remedy='Leave out method="laplace", or use qp.refine.')

@@ -8,9 +8,13 @@ import numpy as np
 
 from quappy.arrays import Array, quietly
 from quappy.errors import FitError, ModelError, warn
+from quappy.inference.numerical import densities
 from quappy.posterior.fits import Fit
 from quappy.posterior.fitting import fit_subject
 from quappy.posterior.subject import Options, plain_start, subject_of
+
+_GENTLEST_FALL = 0.4  # A bell curve falls by 1.28 at the ends of its 89% interval.
+_NO_PEAK = "A mode at the edge of the function's domain looks the same. Model text has bounds, and quap handles those."
 
 
 @quietly
@@ -44,13 +48,25 @@ def quap_function(log_density: Callable[..., Any], start: Mapping[str, Any]) -> 
     first = np.concatenate([np.ravel(values) for values in start.values()])
     if not np.isfinite(value := function(first)):
         raise FitError(f"The log-density is {value} at the start values.", remedy="Start where it is finite.")
-    fit = fit_subject(subject)
+    try:
+        fit = fit_subject(subject)
+    except FitError as error:
+        raise FitError(str(error).splitlines()[0], remedy=_NO_PEAK) from None
     ends = fit.quantiles(np.array([0.055, 0.945]))
     moved = fit.peak + (ends - fit.peak)[:, :, None] * (fit.covariance() / np.square(fit.moments[1])[:, None])
-    if outside := sorted({i for side in moved for i, point in enumerate(side) if not np.isfinite(function(point))}):
+    falls, describe = (
+        fit.log_posterior - np.array([densities(function, side) for side in moved]),
+        fit.model.layout.describe,
+    )
+    if len(outside := np.flatnonzero(~np.isfinite(falls).all(axis=0))):
         warn(
-            f"The 89% interval of {fit.model.layout.describe(outside)} reaches values that have no density.",
+            f"The 89% interval of {describe(outside)} reaches values that have no density.",
             remedy="Use qp.refine(fit), or write the function in terms of a logarithm.",
+        )
+    elif len(gentle := np.flatnonzero(falls.max(axis=0) < _GENTLEST_FALL)):
+        warn(
+            f"The density of {describe(gentle)} falls far more slowly than its curvature says, as it does at a kink.",
+            remedy="Use qp.refine(fit).",
         )
     return fit
 

@@ -134,7 +134,7 @@ def grid(
             f"The density is {'infinite at a' if total > 0 else 'zero at every'} point of the grid.",
             remedy="Give values inside the parameters' bounds, or leave out axes=.",
         )
-    masses = np.exp(masses - total)
+    masses = special.softmax(masses)
     if not all(given) and points is None and blur(masses) > _MOST_BLUR:
         warn(
             "The posterior is a ridge that is narrower than the grid's cells.",
@@ -168,4 +168,13 @@ def _found_axes(subject: Subject, problem: Problem, given: Sequence[Axis | None]
         cloud = refined_around(subject, problem, modes).cloud
     except FitError:
         raise failure(subject.model, best.end, best.suspects) from None
-    return find_axes(partial(closed_heights, problem.objective, problem.space), problem.space, cloud, given, count)
+    found = find_axes(partial(closed_heights, problem.objective, problem.space), problem.space, cloud, given, count)
+    if found is None:
+        raise failure(subject.model, best.end, best.suspects)
+    axes, cut_off = found
+    if cut_off:
+        warn(
+            f"The posterior of {subject.model.layout.describe(cut_off)} has a tail that no grid can hold.",
+            remedy="Its mean and sd may not exist. Report the interval, or tighten the prior.",
+        )
+    return axes

@@ -26,6 +26,12 @@ def fit_nested(subject: Subject, reader: Reader, groups: Groups) -> NestedFit:
         with progress("Integrating group effects") as tick:
             nested = nest(hierarchy, tick)
     except NoConditionalMode as stopped:
+        if subject.problem(reader).softened(1.0) is not None:
+            raise FitError(
+                "The density has a kink or an edge, "
+                f"so {listing(groups.effects)} cannot be integrated by a bell curve.",
+                remedy="Use qp.nuts, or a smooth model: student_t for laplace, and a link for a rate or a probability.",
+            ) from None
         raise failure(model, stopped.summit.end, stopped.summit.suspects) from None
     peak = coordinates(model, nested.outer).constrain(nested.mode)
     fit = NestedFit(subject, peak, nested.log_evidence, nested.mixture, nested.outer, groups.effects, nested.is_exact)
@@ -37,6 +43,11 @@ def fit_nested(subject: Subject, reader: Reader, groups: Groups) -> NestedFit:
             f"The groups of {listing(groups.effects)} hold too little data each for a Laplace approximation, "
             f"so {scales} may be off.",
             remedy="Check the fit with qp.nuts.",
+        )
+    elif len(nested.long_tailed):
+        warn(
+            f"The posterior of {model.layout.describe(nested.long_tailed)} has a longer tail than this fit can show.",
+            remedy="Their sds may be too small. Check them with qp.nuts.",
         )
     elif nested.ess < _FEWEST_EFFECTIVE:
         warn(

@@ -42,7 +42,7 @@ class Subject:
         return NumericalProblem(self.function, self.model.space, start)
 
     def groups(self) -> Groups | None:
-        return find_groups(self.model.spec, self.options.integrate)
+        return find_groups(self.model, self.options.integrate)
 
     def allows(self, draws: Array) -> Array:
         return allowed_draws(self.model, draws)

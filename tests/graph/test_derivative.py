@@ -22,6 +22,7 @@ def binary(op, left, right):
 
 
 CASES = {
+    "hazard": unary("hazard", [-200, -3, 0.5, 40]),
     **{op: unary(op, FAR_REALS) for op in ["negative", "abs", "exp", "expm1", "expit", "softplus"]},
     **{op: unary(op, REALS) for op in ["sin", "cos", "tan", "tanh", "ndtr", "log_ndtr"]},
     **{op: unary(op, POSITIVES) for op in ["log", "sqrt"]},

@@ -102,7 +102,7 @@ def test_rewriting_simplifies_again():
         (fn.complement(fn.expit(X)), lambda x: special.expit(-x)),
         (fn.logit(fn.expit(X)), lambda x: x),
         (fn.log(fn.complement(fn.ndtr(X))), lambda x: special.log_ndtr(-x)),
-        (fn.log(fn.complement(fn.inv_cloglog(X))), lambda x: -np.exp(x)),
+        (fn.log(fn.complement(fn.inv_cloglog(X / 3))), lambda x: -np.exp(x / 3)),
         (fn.logsumexp([X, 2 * X]), lambda x: np.logaddexp(x, 2 * x)),
     ],
 )

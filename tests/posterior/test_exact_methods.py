@@ -213,3 +213,20 @@ def test_a_function_has_no_data():
     for call in (lambda: fit.refit({}), lambda: fit.log_likelihood):
         with pytest.raises(qp.QuappyError, match="Python function"):
             call()
+
+
+def test_function_with_a_kink_warns():
+    with pytest.warns(qp.QuappyWarning, match="kink"):
+        qp.quap_function(lambda m: -abs(m) - m * m / 2, {"m": 1})
+
+
+def test_a_tail_with_no_variance_is_reported():
+    text, data = "y ~ normal(m, s); c(m, s) ~ flat()", {"y": [1, 2]}
+    with pytest.warns(qp.QuappyWarning, match="no grid can hold"):
+        qp.grid(text, data)
+    with pytest.warns(qp.QuappyWarning, match=r"long a tail|cannot be trusted"):
+        qp.refine(qp.quap(text, data))
+
+
+def test_grid_where_the_log_density_is_huge():
+    assert qp.grid("y ~ normal(m, 1); m ~ normal(1e6, 1e-6)", {"y": 0}).coef["m"] == pytest.approx(1e6, abs=1e-5)

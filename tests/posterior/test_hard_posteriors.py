@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, special, stats
 
 import quappy as qp
 
@@ -48,6 +48,11 @@ REFUSED = {
         {"g": [1, 1, 2, 2], "z": [0, 3, 0, 0]},
         r"'a\[2\]' runs off",
     ),
+    "quasi_separation": (
+        "z ~ bernoulli(p); cloglog(p) = a + b*x; c(a, b) ~ flat()",
+        {"x": [1, 2, 3, 3, 3, 4, 5], "z": [0, 0, 0, 1, 0, 1, 1]},
+        "'a' and 'b'",
+    ),
     "exact_line": (LINE, {"x": X, "y": 2 * X + 1}, "'s' nears a bound"),
     "exact_but_for_rounding": (LINE, {"x": X / 10, "y": 0.23 * X + 1.7}, "'s' nears a bound"),
     "no_density": ("y ~ normal(a, -exp(a)); a ~ normal(0, 1)", {"y": Y}, "No values of 'a'"),
@@ -68,6 +73,7 @@ def test_refusal(name):
         ("k ~ binomial(5, p); p ~ uniform(0, 1)", {"k": 5}, stats.beta(6, 1)),
         ("k ~ binomial(10, p); p ~ beta(0.5, 0.5)", {"k": 0}, stats.beta(0.5, 10.5)),
         ("k ~ poisson(p); p ~ exponential(1)", {"k": [0, 0, 0]}, stats.gamma(1, scale=1 / 4)),
+        ("k ~ poisson(t*p/2); p ~ flat()", {"k": [0, 0], "t": [1, 7]}, stats.gamma(1, scale=1 / 4)),
     ],
 )
 def test_a_bound_gets_the_exact_answer_and_one_warning(text, data, exact):
@@ -159,3 +165,45 @@ def test_too_many_dense_elements_are_refused():
     labels = np.arange(6000)
     with pytest.raises(qp.ModelError, match="limit is 5,000"):
         qp.quap("y ~ normal(a[g] - a[h], 1); a ~ normal(0, 1)", {"y": labels, "g": labels, "h": labels[::-1]})
+
+
+def test_a_wall_beside_a_very_vague_prior():
+    with pytest.warns(qp.QuappyWarning, match="edge"):
+        fit = qp.quap("k ~ binomial(10, inv_logit(a)); a ~ normal(0, 1e5)", {"k": 0})
+    assert fit.mode["a"] == pytest.approx(optimize.brentq(lambda a: 10 * special.expit(a) + a / 1e10, -50, 0), abs=0.1)
+    assert_moments(fit, -stats.halfnorm.mean(0, 1e5), stats.halfnorm.std(0, 1e5))
+
+
+def test_heavy_tails_give_the_prior_and_the_data_a_mode_each():
+    with pytest.warns(qp.QuappyWarning, match="another mode, at m = 2.7"):
+        qp.quap("y ~ normal(m, 1); m ~ cauchy(0, 0.1)", {"y": 3.5})
+
+
+def test_a_kink_in_every_row():
+    y = np.random.default_rng(0).laplace(size=3000)
+    with pytest.warns(qp.QuappyWarning, match="refined"):
+        fit = qp.quap("y ~ laplace(m, 1); m ~ normal(0, 10)", {"y": y})
+    assert_moments(fit, *moments_on_a_grid(lambda m: -np.abs(y - m[:, None]).sum(axis=1), np.linspace(-0.2, 0.2, 801)))
+
+
+def test_a_probability_that_meets_both_its_edges():
+    data = {"x": range(10), "k": [0, 0, 0, 1, 2, 5, 4, 8, 10, 10]}
+    with pytest.warns(qp.QuappyWarning, match="refined"):
+        p = qp.link(qp.quap("k ~ binomial(10, a + b*x); c(a, b) ~ normal(0, 1)", data))
+    assert 0 <= p.min() < p.max() <= 1
+
+
+def test_ordered_outcome_with_a_large_offset():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=100)
+    r, text = np.digitize(x + rng.logistic(size=100), [-1, 1]), "r ~ ordered_logistic(b*x, cut); c(b, cut) ~ flat()"
+    near, far = (qp.precis(qp.quap(text, {"r": r, "x": x + offset})).loc["b"] for offset in (0, 1e8))
+    assert_allclose(far, near, rtol=0.01)
+
+
+def test_waic_says_when_the_bell_curve_distorts_it():
+    k = np.tile([10, 10, 9, 7, 10, 2], 8)
+    fit = qp.quap("k ~ binomial(10, inv_logit(a[g])); a ~ normal(0, 1.5)", {"k": k, "g": range(48)})
+    with pytest.warns(qp.QuappyWarning, match="WAIC is unreliable"):
+        plain = qp.WAIC(fit)
+    assert qp.WAIC(qp.refine(fit))["WAIC"] < plain["WAIC"] - 10

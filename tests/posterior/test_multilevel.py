@@ -259,3 +259,38 @@ def test_progress_is_shown_only_on_a_terminal(monkeypatch, capsys, is_terminal):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     qp.quap(CENTRED, SCHOOLS)
     assert ("Integrating" in capsys.readouterr().err) == is_terminal
+
+
+@pytest.mark.parametrize(
+    "scale",
+    ["abs(s)", "log1p(exp(s))", "exp(s + 0.3*u)", "ifelse(u > 0, s, 2*s)", "(s*(u > 0) + 2*s*(u <= 0))", "1/sqrt(s)"],
+)
+def test_any_positive_scale_gives_the_centred_answer(scale):
+    data, rest = SCHOOLS | {"u": np.arange(8) - 3.5, "zero": 0}, "; s ~ gamma(4, 2)"
+    centred = qp.quap(f"y ~ normal(a[g], se/4); a[g] ~ normal(0, {scale})" + rest, data)
+    scaled = qp.quap(f"y ~ normal(z[g]*{scale}, se/4); z[g] ~ normal(zero, 1)" + rest, data)
+    assert_allclose(qp.precis(scaled).loc["s", :"sd"], qp.precis(centred).loc["s", :"sd"], rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("y ~ normal(z[g]*s, se/4); z ~ normal(0, 1); s ~ cauchy(0, 1)", "may be negative"),
+        ("y > 10 ~ bernoulli(inv_logit(a[g])); a ~ student_t(2, 0, s); s ~ gamma(20, 10)", "longer tail"),
+    ],
+)
+def test_doubtful_group_effects_warn(text, words):
+    with pytest.warns(qp.QuappyWarning, match=words):
+        qp.quap(text, SCHOOLS)
+
+
+def test_a_kinked_population_points_to_nuts():
+    with pytest.raises(qp.FitError, match=r"kink(.|\n)*nuts"):
+        qp.quap("y ~ normal(a[g], se); a[g] ~ laplace(0, s); s ~ exponential(1)", SCHOOLS)
+
+
+def test_new_correlated_effects_line_up():
+    data = {"y": np.sin(np.arange(40)), "x": np.arange(40) % 5, "g": np.arange(40) // 5}
+    fit = qp.quap("y ~ normal(a[g] + b[g]*x, 1); c(a, b)[g] ~ multi_normal(0, 0.5, s); s ~ exponential(1)", data)
+    few, many = (qp.link(fit, {"x": [2]}, groups={"g": "new"}, n=n) for n in (3, 100))
+    assert_allclose(few, many[:3])
