@@ -1,10 +1,12 @@
 """Models of a few rows, where the time goes on reading and compiling them, and the cost of the import."""
 
+import compileall
 import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from contestants import by_hand, with_numpyro, with_pymc, with_quappy, with_statsmodels
 from harness.contest import Comparison, Contestant, Role, Row
@@ -15,6 +17,8 @@ from harness.timing import Measurement, measure
 from workloads import book
 from workloads.models import Model
 from workloads.regressions import Regression
+
+import quappy as qp
 
 INTRODUCTION = """\
 A first fit runs from text to covariance in a warm process, under parameter and column names that are new at every
@@ -38,6 +42,8 @@ def _time_script(script: str) -> Measurement:
 
 
 def _import_and_fit(model: Model) -> Measurement:
+    # pip compiles what it installs, and so the dependencies, but not a checkout.
+    compileall.compile_dir(Path(qp.__file__).parent, quiet=1)
     return _time_script(IMPORT_AND_FIT.format(text=model.text, data=model.data.to_dict("list")))
 
 

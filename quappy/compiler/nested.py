@@ -47,7 +47,8 @@ def hierarchy_of(model: Model, reader: Reader, groups: Groups, start: Mapping[st
     builder = TermBuilder(outer=frozenset(outer))
     likelihoods = [_in_coordinates(each, unbounded) for each in spec.likelihoods]
     full = [builder.term(each, reader, model.rows_of(each)) for each in likelihoods]
-    terms = [*map(builder.shrunk, likelihoods, full), *_prior_terms(model, builder, unbounded)]
+    shrunk = [builder.shrunk(*pair, is_sampled=True) for pair in zip(likelihoods, full, strict=True)]
+    terms = [*shrunk, *_prior_terms(model, builder, unbounded)]
 
     outer_elements = layout.elements(sorted(outer))
     whole = coordinates(model, outer_elements)

@@ -31,14 +31,22 @@ _CANDIDATES, _GENERATIONS, _MOST_GUESSES = 256, 6, 24
 
 
 class CompiledProblem:
-    def __init__(self, model: Model, reader: Reader | None = None, start: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        reader: Reader | None = None,
+        start: Mapping[str, Any] | None = None,
+        *,
+        is_sampled: bool = False,
+    ) -> None:
         self.model, self.space, self.start = model, model.space, start
         self.reader, self.builder = reader or model.reader(), TermBuilder()
         self.local = eliminable(model)
         check_dense_size(model, self.local)
         self.full_terms = self._likelihood_terms(self.builder)
         self.likelihood_terms = [
-            self.builder.shrunk(*each) for each in zip(model.spec.likelihoods, self.full_terms, strict=True)
+            self.builder.shrunk(*each, is_sampled=is_sampled)
+            for each in zip(model.spec.likelihoods, self.full_terms, strict=True)
         ]
         self.prior_terms = self.builder.priors(model.priors)
         self.objective = self._objective([*self.likelihood_terms, *self.prior_terms])
@@ -76,7 +84,8 @@ class CompiledProblem:
 
     @cached_property
     def rehearsal(self) -> CompiledObjective | None:
-        size = max(_REHEARSAL_ROWS // (1 if self.is_linear and not self.is_wide else 4), 20 * self.model.layout.size)
+        fewest = _REHEARSAL_ROWS if self.is_linear and not self.is_wide else _REHEARSAL_ROWS // 4
+        size = max(fewest, 20 * self.model.layout.size, self.cost // 50 if self.is_linear else 0)
         # A single row that a subsample leaves out can rule its mode out.
         if any(each.risks for each in self.model.spec.likelihoods):
             return None

@@ -10,7 +10,6 @@ from quappy.arrays import Array
 from quappy.compiler.design import Dense, Design
 from quappy.compiler.term import Batch, Term
 
-_WORTH_SHRINKING = 1500
 _SAMPLE = 1000
 _LARGEST_INFLATION = 1e6
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -18,10 +17,10 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 def collapse_repeats(term: Term) -> Term:
     """Count equal rows once, with a weight, if a sample shows that there are many."""
-    if term.size < _WORTH_SHRINKING or term.weights is not None:
+    if term.weights is not None:
         return term
     arrays = list(term.arrays())
-    stride = term.size // min(_SAMPLE, term.size // 4)
+    stride = term.size // min(_SAMPLE, term.size)
     sample = [values[::stride] for values in arrays]
     # One continuous column settles it, however many others there are.
     if not arrays or any(_is_varied(values) for values in sample) or _is_varied(_fingerprints(sample)):
@@ -53,7 +52,7 @@ def reduce_linear_gaussian(term: Term, mean: int) -> Term:
     The outcome is input 0, and the mean is predictor `mean`. Everything else must be the same on all rows.
     """
     design, *_ = others = [term.designs[mean], *term.designs[:mean], *term.designs[mean + 1 :]]
-    if term.size < max(_WORTH_SHRINKING, 4 * term.width) or not all(isinstance(part, Dense) for _, part in term.parts):
+    if term.size < 4 * term.width or not all(isinstance(part, Dense) for _, part in term.parts):
         return term
     rest = replace(term, designs=others[1:], inputs=term.inputs[1:])
     if next(rest.arrays(), None) is not None:

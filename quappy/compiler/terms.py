@@ -23,6 +23,7 @@ from quappy.model.priors import Prior
 from quappy.model.reader import Reader
 
 _WORTH_ELIMINATING = 100
+_WORTH_SHRINKING = 1500
 
 
 def form_of(density: Density) -> tuple[Form, tuple[int | None, ...]]:
@@ -59,7 +60,10 @@ class TermBuilder:
         inputs = [*map(reader.value, form.inputs), *self._softness(size)]
         return Term(kernel, [design_of(affine, reader, size) for affine in form.predictors], inputs, size)
 
-    def shrunk(self, likelihood: Density, term: Term) -> Term:
+    def shrunk(self, likelihood: Density, term: Term, *, is_sampled: bool) -> Term:
+        """A term that `is_sampled` is evaluated thousands of times, so far fewer rows repay the effort."""
+        if term.size < (_WORTH_SHRINKING // 30 if is_sampled else _WORTH_SHRINKING):
+            return term
         if likelihood.family is NORMAL:
             outcome, mean, sigma = form_of(likelihood)[0].skeleton
             if (

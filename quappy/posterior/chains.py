@@ -1,12 +1,14 @@
 """`nuts`: Markov chain Monte Carlo, on the compiled gradient."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from quappy.arrays import Array, Seed, quietly
+from quappy.compiler.nested import coordinates
 from quappy.errors import FitError, listing, warn
 from quappy.inference import mcmc
 from quappy.inference.factor import Factor
@@ -19,10 +21,13 @@ from quappy.model.groups import Groups
 from quappy.options import check_count, check_output, generator
 from quappy.posterior.base import Posterior
 from quappy.posterior.failures import failure
+from quappy.posterior.multilevel import nested_of
 from quappy.posterior.progress import is_watched
 from quappy.posterior.selection import select
 from quappy.posterior.subject import Subject, subject_of
 
+_MOST_WHITENED = 300
+_STRAY_SHARE = 0.001
 _LARGEST_RHAT = 1.01
 _FEWEST_EFFECTIVE_PER_CHAIN = 100
 
@@ -92,10 +97,12 @@ def nuts(
     chains, draws = check_count("chains", chains), check_count("draws", draws, 10)
     subject, reader = subject_of(model, data, constants=constants, start=start, missing=missing)
     check_output(chains * draws, subject.model.layout.size, "Ask for fewer draws.")
-    problem, groups = subject.problem(reader), subject.groups()
+    problem, groups = subject.problem(reader, is_sampled=True), subject.groups()
     surface = Surface(problem.objective, problem.space, jacobian=True)
     starts, bell = _starts(subject, problem, groups)
-    settings = mcmc.Settings(chains, draws, generator(seed), is_watched(), is_difficult=bell is None)
+    settings = mcmc.Settings(
+        chains, draws, generator(seed), is_watched(), is_difficult=bell is None or groups is not None
+    )
     trace, diverging = mcmc.sample(surface, starts, bell, settings)
     selection = select(subject.model, None, all_derived=True)
     values = selection.values(trace.reshape(len(trace), -1)).reshape(-1, chains, draws)
@@ -120,10 +127,24 @@ def _starts(subject: Subject, problem: Problem, groups: Groups | None) -> tuple[
             kept = [peaks[i] for i in np.argsort(-masses) if masses[i] > masses.max() - 4]
             return [peak.u for peak in kept], kept[0].factor
         starts = inner or starts
+    elif space.size <= _MOST_WHITENED:
+        with suppress(FitError):
+            return _from_nested(subject, groups)
     starts = [start for start in starts if np.isfinite(problem.objective.heights(start[None])[0])]
     if not starts:
         raise failure(subject.model, End.NO_DENSITY, np.empty(0, np.intp))
     return [space.unconstrain(starts[0])], None
+
+
+def _from_nested(subject: Subject, groups: Groups) -> tuple[list[Array], Factor]:
+    model = subject.model
+    nested = nested_of(subject, model.reader(), groups)
+    draws = coordinates(model, nested.outer).constrain(nested.mixture.draw(np.random.default_rng(0), 4000))
+    us = np.array([model.space.unconstrain(draw) for draw in draws[model.space.contains(draws)]])
+    if len(us) < 10 * model.space.size:
+        raise FitError("Too few draws obey the bounds.")
+    root = np.linalg.cholesky(np.cov(us.T))
+    return [us.mean(axis=0)], Factor(root, float(np.log(root.diagonal()).sum()))
 
 
 def _report(posterior: Chains, groups: Groups | None) -> None:
@@ -141,7 +162,8 @@ def _report(posterior: Chains, groups: Groups | None) -> None:
         faults.append(f"The chains disagree about {describe(unmixed)} (R-hat up to {rhats[unmixed].max():.2f}).")
     if len(scarce := np.flatnonzero(sample_sizes < _FEWEST_EFFECTIVE_PER_CHAIN * min(chains, 2))):
         faults.append(f"The effective sample size of {describe(scarce)} is as low as {sample_sizes[scarce].min():.0f}.")
-    if posterior.divergences:
+    # In a funnel, a few divergences mean a region that was missed. Elsewhere they are stray steps in a far tail.
+    if posterior.diverging.mean() > (0 if groups and groups.centred else _STRAY_SHARE):
         faults.append(f"The sampler diverged in {posterior.divergences:,} of {posterior.diverging.size:,} transitions.")
         remedy = "Tighten the priors, or use a link that keeps each argument in range."
     if faults and groups and groups.centred:

@@ -125,7 +125,7 @@ def grid(
             f"The grid would have {cells:,} cells, and the limit is {limits.GRID_CELLS:,}.",
             remedy="Use fewer points, or qp.refine(qp.quap(model, data)).",
         )
-    problem = subject.problem(reader)
+    problem = subject.problem(reader, is_sampled=True)
     heights = partial(closed_heights, problem.objective, problem.space)
     chosen = [axis for axis in given if axis] if all(given) else _found_axes(subject, problem, given, count)
     masses = log_masses(heights, chosen)

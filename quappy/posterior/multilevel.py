@@ -6,7 +6,7 @@ from quappy.compiler.nested import coordinates, hierarchy_of
 from quappy.errors import FitError, listing, warn
 from quappy.inference.importance import Cloud
 from quappy.inference.marginal import NoConditionalMode
-from quappy.inference.nested import nest
+from quappy.inference.nested import Nested, nest
 from quappy.inference.reweighting import reweighted
 from quappy.model.groups import Groups, pooled_scalars
 from quappy.model.reader import Reader
@@ -19,12 +19,11 @@ _FEWEST_EFFECTIVE = 40
 _LARGEST_DOUBT = 1.0
 
 
-def fit_nested(subject: Subject, reader: Reader, groups: Groups) -> NestedFit:
+def nested_of(subject: Subject, reader: Reader, groups: Groups) -> Nested:
     model = subject.model
-    hierarchy = hierarchy_of(model, reader, groups, subject.options.start)
     try:
         with progress("Integrating group effects") as tick:
-            nested = nest(hierarchy, tick)
+            nested = nest(hierarchy_of(model, reader, groups, subject.options.start), tick)
     except NoConditionalMode as stopped:
         if subject.problem(reader).softened(1.0) is not None:
             raise FitError(
@@ -33,11 +32,16 @@ def fit_nested(subject: Subject, reader: Reader, groups: Groups) -> NestedFit:
                 remedy="Use qp.nuts, or a smooth model: student_t for laplace, and a link for a rate or a probability.",
             ) from None
         raise failure(model, stopped.summit.end, stopped.summit.suspects) from None
+    if not np.isfinite(nested.mixture.centres).all():
+        raise FitError(f"The posterior of {listing(groups.scales)} could not be integrated.", remedy="Use qp.nuts.")
+    return nested
+
+
+def fit_nested(subject: Subject, reader: Reader, groups: Groups) -> NestedFit:
+    model, nested = subject.model, nested_of(subject, reader, groups)
     peak = coordinates(model, nested.outer).constrain(nested.mode)
     fit = NestedFit(subject, peak, nested.log_evidence, nested.mixture, nested.outer, groups.effects, nested.is_exact)
-    scales = model.layout.describe(hierarchy.outer)
-    if not np.isfinite(nested.mixture.centres).all():
-        raise FitError(f"The posterior of {scales} could not be integrated.", remedy="Use qp.nuts.")
+    scales = listing(groups.scales) if groups.scales else "the other parameters"
     if nested.doubt > _LARGEST_DOUBT:
         warn(
             f"The groups of {listing(groups.effects)} hold too little data each for a Laplace approximation, "

@@ -57,7 +57,7 @@ def refined(x: Posterior, function: str) -> RefinedFit:
     if isinstance(fit, NestedFit):
         cloud = nested_cloud(fit)
         return RefinedFit(fit.subject, fit.peak, cloud.log_evidence, cloud)
-    problem = fit.subject.problem()
+    problem = fit.subject.problem(is_sampled=True)
     return refined_around(fit.subject, problem, find_modes(problem))
 
 

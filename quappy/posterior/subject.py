@@ -35,9 +35,9 @@ class Subject:
     function: Callable[[Array], float] | None = None
     """A log-density written in Python. The model then only names its parameters."""
 
-    def problem(self, reader: Reader | None = None) -> Problem:
+    def problem(self, reader: Reader | None = None, *, is_sampled: bool = False) -> Problem:
         if self.function is None:
-            return CompiledProblem(self.model, reader, self.options.start)
+            return CompiledProblem(self.model, reader, self.options.start, is_sampled=is_sampled)
         start = np.concatenate([np.ravel(values) for values in self.options.start.values()])
         return NumericalProblem(self.function, self.model.space, start)
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import quappy as qp
-from quappy.compiler import problem, shortcuts, term, terms
+from quappy.compiler import problem, term, terms
 from quappy.compiler.problem import CompiledProblem
 
 RNG = np.random.default_rng(0)
@@ -69,7 +69,7 @@ def test_shortcut(name, monkeypatch):
     table, covariance, height = qp.precis(quick), quick.vcov, quick.log_posterior
 
     monkeypatch.setattr(problem, "_REHEARSAL_ROWS", 10**9)
-    monkeypatch.setattr(shortcuts, "_WORTH_SHRINKING", 10**9)
+    monkeypatch.setattr(terms, "_WORTH_SHRINKING", 10**9)
     monkeypatch.setattr(problem, "eliminable", lambda model, **options: terms.eliminable(model, fewest=10**9))
     plain = qp.quap(text, data)
     sd = np.sqrt(np.diag(plain.vcov))
