@@ -85,12 +85,19 @@ class CompiledProblem:
     @cached_property
     def rehearsal(self) -> CompiledObjective | None:
         fewest = _REHEARSAL_ROWS if self.is_linear and not self.is_wide else _REHEARSAL_ROWS // 4
-        size = max(fewest, 20 * self.model.layout.size, self.cost // 50 if self.is_linear else 0)
+        size = max(fewest, 20 * self.model.layout.size)
         # A single row that a subsample leaves out can rule its mode out.
         if any(each.risks for each in self.model.spec.likelihoods):
             return None
         if self.cost < (3 if self.is_wide else 5) * size:
             return None
+        return self._sampled(size)
+
+    @property
+    def dress_rehearsal(self) -> CompiledObjective | None:
+        return self._sampled(self.cost // 8) if self.cost > 24 * _REHEARSAL_ROWS else None
+
+    def _sampled(self, size: int) -> CompiledObjective:
         return self._objective([*(subsample(term, size) for term in self.likelihood_terms), *self.prior_terms])
 
     def softened(self, softness: float) -> CompiledObjective | None:

@@ -92,6 +92,8 @@ def subsample(term: Term, size: int) -> Term:
     """Scattered rows that stand for all. The choice is fixed, and follows no period that the data might have."""
     if term.size <= size:
         return term
-    rows = np.sort((np.arange(size) * 0.6180339887498949 % 1 * term.size).astype(np.intp))
+    # One row from each stretch of the data, at a place that the golden ratio moves.
+    stretches = np.arange(size)
+    rows = ((stretches + np.modf(stretches * 0.6180339887498949)[0]) * (term.size / size)).astype(np.intp)
     weights = np.ones(size) if term.weights is None else term.weights[rows]
     return term.take(rows, weights * (term.size / size))

@@ -102,7 +102,7 @@ class Term:
         if self.size <= 2048 or any(isinstance(part, Indexed) and part.codes is None for _, part in self.parts):
             return [slice(0, self.size)]
         outputs = len(self.kernel.curvatures) + len(self.designs)
-        rows = min(max(8 * BLOCK_CELLS // (self.width + outputs), 2048), BLOCK_CELLS)
+        rows = min(max(12 * BLOCK_CELLS // (self.width + outputs), 2048), BLOCK_CELLS)
         # Each batch returns its own cells, so it must be long enough to be worth them.
         rows = max(rows, 4 * max((len(part.elements) for _, part in self.parts), default=0))
         return blocks(self.size, -(-self.size // -(-self.size // rows)))

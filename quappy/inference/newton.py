@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from math import sqrt
+from math import inf, sqrt
 
 import numpy as np
 
@@ -71,13 +71,10 @@ def climb(
         step = factor.solve(here.gradient)
         length, spreads = sqrt(max(float(here.gradient @ step), 0.0)), factor.spreads
         if factor.is_definite and length < 2:
-            is_settled = is_quadratic or (
-                last_spreads is not None and not _shifting(spreads, last_spreads, tolerance).any()
-            )
-            if is_settled and length < max(0.05, 10 * tolerance):
-                # Convergence is quadratic, so after this step the error is about length * (length/last_length)^2.
-                stalls += length < 1e-2 and length > last_length / 2
-                if length < max(tolerance, _IDLE) or length < 2 * sqrt(tolerance) * last_length or stalls > 2:
+            change = 0.0 if is_quadratic else _change(spreads, last_spreads)
+            if change <= max(0.05, 30 * tolerance):
+                stalls += last_length / 2 < length < 1e-2
+                if stalls > 2 or _is_last_step(length, last_length, change, tolerance):
                     doubtful = idle > 0 or factor.remeasured or not (last_length or is_quadratic)
                     return Summit(End.PEAK, u + step, here.value + length**2 / 2, here, factor, is_doubtful=doubtful)
             if any(is_near(u + step, peak, 0.2) for peak in known):
@@ -105,8 +102,18 @@ def is_near(u: Array, peak: Summit, sds: float) -> bool:
     return peak.factor is not None and bool((np.square(u - peak.u) <= sds**2 * peak.factor.spreads).all())
 
 
-def _shifting(spreads: Array, last: Array, tolerance: float = 0.0) -> Array:
-    return np.abs(spreads - last) > max(0.05, 30 * tolerance) * last
+def _change(spreads: Array, last: Array | None) -> float:
+    """The largest relative change in a variance."""
+    return inf if last is None else float((np.abs(spreads - last) / np.maximum(last, 1e-300)).max())
+
+
+def _is_last_step(length: float, last_length: float, change: float, tolerance: float) -> bool:
+    """Convergence is quadratic: a step leaves an error of length * ratio^2, and moves variances by change * ratio."""
+    if length < max(tolerance, _IDLE):
+        return True
+    ratio = length / last_length if last_length else inf
+    is_quick = ratio < 2 * sqrt(tolerance) and length < max(0.05, 10 * tolerance)
+    return is_quick or (ratio < 0.02 and length < 0.2 and change * ratio < 1e-4)
 
 
 def _at_rest(
@@ -121,7 +128,7 @@ def _at_rest(
         return End.RIDGE, factor.flat
     if idle > _MOST_IDLE_STEPS:
         return End.RUNAWAY, np.flatnonzero(
-            _shifting(factor.spreads, last_spreads) | (factor.spreads == factor.spreads.max())
+            (np.abs(factor.spreads - last_spreads) > 0.05 * last_spreads) | (factor.spreads == factor.spreads.max())
         )
     return None
 

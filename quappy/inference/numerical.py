@@ -22,7 +22,8 @@ def densities(function: Function, points: Array) -> Array:
 class NumericalProblem:
     """It is its own objective."""
 
-    rehearsal, straight, is_linear, is_wide = None, NO_ELEMENTS, False, True
+    rehearsal = dress_rehearsal = None
+    straight, is_linear, is_wide = NO_ELEMENTS, False, True
     cost = 2**15  # A Python call is as dear as many rows.
 
     def __init__(self, function: Function, space: Space, start: Array) -> None:

@@ -73,6 +73,10 @@ class Problem(Protocol):
         """A cheap stand-in with nearly the same modes, if the objective is dear."""
 
     @property
+    def dress_rehearsal(self) -> Objective | None:
+        """A closer stand-in, that is still several times cheaper."""
+
+    @property
     def straight(self) -> Array:
         """The bounded elements in which valleys run straight, and would be bent by a transform."""
 

@@ -61,9 +61,27 @@ def _after_rehearsal(problem: Problem, rehearsal: Objective) -> list[Summit] | N
         best.u = coast(surface, best.u, best.factor, tolerance=3e-5)
         if (summit := climb(surface, best.u, iterations=1, is_quadratic=True)).end is End.PEAK:
             return [checked(surface, summit, problem.has_flat_prior)]
+    elif is_clean and (larger := problem.dress_rehearsal) is not None:
+        best.u = _nearer(Surface(larger, problem.space), best.u)
     # The stand-in's heights are noisy, so every mode that it finds is followed up.
     starts = [problem.space.constrain(summit.u) for summit in (best, *others)]
     return _ranked(_climb_from(problem, problem.objective, starts, []))
+
+
+def _nearer(surface: Surface, u: Array) -> Array:
+    """Plain Newton steps on a larger sample, which save a pass over all the rows."""
+    for _ in range(2):
+        here = surface.expand(u)
+        if not (here.is_finite and (factor := here.curvature.factor()).is_definite):
+            break
+        step = factor.solve(here.gradient)
+        # In sds for each element. Sampling error alone does not explain a step of over 100.
+        if (length := np.sqrt(here.gradient @ step / len(u))) > 100:
+            break
+        u = u + step
+        if length < 10:
+            break
+    return u
 
 
 def _explore(problem: Problem, objective: Objective) -> list[Summit]:

@@ -62,7 +62,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_shortcut(name, monkeypatch):
     text, data, was_taken = CASES[name]
-    monkeypatch.setattr(problem, "_REHEARSAL_ROWS", 2000)
+    monkeypatch.setattr(problem, "_REHEARSAL_ROWS", 400)
     monkeypatch.setattr(term, "_KEPT_CELLS", 10_000)
     quick = qp.quap(text, data)
     assert was_taken(CompiledProblem(quick.model))
