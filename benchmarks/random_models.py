@@ -173,7 +173,13 @@ OUTCOMES = {
     ),
 }  # fmt: skip
 
-INVERSE_LINKS = {"log": np.exp, "logit": expit, "probit": ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(eta))}
+INVERSE_LINKS = {
+    "log": np.exp,
+    "logit": expit,
+    "probit": ndtr,
+    # A probability of exactly 1 would leave the beta-binomial undefined.
+    "cloglog": lambda eta: np.minimum(-np.expm1(-np.exp(eta)), 1 - 1e-15),
+}
 
 
 def random_prior(rng: np.random.Generator, style: str, unknown: Unknown) -> tuple[str, Callable[[float], float]]:

@@ -16,6 +16,7 @@ import quappy as qp
 
 GAP = 0.01**2 / 2
 STARTS = 8
+UNDEFINED = 1e300
 # A coordinate this far out is a factor of e^12 from the truth: on a bound, or on its way to infinity.
 FAR = 12
 
@@ -33,7 +34,7 @@ class Search:
     def depth(self, u: np.ndarray) -> float:
         values = np.where(self.positive, self.truth * np.exp(u), self.truth + self.unit * u)
         height = self.case.log_posterior(dict(zip(self.case.unknowns, values, strict=True)))
-        return -height if np.isfinite(height) else 1e300
+        return -height if np.isfinite(height) else UNDEFINED
 
     def coordinates(self, values: np.ndarray) -> np.ndarray:
         return np.where(self.positive, np.log(values / self.truth), (values - self.truth) / self.unit)
@@ -65,6 +66,8 @@ def verdict(seed: int) -> tuple[str, str]:
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         search = Search(case)
         best = search.best(np.random.default_rng(seed))
+        if search.depth(best) == UNDEFINED:
+            return "without a reference", case.kind
         if fit is None:
             return "rightly refused" if search.has_no_peak(best) else "wrongly refused", f"{case.kind}: {note}"
         mode = search.coordinates(fit.mode[list(case.unknowns)].to_numpy())

@@ -6,7 +6,7 @@ import pandas as pd
 
 import quappy as qp
 
-# A beta-binomial gives each row its own rate, so departments that the model is not told of no longer mislead it.
+# A beta-binomial gives each row its own rate, so departments that the model is not told of cannot mislead it.
 admissions = qp.load_data("UCBadmit").rename(columns={"applicant.gender": "gender"})
 admissions.index = pd.Index(admissions["dept"] + " " + admissions["gender"], name="department and gender")
 varied_model = """

@@ -122,7 +122,7 @@ class Conditional:
             return 0.0
         if self.marginal.is_exact:
             return self._quadrature[2]
-        # Once the blocks are integrated, the other latent elements are no longer at their best. This is their gain.
+        # With the blocks integrated, the other latent elements gain this much by moving to their new best.
         pull = self.laplace.whiten_gradient(self._volume_gradient)[: self.laplace.root.shape[1]]
         return self._quadrature[2] + float(pull @ pull) / 2
 

@@ -90,7 +90,7 @@ class Posterior(ABC):
         return float(self.log_normaliser() - self.subject.log_prior_mass())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the posterior, its model and the columns that it used to one file, for `quappy.load`."""
+        """Write the posterior, its model and its columns into one file, for `quappy.load`."""
         from quappy.posterior import storage
 
         storage.save(self, path)
