@@ -90,8 +90,10 @@ def _explore(problem: Problem, objective: Objective) -> list[Summit]:
     peak = problem.space.constrain(best.u) if best.end is End.PEAK else None
     best, *others = _ranked(summits := _climb_from(problem, objective, problem.further_starts(peak), summits))
     if best.end in (End.RUNAWAY, End.STUCK) and not problem.is_linear:
-        # Along a curved ridge, rounding decides how a climb ends. One that saw it level is the better witness.
-        return [next((s for s in summits if s.end is End.RIDGE and s.height > best.height - _TIE), best)]
+        # Along a curved ridge, rounding decides how a climb ends. Equal heights far apart show that it is level.
+        level = np.array([summit.u for summit in summits if abs(summit.height - best.height) < 1e-8])
+        if len(level) > 1 and len(moving := np.flatnonzero(np.ptp(level, axis=0) > 0.01 * np.abs(level).max(axis=0))):
+            return [replace(best, end=End.RIDGE, suspects=moving)]
     return [best, *others]
 
 
