@@ -14,6 +14,7 @@ from quappy.inference import pareto
 from quappy.inference.newton import End, Summit, climb, is_near
 from quappy.inference.objective import GroupedObjective, Problem
 from quappy.inference.probing import misfit
+from quappy.inference.search import Mode, interior_points
 from quappy.inference.space import Space
 from quappy.inference.surface import Surface
 
@@ -95,10 +96,12 @@ def heavy_tailed(centre: Array, root: Array) -> Proposal:
     return Proposal(centre, root, freedom=max(4.0, float(len(centre))))
 
 
-def centres_of(problem: Problem, starts: Sequence[Array]) -> list[Summit]:
+def centres_of(problem: Problem, modes: Sequence[Mode]) -> list[Summit]:
     """The peaks of the density in unconstrained coordinates, which lie inside even when a mode is on a bound."""
     surface = Surface(problem.objective, problem.space, jacobian=True)
-    peaks: list[Summit] = []
+    starts, peaks = interior_points(modes), list[Summit]()
+    if modes[0].end is not End.PEAK:
+        starts += problem.first_starts()
     for start in starts:
         summit = _centre_from(problem, surface, problem.space.unconstrain(start))
         if summit is not None and not any(is_near(summit.u, peak, 0.5) for peak in peaks):

@@ -11,6 +11,7 @@ from quappy.inference.factor import Factor
 from quappy.inference.newton import End, Summit, climb, is_near
 from quappy.inference.objective import Objective, Problem
 from quappy.inference.probing import checked, misfit
+from quappy.inference.space import Space
 from quappy.inference.surface import Surface
 
 MODES = (End.PEAK, End.BOUND, End.KINK)
@@ -32,6 +33,11 @@ class Mode:
     """The inverse curvature, if it is a covariance."""
     suspects: Array
 
+    def is_improper(self, space: Space) -> bool:
+        """Whether it shows that no method can integrate the density. A ridge between bounds still has finite mass."""
+        is_open_ridge = self.end is End.RIDGE and not space.edge_above[self.suspects].all()
+        return is_open_ridge or self.end in (End.RUNAWAY, End.NO_DENSITY)
+
     @property
     def log_mass(self) -> float:
         """Laplace's estimate of the probability around this mode, unnormalised."""
@@ -48,6 +54,10 @@ def find_modes(problem: Problem) -> list[Mode]:
     if summits is None or summits[0].end not in MODES:
         summits = _explore(problem, problem.objective)
     return [_as_mode(problem, summit) for summit in summits]
+
+
+def interior_points(modes: Sequence[Mode]) -> list[Array]:
+    return [mode.point for mode in modes if mode.end in (End.PEAK, End.KINK)]
 
 
 def _after_rehearsal(problem: Problem, rehearsal: Objective) -> list[Summit] | None:

@@ -29,7 +29,7 @@ class Groups:
     centred: tuple[str, ...]
 
 
-def find_groups(model: Model, integrate: Sequence[str] | None) -> Groups | None:
+def find_groups(model: Model, integrate: tuple[str, ...] | None) -> Groups | None:
     spec = model.spec
     vectors = [name for name, shape in spec.shapes.items() if shape.axes and not shape.labels]
     if not vectors and not integrate:
@@ -40,14 +40,13 @@ def find_groups(model: Model, integrate: Sequence[str] | None) -> Groups | None:
             centred |= {name: [*centred.get(name, ()), *scales] for name in prior.names if name in vectors}
     found = _non_centred(model) | centred
     if integrate is not None:
-        names = [integrate] if isinstance(integrate, str) else list(integrate)
-        for name in names:
+        for name in integrate:
             if name not in vectors:
                 remedy = suggest(str(name), vectors, "List the names of indexed parameters, without their index.")
                 raise ModelError(
                     f"integrate names {name!r}, which is not a vector parameter of the model.", remedy=remedy
                 )
-        found = {name: found.get(name, []) for name in names}
+        found = {name: found.get(name, []) for name in integrate}
     if not found:
         return None
     scales = sorted({scale for own in found.values() for scale in own} - found.keys())

@@ -15,7 +15,7 @@ from quappy.inference.factor import Factor
 from quappy.inference.importance import centres_of
 from quappy.inference.newton import End
 from quappy.inference.objective import Problem
-from quappy.inference.search import find_modes
+from quappy.inference.search import find_modes, interior_points
 from quappy.inference.surface import Surface
 from quappy.model.groups import Groups
 from quappy.options import check_count, check_output, generator
@@ -113,24 +113,24 @@ def nuts(
 
 def _starts(subject: Subject, problem: Problem, groups: Groups | None) -> tuple[list[Array], Factor | None]:
     """Where the chains start, in unconstrained coordinates, and the bell curve to whiten by, if one fits."""
-    starts, space = list(problem.first_starts()), problem.space
+    inner, space = list[Array](), problem.space
     if groups is None:
         modes = find_modes(problem)
         best = modes[0]
-        is_improper = best.end is End.RUNAWAY or (best.end is End.RIDGE and not space.edge_above[best.suspects].all())
-        if is_improper or best.end is End.NO_DENSITY:
+        if best.is_improper(space):
             raise failure(subject.model, best.end, best.suspects)
-        inner = [mode.point for mode in modes if mode.end in (End.PEAK, End.KINK)]
-        if peaks := centres_of(problem, inner if best.end is End.PEAK else [*inner, *starts]):
+        if peaks := centres_of(problem, modes):
             masses = np.array([peak.height + peak.factor.log_volume for peak in peaks if peak.factor])
             # Chains start at every notable mode, so that R-hat shows if they cannot pass between them.
             kept = [peaks[i] for i in np.argsort(-masses) if masses[i] > masses.max() - 4]
             return [peak.u for peak in kept], kept[0].factor
-        starts = inner or starts
+        inner = interior_points(modes)
     elif space.size <= _MOST_WHITENED:
         with suppress(FitError):
             return _from_nested(subject, groups)
-    starts = [start for start in starts if np.isfinite(problem.objective.heights(start[None])[0])]
+    starts = [
+        start for start in inner or problem.first_starts() if np.isfinite(problem.objective.heights(start[None])[0])
+    ]
     if not starts:
         raise failure(subject.model, End.NO_DENSITY, np.empty(0, np.intp))
     return [space.unconstrain(starts[0])], None

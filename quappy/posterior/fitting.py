@@ -126,9 +126,8 @@ def fit_subject(subject: Subject, reader: Reader | None = None) -> Fit:
 def _instead_of_the_bell(
     subject: Subject, problem: Problem, modes: Sequence[Mode], objection: str
 ) -> RefinedFit | None:
-    best, space = modes[0], problem.space
-    is_confined = best.end is End.RIDGE and bool(space.edge_above[best.suspects].all())
-    if not (best.end in (*MODES, End.SPIKE) or is_confined):
+    best = modes[0]
+    if best.end is End.STUCK or best.is_improper(problem.space):
         return None
     try:
         fit = refined_around(subject, problem, modes)

@@ -15,7 +15,6 @@ from quappy.arrays import Array, quietly
 from quappy.errors import FitError, ModelError, QuappyError, suggest, warn
 from quappy.inference.grid import Axis, blur, closed_heights, find_axes, log_masses, marginal, points_of
 from quappy.inference.importance import resample
-from quappy.inference.newton import End
 from quappy.inference.objective import Problem
 from quappy.inference.search import find_modes
 from quappy.options import check_count
@@ -161,8 +160,7 @@ def _given_axes(names: Sequence[str], axes: Mapping[str, Any] | None) -> list[Ax
 def _found_axes(subject: Subject, problem: Problem, given: Sequence[Axis | None], count: int) -> list[Axis]:
     modes = find_modes(problem)
     best = modes[0]
-    is_open_ridge = best.end is End.RIDGE and not problem.space.edge_above[best.suspects].all()
-    if is_open_ridge or best.end in (End.RUNAWAY, End.NO_DENSITY):
+    if best.is_improper(problem.space):
         raise failure(subject.model, best.end, best.suspects)
     try:
         cloud = refined_around(subject, problem, modes).cloud

@@ -8,7 +8,6 @@ from quappy import limits
 from quappy.arrays import quietly
 from quappy.errors import FitError, QuappyError, warn
 from quappy.inference.importance import Cloud, centres_of, importance_sample, sample_by_block
-from quappy.inference.newton import End
 from quappy.inference.objective import Problem
 from quappy.inference.search import Mode, find_modes
 from quappy.inference.surface import Surface
@@ -68,12 +67,9 @@ def refined_around(subject: Subject, problem: Problem, modes: Sequence[Mode]) ->
             f"The model has {size:,} elements, and importance sampling takes up to {limits.REFINED_ELEMENTS}.",
             remedy="Use qp.nuts.",
         )
-    starts = [mode.point for mode in modes if mode.end in (End.PEAK, End.KINK)]
-    if modes[0].end is not End.PEAK:
-        starts += problem.first_starts()
     affordable = 1 << (_AFFORDABLE_CELLS // max(problem.cost, 1)).bit_length()
     count = int(np.clip(affordable, _FEWEST_POINTS, _MOST_POINTS))
-    surface, peaks = Surface(problem.objective, problem.space, jacobian=True), centres_of(problem, starts)
+    surface, peaks = Surface(problem.objective, problem.space, jacobian=True), centres_of(problem, modes)
     if blocks and len(peaks) == 1 and size > _FEW_ELEMENTS:
         cloud: Cloud | None = sample_by_block(blocks, problem.space, peaks[0].u)
     else:
