@@ -22,7 +22,7 @@ from quappy.posterior.function import quap_function
 from quappy.posterior.grid import grid
 from quappy.posterior.prior import prior
 from quappy.posterior.refinement import refine
-from quappy.posterior.storage import load
+from quappy.storage.archive import load
 
 if TYPE_CHECKING:
     from quappy.plots import dens, pairs, plot_coefs, plot_compare, plot_fit, postcheck, shade, simplehist

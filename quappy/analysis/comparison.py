@@ -8,17 +8,17 @@ import pandas as pd
 from scipy import special
 
 from quappy.analysis.criteria import PSIS, WAIC, psis_of, standard_error
-from quappy.analysis.outcomes import likelihood_named, model_of, outcome_named
 from quappy.analysis.prediction import link, sim
-from quappy.analysis.scene import Groups, checked_groups
 from quappy.arrays import Array, Seed, quietly
 from quappy.distributions.family import Family
 from quappy.errors import DataError, QuappyError, listing, warn
-from quappy.inference.importance import resample
+from quappy.inference.importance.sampler import resample
 from quappy.language.spec import flatten
 from quappy.options import brief, check_count, check_output, generator
-from quappy.posterior.base import Posterior, as_posterior
-from quappy.posterior.selection import Pars, pick
+from quappy.posterior.base import Posterior, as_posterior, model_of
+from quappy.predictive.outcomes import likelihood_named, outcome_named
+from quappy.predictive.prepared_rows import Groups, checked_groups
+from quappy.predictive.selection import Pars, pick
 
 _CHOICE_STREAM = 3
 

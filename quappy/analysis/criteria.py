@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quappy.analysis.outcomes import likelihood_named, model_of
-from quappy.analysis.scene import Groups, Scene, check_rows, stage
 from quappy.arrays import Array, Seed, quietly
-from quappy.compiler.scorer import Block
 from quappy.errors import listing, warn
-from quappy.inference import pareto
+from quappy.inference.importance import pareto
 from quappy.language.spec import Density
 from quappy.model.validation import check_outcome
 from quappy.options import check_count, check_output
-from quappy.posterior.base import Posterior
+from quappy.posterior.base import Posterior, model_of
+from quappy.predictive.evaluator import Block
+from quappy.predictive.outcomes import likelihood_named
+from quappy.predictive.prepared_rows import Groups, Scene, check_rows, stage
 
 _LARGE_PENALTY, _LARGE_DISTORTION = 0.4, 1.5
 

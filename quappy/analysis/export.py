@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from quappy.analysis.criteria import without_nan
-from quappy.analysis.scene import stage
 from quappy.arrays import Array, Seed, quietly
-from quappy.compiler.quantities import derived_quantity
 from quappy.data.labels import Levels
-from quappy.inference.mcmc import require_extra
+from quappy.inference.mcmc.nutpie_bridge import require_extra
 from quappy.language.spec import Density, flatten
 from quappy.model.model import Model
 from quappy.options import check_count, check_output
 from quappy.posterior.base import Posterior, as_posterior
+from quappy.predictive.prepared_rows import stage
+from quappy.predictive.quantities import derived_quantity
 
 _DRAWS = ("chain", "draw")
 _TOO_LARGE = "Export fewer draws with n=. WAIC and PSIS take any number of rows."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quappy.analysis.density import kernel_density
+from quappy.analysis.kernel_density import kernel_density
 from quappy.analysis.samples import as_numbers, extract_samples, named_draws
 from quappy.arrays import Array, quietly
 from quappy.errors import DataError

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from quappy.analysis.samples import as_numbers, extract_samples
-from quappy.analysis.scene import Scene
 from quappy.arrays import Array, Seed
 from quappy.distributions.correlated import dimension_of
 from quappy.errors import DataError
@@ -15,6 +14,7 @@ from quappy.language.leaves import Element, parameters_in
 from quappy.model.model import Model
 from quappy.options import check_output
 from quappy.posterior.base import Posterior
+from quappy.predictive.prepared_rows import Scene
 
 _REMEDY = "Start from extract_samples."
 

@@ -11,7 +11,7 @@ from quappy.arrays import Array, quietly
 from quappy.errors import listing, warn
 from quappy.options import check_choice, tails_of
 from quappy.posterior.base import Posterior
-from quappy.posterior.selection import Pars, pick, select
+from quappy.predictive.selection import Pars, pick, select
 
 _LARGEST_SHARE = 0.1  # Of the sum of squares, that one draw may hold.
 

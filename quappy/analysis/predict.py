@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from quappy.analysis.intervals import percentiles
-from quappy.analysis.noise import shared_noise
-from quappy.analysis.outcomes import model_of, outcome_named
-from quappy.analysis.scene import Groups, check_rows, stage
 from quappy.arrays import Array, Seed, quietly
-from quappy.compiler.sampling import sample_from
-from quappy.compiler.scorer import Block
 from quappy.errors import ModelError
 from quappy.language.spec import Density
 from quappy.model.model import Model
 from quappy.options import check_choice, tails_of
-from quappy.posterior.base import Posterior
+from quappy.posterior.base import Posterior, model_of
+from quappy.predictive.evaluator import Block
+from quappy.predictive.noise import shared_noise
+from quappy.predictive.outcomes import outcome_named
+from quappy.predictive.prepared_rows import Groups, check_rows, stage
+from quappy.predictive.sampling import sample_from
 
 _COLUMNS = pd.Index(["mean", "lower", "upper", "sim_lower", "sim_upper"])
 

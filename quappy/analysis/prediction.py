@@ -5,17 +5,17 @@ from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
-from quappy.analysis.noise import independent_noise, shared_noise
-from quappy.analysis.outcomes import held_fixed, model_of, outcome_named, simulate
 from quappy.analysis.post import points_from
-from quappy.analysis.scene import Groups, Scene, check_node, check_rows, stage
-from quappy.analysis.targets import target_named
 from quappy.arrays import Array, Seed, quietly
-from quappy.compiler.scorer import Block
 from quappy.errors import ModelError, QuappyError
 from quappy.language.spec import flatten
 from quappy.options import brief, check_count, check_output
-from quappy.posterior.base import Posterior
+from quappy.posterior.base import Posterior, model_of
+from quappy.predictive.evaluator import Block
+from quappy.predictive.noise import independent_noise, shared_noise
+from quappy.predictive.outcomes import held_fixed, outcome_named, simulate
+from quappy.predictive.prepared_rows import Groups, Scene, check_node, check_rows, stage
+from quappy.predictive.targets import target_named
 
 _TOO_LARGE = "predict summarises any number of rows. Otherwise use fewer draws or rows."
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array, Seed, quietly
-from quappy.compiler.quantities import quantity_of
 from quappy.distributions.correlated import dimension_of
 from quappy.errors import DataError, listing, warn
 from quappy.options import check_count, check_output
 from quappy.posterior.base import Posterior, as_posterior
 from quappy.posterior.prior import prior
-from quappy.posterior.selection import Pars, select
+from quappy.predictive.quantities import quantity_of
+from quappy.predictive.selection import Pars, select
 
 _NOT_NUMBERS = (str, bytes, complex, np.complexfloating, np.datetime64, np.timedelta64)
 

@@ -7,13 +7,13 @@ from quappy.distributions.continuous import FLAT
 from quappy.errors import ModelError, Span, nearest
 from quappy.graph.node import Node, walk
 from quappy.language.advice import not_in_the_data
-from quappy.language.densities import Densities
 from quappy.language.domains import direct_uses, positive_parameters, with_risks
 from quappy.language.leaves import Column, Element, Product, Reading, Spline, parameters_in, readings
 from quappy.language.lowering import Lowering
 from quappy.language.roles import Defining, Roles, assign_roles, in_dependency_order, unknown_family
 from quappy.language.shapes import infer_shapes, with_outcome
 from quappy.language.spec import Definition, Density, Kind, Notice, Scope, Spec, Value, Vector
+from quappy.language.statements import Densities
 from quappy.syntax.tree import Call, Index, Name, Statement, names_in
 
 _MOST_SUGGESTIONS = 10  # Each one searches every name.

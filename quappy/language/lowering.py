@@ -8,7 +8,7 @@ from quappy.errors import ModelError, Span
 from quappy.graph import functions as fn
 from quappy.graph.node import ZERO, Node, add, apply, constant, given, variable, walk
 from quappy.language.advice import needs_index, unknown_comparand, unknown_index, unknown_name
-from quappy.language.functions import lower_call
+from quappy.language.call_lowering import lower_call
 from quappy.language.leaves import (
     Column,
     Element,
@@ -21,7 +21,7 @@ from quappy.language.leaves import (
     reindexed,
 )
 from quappy.language.spec import CONSTANTS, Definition, Scope, Value
-from quappy.syntax.layout import too_deep
+from quappy.syntax.postlexer import too_deep
 from quappy.syntax.tree import Call, Chain, Expression, Index, Name, Number, String, Unary
 
 _LOGIC: dict[str, Callable[[Node, Node], Node]] = {

@@ -12,7 +12,6 @@ from quappy.data.labels import Labelled, Levels
 from quappy.data.source import Source
 from quappy.data.table import Table
 from quappy.errors import DataError, Span, listing, suggest
-from quappy.inference.space import Space
 from quappy.language.checker import check
 from quappy.language.leaves import Matches
 from quappy.language.roles import columns_to_come
@@ -23,6 +22,7 @@ from quappy.model.reader import Learned, Reader
 from quappy.model.validation import check_arguments, check_outcome
 from quappy.syntax.parser import parse_model
 from quappy.syntax.tree import Statement, names_in
+from quappy.transforms.constraints import Space
 
 _DROP = 'Pass missing="drop" to fit the complete rows only, or fill the gaps first.'
 

@@ -12,13 +12,13 @@ from quappy.data.table import Table
 from quappy.distributions.family import POSITIVE, Domain
 from quappy.errors import DataError, ModelError, Span
 from quappy.graph.node import AFFINE, Node, lift
-from quappy.inference.charts import Chart
-from quappy.inference.space import Space
 from quappy.language.leaves import Column, Element
 from quappy.language.spec import Density, Spec
 from quappy.model.layout import Layout
 from quappy.model.reader import Reader
 from quappy.model.validation import check_arguments
+from quappy.transforms.constraints import Space
+from quappy.transforms.joint import Chart
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from quappy.errors import QuappyError, listing
 from quappy.plots.sources import check_size, choose
 from quappy.plots.style import GREY, add_legend_above, canvas, colours, legend_entry, name_rows, side_by_side
-from quappy.posterior.selection import Pars
+from quappy.predictive.selection import Pars
 
 _MOST_ROWS = 200
 _MARKERS = "osD^vPX"

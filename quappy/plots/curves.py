@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quappy.analysis.density import kernel_density
+from quappy.analysis.kernel_density import kernel_density
 from quappy.arrays import Array
 from quappy.errors import DataError
 

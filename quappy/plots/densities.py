@@ -13,7 +13,7 @@ from quappy.options import brief, tails_of
 from quappy.plots.curves import Curve, curve_of
 from quappy.plots.sources import check_size, choose
 from quappy.plots.style import BLUE, PALETTE, add_legend, canvas, legend_entry, literal, name_rows, percent
-from quappy.posterior.selection import Pars
+from quappy.predictive.selection import Pars
 
 _MOST_CURVES = 60
 _DASHES = ("-", "--", "-.", ":")  # So that curves which coincide can all be seen, in print too.

@@ -8,13 +8,14 @@ import pandas as pd
 
 from quappy.analysis.comparison import observed
 from quappy.analysis.predict import predict
-from quappy.analysis.scene import Groups, model_of, outcome_named, stage
 from quappy.arrays import Array, Seed, quietly
 from quappy.graph.node import Node
 from quappy.language.leaves import parameters_in, readings
 from quappy.language.spec import Density
 from quappy.model.model import Model
-from quappy.posterior.base import Posterior
+from quappy.posterior.base import Posterior, model_of
+from quappy.predictive.outcomes import outcome_named
+from quappy.predictive.prepared_rows import Groups, stage
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from quappy.plots.curves import Curve, curve_of
 from quappy.plots.sources import Chosen, check_size, choose
 from quappy.plots.style import BLUE, GREY, INK, VERMILION, literal
 from quappy.posterior.base import Posterior
-from quappy.posterior.selection import Pars
+from quappy.predictive.selection import Pars
 
 _MOST_QUANTITIES = 30
 _MOST_WITH_SCALES = 12  # Ticks take most of the time, and past this they are too small to read.

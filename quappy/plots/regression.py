@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from quappy.arrays import Array, Seed
 from quappy.errors import QuappyError
-from quappy.plots.intervals import draw_bands, draw_bars, interval_keys
+from quappy.plots.bars import draw_bands, draw_bars, interval_keys
 from quappy.plots.outcome import Outcome, outcome_of, spread_rows
 from quappy.plots.predictors import Varied, along, brief, check_predictor, hold, setting, split
 from quappy.plots.style import (

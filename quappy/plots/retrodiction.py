@@ -9,7 +9,7 @@ from quappy.analysis.intervals import PI
 from quappy.analysis.prediction import probs
 from quappy.arrays import Array, Seed
 from quappy.options import generator, tails_of
-from quappy.plots.intervals import draw_bands, draw_bars, interval_keys
+from quappy.plots.bars import draw_bands, draw_bars, interval_keys
 from quappy.plots.outcome import Outcome, outcome_of, spread_rows
 from quappy.plots.style import BLUE, INK, VERMILION, add_legend_above, canvas, literal, name_columns
 from quappy.posterior.base import Posterior

@@ -13,7 +13,7 @@ from quappy.analysis.samples import draws_table, extract_samples
 from quappy.errors import DataError, QuappyError, listing
 from quappy.plots.style import percent
 from quappy.posterior.base import Posterior
-from quappy.posterior.selection import Pars, pick, select
+from quappy.predictive.selection import Pars, pick, select
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ import pandas as pd
 from quappy.arrays import Array, Seed, quietly
 from quappy.data.labels import Label
 from quappy.errors import FitError, QuappyError
+from quappy.fit.inputs import Subject
 from quappy.model.model import Model
 from quappy.options import check_count, check_output, generator
 from quappy.posterior import printout
-from quappy.posterior.subject import Subject
 
 _BATCH_CELLS = 2**20
 _KEPT_CELLS = 2**24
@@ -91,14 +91,14 @@ class Posterior(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the posterior, its model and its columns into one file, for `quappy.load`."""
-        from quappy.posterior import storage
+        from quappy.storage import archive
 
-        storage.save(self, path)
+        archive.save(self, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from quappy.posterior import storage
+        from quappy.storage import archive
 
-        return storage.from_bytes, (storage.to_bytes(self), self.subject.function)
+        return archive.from_bytes, (archive.to_bytes(self), self.subject.function)
 
     def __repr__(self) -> str:
         return printout.as_text(self._description())
@@ -213,3 +213,13 @@ def as_posterior(x: Any, function: str) -> Posterior:
             remedy="Pass what quap, refine, grid, nuts or prior returned.",
         )
     return x
+
+
+def model_of(x: Any, function: str) -> tuple[Posterior, Model]:
+    posterior = as_posterior(x, function)
+    if posterior.subject.function:
+        raise QuappyError(
+            f"{function} needs a model with data, and this is the fit of a Python function.",
+            remedy="Compute it from qp.extract_samples(fit).",
+        )
+    return posterior, posterior.model

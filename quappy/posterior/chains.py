@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 
 from quappy.arrays import Array, Seed, quietly
-from quappy.compiler.nested import coordinates
+from quappy.density.objective import Problem
+from quappy.density.unconstrained import Surface
 from quappy.errors import FitError, listing, warn
-from quappy.inference import mcmc
-from quappy.inference.factor import Factor
-from quappy.inference.importance import centres_of
-from quappy.inference.newton import End
-from quappy.inference.objective import Problem
-from quappy.inference.search import find_modes, interior_points
-from quappy.inference.surface import Surface
+from quappy.fit.failures import failure
+from quappy.fit.hierarchy import coordinates
+from quappy.fit.inputs import Subject, subject_of
+from quappy.fit.progress import is_watched
+from quappy.inference.importance.sampler import centres_of
+from quappy.inference.mcmc import nutpie_bridge
+from quappy.inference.optimize.newton import End
+from quappy.inference.optimize.search import find_modes, interior_points
+from quappy.linalg.cholesky import Factor
 from quappy.model.groups import Groups
 from quappy.options import check_count, check_output, generator
 from quappy.posterior.base import Posterior
-from quappy.posterior.failures import failure
 from quappy.posterior.multilevel import nested_of
-from quappy.posterior.progress import is_watched
-from quappy.posterior.selection import select
-from quappy.posterior.subject import Subject, subject_of
+from quappy.predictive.selection import select
 
 _MOST_WHITENED = 300
 _STRAY_SHARE = 0.001
@@ -93,20 +93,20 @@ def nuts(
     >>> qp.precis(posterior).loc["p", ["mean", "rhat"]].round(1).tolist()
     [0.6, 1.0]
     """
-    mcmc.require_extra("nuts")
+    nutpie_bridge.require_extra("nuts")
     chains, draws = check_count("chains", chains), check_count("draws", draws, 10)
     subject, reader = subject_of(model, data, constants=constants, start=start, missing=missing)
     check_output(chains * draws, subject.model.layout.size, "Ask for fewer draws.")
     problem, groups = subject.problem(reader, is_sampled=True), subject.groups()
     surface = Surface(problem.objective, problem.space, jacobian=True)
     starts, bell = _starts(subject, problem, groups)
-    settings = mcmc.Settings(
+    settings = nutpie_bridge.Settings(
         chains, draws, generator(seed), is_watched(), is_difficult=bell is None or groups is not None
     )
-    trace, diverging = mcmc.sample(surface, starts, bell, settings)
+    trace, diverging = nutpie_bridge.sample(surface, starts, bell, settings)
     selection = select(subject.model, None, all_derived=True)
     values = selection.values(trace.reshape(len(trace), -1)).reshape(-1, chains, draws)
-    posterior = Chains(subject, trace, diverging, *mcmc.convergence(values))
+    posterior = Chains(subject, trace, diverging, *nutpie_bridge.convergence(values))
     _report(posterior, groups)
     return posterior
 

@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from quappy.approximations.mixture import Mixture
+from quappy.approximations.truncation import cut_draws, expected_violations
 from quappy.arrays import Array, quietly
-from quappy.compiler.nested import coordinates
-from quappy.compiler.problem import CompiledProblem
 from quappy.errors import QuappyError, listing
-from quappy.inference.factor import Factor
-from quappy.inference.importance import Cloud, resample
-from quappy.inference.mixture import Mixture
-from quappy.inference.numerical import densities
-from quappy.inference.space import Space
-from quappy.inference.truncation import cut_draws, expected_violations
+from quappy.fit.compiled_problem import CompiledProblem
+from quappy.fit.hierarchy import coordinates
+from quappy.fit.numerical import densities
+from quappy.inference.importance.sampler import Cloud, resample
+from quappy.linalg.cholesky import Factor
 from quappy.posterior.base import Posterior
+from quappy.transforms.constraints import Space
 
 _MOST_VIOLATIONS = 1.5  # Beyond this, rejection keeps under a quarter of the draws.
 

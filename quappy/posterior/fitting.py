@@ -5,18 +5,18 @@ from typing import Any
 
 from quappy.arrays import quietly
 from quappy.data.source import Source
+from quappy.density.objective import Problem
 from quappy.errors import FitError, listing, warn
-from quappy.inference.newton import End
-from quappy.inference.objective import Problem
-from quappy.inference.search import MODES, Mode, find_modes
+from quappy.fit import failures
+from quappy.fit.inputs import Subject, subject_of
+from quappy.inference.optimize.newton import End
+from quappy.inference.optimize.search import MODES, Mode, find_modes
 from quappy.model.groups import pooled_scalars, unsigned_scale
 from quappy.model.reader import Reader
 from quappy.options import check_choice
-from quappy.posterior import failures
 from quappy.posterior.fits import Fit, LaplaceFit, RefinedFit
 from quappy.posterior.multilevel import fit_nested
 from quappy.posterior.refinement import distrust, refined_around
-from quappy.posterior.subject import Subject, subject_of
 
 
 @quietly

@@ -8,10 +8,10 @@ import numpy as np
 
 from quappy.arrays import Array, quietly
 from quappy.errors import FitError, ModelError, warn
-from quappy.inference.numerical import densities
+from quappy.fit.inputs import Options, plain_start, subject_of
+from quappy.fit.numerical import densities
 from quappy.posterior.fits import Fit
 from quappy.posterior.fitting import fit_subject
-from quappy.posterior.subject import Options, plain_start, subject_of
 
 _GENTLEST_FALL = 0.4  # A bell curve falls by 1.28 at the ends of its 89% interval.
 _NO_PEAK = "A mode at the edge of the function's domain looks the same. Model text has bounds, and quap handles those."

@@ -12,17 +12,17 @@ from scipy import special
 
 from quappy import limits
 from quappy.arrays import Array, quietly
+from quappy.density.objective import Problem
 from quappy.errors import FitError, ModelError, QuappyError, suggest, warn
-from quappy.inference.grid import Axis, blur, closed_heights, find_axes, log_masses, marginal, points_of
-from quappy.inference.importance import resample
-from quappy.inference.objective import Problem
-from quappy.inference.search import find_modes
+from quappy.fit.failures import failure
+from quappy.fit.inputs import Subject, subject_of
+from quappy.inference.grid_axes import Axis, blur, closed_heights, find_axes, log_masses, marginal, points_of
+from quappy.inference.importance.sampler import resample
+from quappy.inference.optimize.search import find_modes
 from quappy.options import check_count
 from quappy.posterior.base import Posterior
-from quappy.posterior.failures import failure
 from quappy.posterior.refinement import refined_around
-from quappy.posterior.selection import select
-from quappy.posterior.subject import Subject, subject_of
+from quappy.predictive.selection import select
 
 _POINTS = {1: 1000, 2: 150, 3: 50, 4: 26}
 _MOST_BLUR = 0.05

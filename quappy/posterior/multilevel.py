@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from quappy.compiler.nested import coordinates, hierarchy_of
 from quappy.errors import FitError, listing, warn
-from quappy.inference.importance import Cloud
-from quappy.inference.marginal import NoConditionalMode
-from quappy.inference.nested import Nested, nest
-from quappy.inference.reweighting import reweighted
+from quappy.fit.failures import failure
+from quappy.fit.hierarchy import coordinates, hierarchy_of
+from quappy.fit.inputs import Subject
+from quappy.fit.progress import progress
+from quappy.inference.importance.sampler import Cloud
+from quappy.inference.nested.approximate import Nested, nest
+from quappy.inference.nested.marginal import NoConditionalMode
+from quappy.inference.nested.reweighting import reweighted
 from quappy.model.groups import Groups, pooled_scalars
 from quappy.model.reader import Reader
-from quappy.posterior.failures import failure
 from quappy.posterior.fits import NestedFit
-from quappy.posterior.progress import progress
-from quappy.posterior.subject import Subject
 
 _FEWEST_EFFECTIVE = 40
 _LARGEST_DOUBT = 1.0

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from quappy.arrays import Array, quietly
-from quappy.compiler.prior import draw_prior, require_proper
 from quappy.errors import QuappyError
+from quappy.fit.inputs import subject_of
 from quappy.posterior.base import Posterior
-from quappy.posterior.subject import subject_of
+from quappy.predictive.prior_draws import draw_prior, require_proper
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,15 +6,15 @@ import numpy as np
 
 from quappy import limits
 from quappy.arrays import quietly
+from quappy.density.objective import Problem
+from quappy.density.unconstrained import Surface
 from quappy.errors import FitError, QuappyError, warn
-from quappy.inference.importance import Cloud, centres_of, importance_sample, sample_by_block
-from quappy.inference.objective import Problem
-from quappy.inference.search import Mode, find_modes
-from quappy.inference.surface import Surface
+from quappy.fit.inputs import Subject
+from quappy.inference.importance.sampler import Cloud, centres_of, importance_sample, sample_by_block
+from quappy.inference.optimize.search import Mode, find_modes
 from quappy.posterior.base import Posterior, as_posterior
 from quappy.posterior.fits import Fit, NestedFit, RefinedFit
 from quappy.posterior.multilevel import nested_cloud
-from quappy.posterior.subject import Subject
 
 _MOST_POINTS, _FEWEST_POINTS = 8192, 1024
 _FEW_ELEMENTS = 8

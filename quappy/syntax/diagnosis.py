@@ -6,7 +6,7 @@ import unicodedata
 from lark import Token
 
 from quappy.errors import ModelError, Span
-from quappy.syntax.layout import span_of
+from quappy.syntax.postlexer import span_of
 
 _VALUE_ENDS = ("NUMBER", "NAME", "QUOTED_NAME", "STRING", "CLOSE", "CLOSE_INDEX")
 _VALUE_STARTS = ("NUMBER", "NAME", "QUOTED_NAME", "STRING", "OPEN")

@@ -10,7 +10,7 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 from quappy import limits
 from quappy.errors import ModelError, Span
 from quappy.syntax.diagnosis import stray_character, stray_token
-from quappy.syntax.layout import check_brackets, lay_out, span_of
+from quappy.syntax.postlexer import check_brackets, lay_out, span_of
 from quappy.syntax.tree import Call, Chain, Expression, Index, Name, Number, Statement, String, Unary
 
 _SPELLINGS = {

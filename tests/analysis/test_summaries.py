@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.interpolate import BSpline
 
 import quappy as qp
-from quappy.analysis.density import kernel_density
+from quappy.analysis.kernel_density import kernel_density
 from quappy.analysis.samples import draws_table
 
 EVEN = (np.arange(20_000) + 0.5) / 20_000

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import quappy as qp
-from quappy.posterior import progress
+from quappy.fit import progress
 
 # Rubin (1981), as in Gelman et al., Bayesian Data Analysis.
 EFFECTS, ERRORS = np.array([28, 8, -3, 7, -1, 1, 18, 12]), np.array([15, 10, 16, 11, 9, 11, 10, 18])

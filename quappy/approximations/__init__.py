@@ -1,0 +1,1 @@
+"""The forms that a posterior takes, as numbers only."""

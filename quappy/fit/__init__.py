@@ -1,0 +1,1 @@
+"""From a model to an approximation: the choice of method, and why a fit failed."""

@@ -1,0 +1,249 @@
+"""A model as inference sees it: an objective, its space, and a plan for finding its modes."""
+
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.density.builder import TermBuilder, check_dense_size, eliminable, form_of
+from quappy.density.log_posterior import CompiledObjective
+from quappy.density.row_term import Term
+from quappy.density.shortcuts import subsample
+from quappy.density.unconstrained import Surface
+from quappy.distributions.continuous import FLAT, UNIFORM
+from quappy.inference.optimize.newton import climb, is_near
+from quappy.model.groups import spread_parameters
+from quappy.model.model import Model
+from quappy.model.reader import Reader
+from quappy.starts import centres
+from quappy.starts.guesses import guesses
+from quappy.starts.residuals import Residuals, is_linear_gaussian, least_squares, residuals_of, with_scales_fitted
+from quappy.transforms.constraints import NO_ELEMENTS
+
+_LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
+_REHEARSAL_ROWS = 20_000
+_WIDE = 100
+_MOST_RETREATS = 3
+_CONFLICT = 3.0  # A fall in a prior's log-density beyond which it may hold a mode of its own.
+_CANDIDATES, _GENERATIONS, _MOST_GUESSES = 256, 6, 24
+
+
+class CompiledProblem:
+    def __init__(
+        self,
+        model: Model,
+        reader: Reader | None = None,
+        start: Mapping[str, Any] | None = None,
+        *,
+        is_sampled: bool = False,
+    ) -> None:
+        self.model, self.space, self.start = model, model.space, start
+        self.reader, self.builder = reader or model.reader(), TermBuilder()
+        self.local = eliminable(model)
+        check_dense_size(model, self.local)
+        self.full_terms = self._likelihood_terms(self.builder)
+        self.likelihood_terms = [
+            self.builder.shrunk(*each, is_sampled=is_sampled)
+            for each in zip(model.spec.likelihoods, self.full_terms, strict=True)
+        ]
+        self.prior_terms = self.builder.priors(model.priors)
+        self.objective = self._objective([*self.likelihood_terms, *self.prior_terms])
+        self._softened: dict[float, CompiledObjective] = {}
+        self._informed: Array | None = None
+
+    def _likelihood_terms(self, builder: TermBuilder) -> list[Term]:
+        return [builder.term(each, self.reader, self.model.rows_of(each)) for each in self.model.spec.likelihoods]
+
+    def _objective(self, terms: list[Term]) -> CompiledObjective:
+        return CompiledObjective(terms, self.model.layout.size, self.local)
+
+    def independent_blocks(self) -> CompiledObjective | None:
+        """The objective, if the posterior is a product of one small factor for each label."""
+        local = eliminable(self.model, fewest=0)
+        is_product = local is not None and local.size == self.space.size and len(local) > 1
+        return CompiledObjective(self.objective.terms, self.space.size, local) if is_product else None
+
+    def log_likelihood(self, point: Array) -> float:
+        return float(self._objective(self.likelihood_terms).heights(point[None])[0])
+
+    @property
+    def cost(self) -> int:
+        return sum(term.size for term in self.likelihood_terms)
+
+    @property
+    def has_flat_prior(self) -> Array:
+        return self._mask(
+            name for prior in self.model.spec.priors if prior.family in (FLAT, UNIFORM) for name in prior.names
+        )
+
+    @property
+    def is_wide(self) -> bool:
+        return self.is_linear and any(term.width > _WIDE for term in self.likelihood_terms)
+
+    @cached_property
+    def rehearsal(self) -> CompiledObjective | None:
+        fewest = _REHEARSAL_ROWS if self.is_linear and not self.is_wide else _REHEARSAL_ROWS // 4
+        size = max(fewest, 20 * self.model.layout.size)
+        # A single row that a subsample leaves out can rule its mode out.
+        if any(each.risks for each in self.model.spec.likelihoods):
+            return None
+        if self.cost < (3 if self.is_wide else 5) * size:
+            return None
+        return self._sampled(size)
+
+    @property
+    def dress_rehearsal(self) -> CompiledObjective | None:
+        return self._sampled(self.cost // 8) if self.cost > 24 * _REHEARSAL_ROWS else None
+
+    def _sampled(self, size: int) -> CompiledObjective:
+        return self._objective([*(subsample(term, size) for term in self.likelihood_terms), *self.prior_terms])
+
+    def softened(self, softness: float) -> CompiledObjective | None:
+        if not any(term.kernel.is_rough for term in self.objective.terms):
+            return None
+        if softness not in self._softened:
+            builder = TermBuilder(softness)
+            self._softened[softness] = self._objective(
+                [*self._likelihood_terms(builder), *builder.priors(self.model.priors)]
+            )
+        return self._softened[softness]
+
+    @cached_property
+    def straight(self) -> Array:
+        if not (self.space.edge_below & ~self._is_spread).any() or not self.is_linear:
+            return NO_ELEMENTS
+        predictors = [affine for each in self.model.spec.likelihoods for affine in form_of(each)[0].predictors]
+        is_straight = self._mask(
+            leaf.name for affine in predictors if len(affine.terms) > 1 for leaf, _ in affine.terms
+        )
+        for chart in self.space.charts:
+            is_straight[chart.elements] = False
+        return np.flatnonzero(is_straight & self.space.edge_below & ~self._is_spread)
+
+    def _mask(self, names: Collection[str] | Iterator[str]) -> Array:
+        return self.model.layout.mask(names)
+
+    @cached_property
+    def _is_spread(self) -> Array:
+        spec = self.model.spec
+        return self._mask(
+            name for each in (*spec.likelihoods, *spec.priors) if each.parents for name in spread_parameters(each)
+        )
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether the model is a generalised linear one, whose priors add no modes unless the data contradicts them."""
+        spec = self.model.spec
+        for density in (*spec.likelihoods, *(prior for prior in spec.priors if prior.parents)):
+            inner = [node.args[0] if node.op in _LINKS else node for node in density.argument_nodes]
+            if not density.family.log_concave or any(node.degree > 1 for node in inner):
+                return False
+        return all(
+            prior.density.family.log_concave or self._is_spread[prior.elements].all() for prior in self.model.priors
+        )
+
+    @cached_property
+    def centre(self) -> Array:
+        return centres.prior_centres(self.model)
+
+    @cached_property
+    def _residuals(self) -> list[Residuals]:
+        return residuals_of(self.model.spec.likelihoods, self.full_terms)
+
+    def _with_scales(self, points: Array) -> Array:
+        return with_scales_fitted(points, self._residuals, self.space)
+
+    def collapsed(self, point: Array) -> Array:
+        exact = [each.density for each in self._residuals if each.has_collapsed(point)]
+        return (
+            self.model.layout.elements(name for each in exact for name in spread_parameters(each))
+            if exact
+            else NO_ELEMENTS
+        )
+
+    def first_starts(self) -> Iterator[Array]:
+        if self.start:
+            yield centres.user_start(self.model, self.start, self.centre)
+        likelihoods = self.model.spec.likelihoods
+        if likelihoods and all(map(is_linear_gaussian, likelihoods)):
+            objective = self.rehearsal or self.objective
+            self._informed = least_squares(self.centre, self._residuals, objective, self.space, self._is_spread)
+        yield self._with_scales(self.centre if self._informed is None else self._informed)
+
+    def further_starts(self, peak: Array | None) -> Iterator[Array]:
+        if self._informed is not None and (peak is None or self._has_conflict(self._informed)):
+            yield self._with_scales(self.centre)
+        if peak is not None and self.is_linear:
+            return
+        if peak is not None:
+            yield from self._either_side_of_a_conflict(peak)
+        if peak is not None and (mirrored := self._mirrored(peak)) is not None:
+            yield mirrored
+        yield from self._screened_guesses(generations=0 if peak is not None else _GENERATIONS)
+
+    def _has_conflict(self, point: Array) -> bool:
+        """Whether the priors and the data are so far apart that a large sigma could reconcile them instead."""
+        pair = np.array([self.centre, np.where(self._is_spread, self.centre, point)])
+        heights = self._objective(self.prior_terms).heights(pair)
+        return not heights[0] - heights[1] < _CONFLICT + 0.5 * len(point)
+
+    def _either_side_of_a_conflict(self, peak: Array) -> Iterator[Array]:
+        """With heavy tails, the data and a prior can each hold a mode: try the data's own, and each prior's."""
+        heavy = (
+            self._mask(name for prior in self.model.spec.priors if not prior.family.log_concave for name in prior.names)
+            & ~self._is_spread
+        )
+        if not heavy.any() and all(each.family.log_concave for each in self.model.spec.likelihoods):
+            return
+        alone = self._objective([subsample(term, _REHEARSAL_ROWS // 4) for term in self.likelihood_terms])
+        u = self.space.unconstrain(peak)
+        own = climb(Surface(alone, self.space), u, tolerance=1e-2, iterations=15)
+        if not is_near(u, own, 1.0) and self.space.contains(point := self.space.constrain(own.u)):
+            yield point
+        for element in np.flatnonzero(heavy)[:_MOST_RETREATS]:
+            yield np.where(np.arange(len(peak)) == element, self.centre, peak)
+
+    def _mirrored(self, peak: Array) -> Array | None:
+        """The peak with the signs of its factors changed, if that is nearly as good: b*d is (-b)*(-d)."""
+        signed = [
+            parameter
+            for _, parameter in sorted(self.model.layout.parameters.items())
+            if self.space.lower[parameter.start] < 0
+        ][:12]
+        flips = [{a.name, b.name} for i, a in enumerate(signed) for b in signed[i:]]
+        if not flips:
+            return None
+        points = np.where([self._mask(names) for names in flips], -peak, peak)
+        heights = self._heights(np.vstack([peak, points]))
+        is_close = heights[1:] > heights[0] - 10
+        # A sign change near 0 stays on the same hill, where the halfway point is higher.
+        across = is_close & (self._heights((points + peak) / 2) < heights[1:])
+        return points[np.where(across, heights[1:], -np.inf).argmax()] if across.any() else None
+
+    def _heights(self, points: Array) -> Array:
+        objective = self.rehearsal or self.objective
+        return np.where(
+            self.space.contains(points),
+            np.nan_to_num(objective.heights(points), nan=-np.inf, posinf=-np.inf, neginf=-np.inf),
+            -np.inf,
+        )
+
+    def _screened_guesses(self, generations: int) -> Iterator[Array]:
+        rng = np.random.default_rng(0)
+        pool = guesses(self.model, self.full_terms, self.centre, rng, (1 + generations) * _CANDIDATES)
+        points = self._with_scales(pool[:_CANDIDATES])
+        heights = self._heights(points)
+        # On a plateau, several elements must be right at once. The best guesses pass on half their values.
+        for fresh in pool[_CANDIDATES:].reshape(generations, _CANDIDATES, self.space.size):
+            parents = points[rng.choice(np.argsort(-heights)[: _CANDIDATES // 8], _CANDIDATES)]
+            children = self._with_scales(np.where(rng.random(fresh.shape) < 0.5, parents, fresh))
+            points, heights = np.vstack([points, children]), np.append(heights, self._heights(children))
+        order = np.argsort(-heights, kind="stable")
+        order = order[np.isfinite(heights[order])]
+        # The best few, and then ever fewer of the rest, since a guess can be low and still lead to the top.
+        ranks = np.unique(np.rint(np.geomspace(1, max(len(order) // 2, 1), 2 * _MOST_GUESSES)).astype(int) - 1)[
+            : len(order)
+        ]
+        yield from points[order[np.concatenate([ranks[::4], ranks[2::4], ranks[1::2]])[:_MOST_GUESSES]]]

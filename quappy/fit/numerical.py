@@ -1,0 +1,92 @@
+"""A log-density that is a Python function. This is the one place where derivatives are numerical."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.density.objective import Expansion
+from quappy.linalg.curvature import Curvature
+from quappy.transforms.constraints import NO_ELEMENTS, Space
+
+Function = Callable[[Array], float]
+
+# Steps are as long as lowers the log-density by this much, whatever the units: about a tenth of an sd.
+_FALL = 0.01
+
+
+def densities(function: Function, points: Array) -> Array:
+    return np.array([function(point) for point in points])
+
+
+class NumericalProblem:
+    """It is its own objective."""
+
+    rehearsal = dress_rehearsal = None
+    straight, is_linear, is_wide = NO_ELEMENTS, False, True
+    cost = 2**15  # A Python call is as dear as many rows.
+
+    def __init__(self, function: Function, space: Space, start: Array) -> None:
+        self.function, self.space, self.start, self.objective = function, space, start, self
+        self.has_flat_prior = np.ones(space.size, bool)
+        self._steps = np.where(start == 0, 1e-2, 1e-2 * np.abs(start))
+
+    def first_starts(self) -> Iterator[Array]:
+        yield self.start
+
+    def further_starts(self, peak: Array | None) -> Iterator[Array]:
+        if peak is None and np.isfinite(self.function(self.start)):
+            from scipy.optimize import minimize
+
+            # A simplex needs no derivatives, so it gets past edges that stop Newton's method.
+            yield minimize(lambda x: np.nan_to_num(-self.function(x), nan=np.inf), self.start, method="Nelder-Mead").x
+
+    def softened(self, softness: float) -> None:
+        return None
+
+    def independent_blocks(self) -> None:
+        return None
+
+    def collapsed(self, point: Array) -> Array:
+        return NO_ELEMENTS
+
+    def heights(self, points: Array) -> Array:
+        return densities(self.function, points)
+
+    def slope(self, point: Array) -> tuple[float, Array]:
+        here = self.expand(point)
+        return here.value, here.gradient
+
+    def expand(self, point: Array) -> Expansion:
+        from scipy.differentiate import hessian, jacobian
+
+        value, size = self.function(point), len(point)
+        if not np.isfinite(value):
+            return Expansion(value, np.zeros(size), Curvature(np.eye(size)))
+        steps = self._steps = np.array([self._step(point, value, element) for element in range(size)])
+        known: dict[bytes, float] = {}
+
+        def scaled(offsets: Array) -> Array:
+            def one(offset: Array) -> float:
+                if (key := offset.tobytes()) not in known:
+                    known[key] = self.function(point + steps * offset) - value
+                return known[key]
+
+            return np.apply_along_axis(one, 0, offsets)
+
+        gradient = jacobian(scaled, np.zeros(size), maxiter=1, order=4, initial_step=0.5).df / steps
+        curvature = -hessian(scaled, np.zeros(size), maxiter=1, order=4, initial_step=0.5).ddf / steps / steps[:, None]
+        return Expansion(value, gradient, Curvature((curvature + curvature.T) / 2))
+
+    def _step(self, point: Array, value: float, element: int) -> float:
+        wanted, step, longest = max(_FALL, 1e-7 * abs(value)), float(self._steps[element]), np.inf
+        for _ in range(30):
+            offset = np.where(np.arange(len(point)) == element, step, 0.0)
+            fall = abs(2 * value - self.function(point + offset) - self.function(point - offset))
+            if not np.isfinite(fall):
+                step = longest = step / 8
+            elif fall > 4 * wanted or (fall < wanted / 4 and step < longest):
+                step = min(step * float(np.clip(np.sqrt(wanted / max(fall, 1e-300)), 0.1, 10)), longest)
+            else:
+                break
+        return step

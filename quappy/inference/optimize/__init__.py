@@ -1,0 +1,1 @@
+"""Newton's method, and the search for every mode."""

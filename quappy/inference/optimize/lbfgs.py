@@ -1,0 +1,38 @@
+"""Steps that reuse an old curvature, for objectives whose Hessian costs many gradients."""
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.density.unconstrained import Surface
+from quappy.linalg.cholesky import Factor
+
+_MOST_STEPS = 30
+
+
+def coast(surface: Surface, u: Array, factor: Factor, tolerance: float) -> Array:
+    """L-BFGS from `factor`'s covariance, until a step is under `tolerance` sds or gains nothing."""
+    value, gradient = surface.slope(u)
+    history: list[tuple[Array, Array]] = []
+    for _ in range(_MOST_STEPS):
+        step = _direction(gradient, history, factor)
+        if not (promised := gradient @ step) > tolerance**2:
+            break
+        new_value, new_gradient = surface.slope(u + step)
+        # Close to the top, rounding in the value can hide a real gain.
+        if not (np.isfinite(new_value) and (new_value > value or promised < 1e-4)):
+            break
+        if step @ (gradient - new_gradient) > 0:
+            history.append((step, gradient - new_gradient))
+        u, value, gradient = u + step, new_value, new_gradient
+    return u
+
+
+def _direction(gradient: Array, history: list[tuple[Array, Array]], factor: Factor) -> Array:
+    shares = []
+    for step, change in reversed(history):
+        shares.append(step @ gradient / (step @ change))
+        gradient = gradient - shares[-1] * change
+    direction = factor.solve(gradient)
+    for (step, change), share in zip(history, reversed(shares), strict=True):
+        direction = direction + (share - change @ direction / (step @ change)) * step
+    return direction

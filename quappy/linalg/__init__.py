@@ -1,0 +1,1 @@
+"""Where the entries of a Hessian are stored, and its factorisations."""

@@ -1,0 +1,1 @@
+"""Evaluation and simulation for draws, on fitted rows and new ones."""

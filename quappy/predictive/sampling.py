@@ -1,0 +1,110 @@
+"""Draws from one density: new outcomes, and effects for labels that were not fitted."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.data.labels import Label
+from quappy.density.kernel import grouping_of, regroup
+from quappy.errors import DataError
+from quappy.graph.node import Node
+from quappy.language.leaves import Column, Element, reindexed
+from quappy.language.spec import Density, Spec
+from quappy.model.model import Model
+
+_TINY, _HUGE = 1e-150, 1e150  # So that a sampler's ratio of two arguments is finite.
+_MOST_REDRAWS = 2000
+
+
+def sample_from(density: Density, rng: Any, size: tuple[int, ...], arguments: Sequence[Any]) -> list[Array]:
+    """One array for each component of the outcome."""
+    family = density.family
+    if family.sample is None:
+        raise DataError(
+            f"{density.names[0]!r} is flat(), which cannot be drawn from.",
+            density.span,
+            "Give it a proper distribution.",
+        )
+    # Behind a link, a vague prior can round an argument to the very edge of an open domain.
+    inside = [
+        np.clip(value, a.domain.lower + _TINY, min(a.domain.upper - 1e-16, _HUGE))
+        if a.shape == "scalar" and a.domain.is_bounded and not a.domain.closed
+        else value
+        for a, value in zip(family.arguments, arguments, strict=True)
+    ]
+    try:
+        drawn = family.sample(rng, size, *inside)
+    except ValueError:
+        raise DataError(
+            f"For some draws, the arguments are too extreme to simulate {density.names[0]!r}.",
+            density.span,
+            "Predict nearer the fitted data, or tighten the priors.",
+        ) from None
+    return [np.asarray(each, float) for each in (drawn if isinstance(drawn, tuple) else [drawn])]
+
+
+def population_of(leaf: Element, spec: Spec) -> tuple[Density, list[Node]]:
+    """The prior that an unseen label's element would have, and its arguments on the rows that use `leaf`."""
+    general = [prior for prior in spec.priors if leaf.name in prior.names and Column in map(type, prior.keys)]
+    if not general or general[0].family.sample is None:
+        raise DataError(
+            f"{leaf.name!r} has no proper prior for a label that was not fitted.", remedy="Give all its elements one."
+        )
+    prior = max(general, key=lambda prior: sum(isinstance(key, Column) for key in prior.keys))
+    return prior, reindexed(prior.argument_nodes, dict(zip(prior.keys, leaf.keys, strict=True)))
+
+
+@dataclass(frozen=True)
+class _Apart:
+    """Gives each call a stream of its own, so that draw i does not depend on how many draws an earlier call took."""
+
+    rng: np.random.Generator
+
+    def __getattr__(self, method: str) -> Any:
+        return getattr(self.rng.spawn(1)[0], method)
+
+
+@dataclass(frozen=True)
+class Newcomers:
+    """Gives effects to the labels that were not fitted."""
+
+    model: Model
+    choices: Mapping[str, str]
+    """For each index column, "new" or "average"."""
+    entropy: int
+
+    def effect(self, leaf: Element, labels: Sequence[Label], prior: Density, flat: Sequence[Array]) -> Array:
+        """Draws of one element, given draws of its prior's arguments. They depend on its labels, not on its row."""
+        arguments, component = regroup(flat, grouping_of(prior.arguments)), prior.names.index(leaf.name)
+        parameter, space = self.model.layout[leaf.name], self.model.space
+        own = slice(parameter.start, parameter.start + parameter.size)
+        lower, upper = space.lower[own].min(), space.upper[own].max()
+        is_new = any(
+            isinstance(key, Column) and self.choices.get(key.name) == "new" and axis.position(label) < 0
+            for key, axis, label in zip(leaf.keys, parameter.axes, labels, strict=True)
+        )
+        if not is_new:
+            centre = prior.family.centre or prior.family.mean
+            assert centre is not None
+            values = centre(*arguments)
+            values = np.broadcast_to(values[component] if isinstance(values, tuple) else values, flat[0].shape)
+            if ((values > lower) & (values < upper)).all():
+                return values
+        else:
+            words = hashlib.sha256(ascii([prior.names[0], *map(str, labels)]).encode()).digest()
+            rng, values = np.random.default_rng([self.entropy, int.from_bytes(words[:8])]), np.nan
+            for _ in range(_MOST_REDRAWS):
+                drawn = sample_from(prior, _Apart(rng), flat[0].shape, arguments)[component]
+                values = np.where((values > lower) & (values < upper), values, drawn)
+                if ((values > lower) & (values < upper)).all():
+                    return values
+        raise DataError(
+            f"For some draws, the population of {leaf.name!r} lies outside {lower:g} to {upper:g}, "
+            "where its use requires it to be.",
+            prior.span,
+            "Give it a prior on that range, such as lognormal or beta2.",
+        )

@@ -1,0 +1,1 @@
+"""Where a search starts: the priors, the data, and what the user gives."""

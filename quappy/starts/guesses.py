@@ -1,0 +1,81 @@
+"""A fixed set of scattered starts, for posteriors that may have several modes."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.density.design import Dense, Part
+from quappy.density.row_term import Term
+from quappy.density.shortcuts import subsample
+from quappy.model.model import Model
+
+_SAMPLE_ROWS = 400
+
+
+def guesses(model: Model, terms: Sequence[Term], centre: Array, rng: np.random.Generator, count: int) -> Array:
+    """Points from the priors, and points on the scales that the data suggests."""
+    space = model.space
+    suggested = _suggested_values(terms, rng, count)
+    points = np.tile(centre, (count, 1))
+    from_data = rng.random((count, 1)) < 0.7
+    for prior in model.priors:
+        family, elements = prior.density.family, prior.elements[0]
+        if family.shape != "scalar":
+            continue
+        # The elements of a long vector move together: no guess would get them all right separately.
+        shape = (count, len(elements) if len(elements) <= 3 else 1)
+        if prior.constants is not None and family.sample is not None:
+            drawn = family.sample(rng, shape, *prior.constants)
+        else:
+            drawn = centre[elements] + rng.standard_normal(shape)
+        values = np.where(rng.random(shape) < 0.3, centre[elements], drawn)
+        # An exact 0 is often on the edge of an argument's domain, or on a saddle.
+        values = np.where(values == 0, 0.01 * drawn, values)
+        signs = np.where((space.lower[elements] < 0) & (rng.random(shape) < 0.4), -1.0, 1.0)
+        scaled = np.column_stack([suggested.get(element, centre[element].repeat(count)) for element in elements[:50]])
+        scaled = scaled if scaled.shape[1] == len(elements) else scaled[:, :1]
+        values = np.where(from_data & (rng.random(shape) < 0.85), scaled * signs, values)
+        points[:, elements] = np.where(
+            (values > space.lower[elements]) & (values < space.upper[elements]), values, centre[elements]
+        )
+    for chart in space.all_charts:
+        points[:, chart.elements] = centre[chart.elements]
+    return points
+
+
+def _suggested_values(terms: Sequence[Term], rng: np.random.Generator, count: int) -> dict[int, Array]:
+    """For each element, values that make its share of a predictor as large as something in the data."""
+    suggested: dict[int, Array] = {}
+    for term in (subsample(term, _SAMPLE_ROWS) for term in terms):
+        varying = [values for values in (*term.inputs, *(design.offset for design in term.designs)) if np.ndim(values)]
+        sizes = np.array(
+            [1.0, *(size for values in varying for size in (_rms(values), np.std(values), 1 / np.std(values)))]
+        )
+        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+        for design in term.designs:
+            for elements, coefficient in (each for part in design.parts for each in _coefficients(part)):
+                size = np.where(rng.random(count) < 0.35, 1.0, rng.choice(sizes, count))
+                values = size / (_rms(coefficient) or 1.0) * np.exp(0.8 * rng.standard_normal(count))
+                if np.ndim(design.offset):
+                    # In x - midpoint, or x + half_saturation, the element lies among the values of x.
+                    values = np.where(
+                        rng.random(count) < 0.7,
+                        np.abs(rng.choice(design.offset, count)) / (_rms(coefficient) or 1.0),
+                        values,
+                    )
+                values = np.where(rng.random(count) < 0.1, 1e-3 * values, values)
+                suggested |= {element: values for element in elements[:50].tolist() if element not in suggested}
+    return suggested
+
+
+def _coefficients(part: Part) -> Iterator[tuple[Array, Any]]:
+    if isinstance(part, Dense):
+        yield from zip(part.elements[:, None], part.matrix, strict=True)
+    else:
+        yield part.elements, 1.0 if part.coefficient is None else part.coefficient
+
+
+def _rms(values: Any) -> Any:
+    return np.sqrt(np.mean(np.square(values)))

@@ -1,0 +1,1 @@
+"""Unconstrained coordinates for bounded, ordered and otherwise constrained elements."""

@@ -1,0 +1,88 @@
+"""Each route that is taken for speed gives the answer of the plain one."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+
+import quappy as qp
+from quappy.density import builder as terms
+from quappy.density import row_term as term
+from quappy.fit import compiled_problem as problem
+from quappy.fit.compiled_problem import CompiledProblem
+
+RNG = np.random.default_rng(0)
+ROWS = 12_000
+X, NOISE, UNIFORM = RNG.normal(size=ROWS), RNG.normal(size=ROWS), RNG.random(ROWS)
+G, H, WIDE = RNG.integers(300, size=ROWS), RNG.integers(200, size=ROWS), RNG.normal(size=(ROWS, 110))
+LINEAR = "y ~ normal(a + b*x + d*z, s); c(a, b, d) ~ flat(); s ~ exponential(1)"
+
+# text, data, and how to see that the shortcut was taken
+CASES = {
+    "cross_products": (LINEAR, {"x": X, "z": X**2, "y": X + NOISE}, lambda p: p.cost < 10),
+    "cross_products_of_timestamps": (LINEAR, {"x": 1.7e9 + 60 * X, "z": X**2, "y": 1e6 + NOISE}, lambda p: p.cost < 10),
+    "nearly_collinear": (LINEAR, {"x": X, "z": X + 1e-6 * UNIFORM, "y": X + NOISE}, lambda p: p.cost == ROWS),
+    "nearly_exact": (LINEAR, {"x": X, "z": X**2, "y": X + 1e-7 * NOISE}, lambda p: p.cost == ROWS),
+    "cross_products_of_a_matrix": (
+        "y ~ normal(a + W @ w + x, s); c(a, w) ~ normal(0, 1); s ~ exponential(1)",
+        {"W": WIDE, "x": X, "y": WIDE[:, 0] + NOISE},
+        lambda p: p.cost < 120,
+    ),
+    "repeats": (
+        "y ~ bernoulli(inv_logit(a[g] + b*x)); c(a, b) ~ normal(0, 1)",
+        {"g": G % 5, "x": X > 0, "y": UNIFORM < 0.3},
+        lambda p: p.cost == 20,
+    ),
+    "rehearsal": (
+        "y ~ student_t(4, a*exp(b*x), s); c(a, b) ~ normal(0, 5); s ~ exponential(1)",
+        {"x": X, "y": 2 * np.exp(0.3 * X) + NOISE},
+        lambda p: p.rehearsal is not None,
+    ),
+    "rehearsal_that_misses_a_rare_predictor": (
+        "y ~ bernoulli(inv_logit(a + b*x + d*z)); c(a, b, d) ~ flat()",
+        {"x": X, "z": np.isin(np.arange(ROWS), [1, 2]), "y": np.arange(ROWS) % 2},
+        lambda p: p.rehearsal is not None,
+    ),
+    "coasting": (
+        "y ~ bernoulli(inv_logit(a + W @ w)); c(a, w) ~ normal(0, 1)",
+        {"W": WIDE, "y": expit(WIDE[:, 0]) > UNIFORM},
+        lambda p: p.is_wide and p.rehearsal is not None,
+    ),
+    "elimination": (
+        "y ~ normal(a[g] + b[g]*x + d*x^2, s); c(a, b, d) ~ normal(0, 1); s ~ exponential(1)",
+        {"g": G, "x": X, "y": NOISE},
+        lambda p: p.local.shape == (300, 2),
+    ),
+    "sparse_elimination": (
+        "y ~ ordered_logistic(a[g] + b[h], cut); c(a, b, cut) ~ normal(0, 1)",
+        {"g": np.arange(2000) % 300, "h": H[:2000], "y": np.digitize(NOISE[:2000], [-1, 1])},
+        lambda p: p.local.shape == (300, 1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_shortcut(name, monkeypatch):
+    text, data, was_taken = CASES[name]
+    monkeypatch.setattr(problem, "_REHEARSAL_ROWS", 400)
+    monkeypatch.setattr(term, "_KEPT_CELLS", 10_000)
+    quick = qp.quap(text, data)
+    assert was_taken(CompiledProblem(quick.model))
+    table, covariance, height = qp.precis(quick), quick.vcov, quick.log_posterior
+
+    monkeypatch.setattr(problem, "_REHEARSAL_ROWS", 10**9)
+    monkeypatch.setattr(terms, "_WORTH_SHRINKING", 10**9)
+    monkeypatch.setattr(problem, "eliminable", lambda model, **options: terms.eliminable(model, fewest=10**9))
+    plain = qp.quap(text, data)
+    sd = np.sqrt(np.diag(plain.vcov))
+    assert_allclose((table["mean"] - plain.coef) / sd, 0, atol=1e-3)
+    assert_allclose(table["sd"], sd, rtol=2e-4)
+    assert_allclose((covariance - plain.vcov) / sd / sd[:, None], 0, atol=4e-4)
+    assert height == pytest.approx(plain.log_posterior, abs=1e-3)
+
+
+def test_many_labels_have_the_closed_form():
+    fit = qp.quap("y ~ normal(a[g], 1); a ~ normal(0, 2)", {"y": NOISE, "g": np.arange(ROWS) // 2})
+    table = qp.precis(fit)
+    assert_allclose(table["mean"], NOISE.reshape(-1, 2).sum(axis=1) / 2.25, atol=1e-9)
+    assert_allclose(table["sd"], 1 / 1.5)
