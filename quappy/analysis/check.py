@@ -71,20 +71,20 @@ def check(fit: Posterior) -> Check:
     table = pd.DataFrame(columns, fit.model.layout.names, copy=True)
     excess = np.maximum(np.abs(shift) / _LARGEST_SHIFT, np.abs(ratio - 1) / _LARGEST_STRETCH)
     off = table.index[np.argsort(-excess)[: np.count_nonzero(excess > 1)]].tolist()
-    if not better.cloud.is_reliable:
+    if not better.weighted_draws.is_reliable:
         verdict = (
             f"Not ok: importance sampling cannot confirm this fit (k = {better.k:z.2f}, effective sample size "
             f"{better.ess:,.0f}). Use qp.nuts."
         )
     elif off:
-        extent = _extent(table[excess > 1], fit.model.space.lower[excess > 1], len(table))
+        extent = _extent(table[excess > 1], fit.model.constraints.lower[excess > 1], len(table))
         verdict = f"Not ok: the approximation is off in {listing(off)}{extent}. Use qp.refine(fit)."
     else:
         verdict = (
             f"Ok: every mean is within {np.abs(shift).max():.2f} sd of the refined one, and every sd within "
             f"{np.abs(ratio - 1).max():.0%} (k = {better.k:z.2f})."
         )
-    return Check(better.cloud.is_reliable and not off, better.k, better.ess, table, verdict)
+    return Check(better.weighted_draws.is_reliable and not off, better.k, better.ess, table, verdict)
 
 
 def _extent(off: pd.DataFrame, lower: Array, elements: int) -> str:

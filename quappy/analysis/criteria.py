@@ -15,7 +15,7 @@ from quappy.options import check_count, check_output
 from quappy.posterior.base import Posterior, model_of
 from quappy.predictive.evaluator import Block
 from quappy.predictive.outcomes import likelihood_named
-from quappy.predictive.prepared_rows import Groups, Scene, check_rows, stage
+from quappy.predictive.prepared_rows import Groups, PreparedRows, check_rows, prepare_rows
 
 _LARGE_PENALTY, _LARGE_DISTORTION = 0.4, 1.5
 
@@ -32,17 +32,17 @@ def log_lik(
     >>> qp.log_lik(fit, {"y": [0, 1]}, n=50).shape
     (50, 2)
     """
-    posterior, likelihood, scene = _observations(x, data, var, groups, "log_lik")
+    posterior, likelihood, prepared = _observations(x, data, var, groups, "log_lik")
     check_output(
-        check_count("n", n), scene.size, "lppd, WAIC and PSIS take any number of rows. Otherwise use fewer draws."
+        check_count("n", n), prepared.size, "lppd, WAIC and PSIS take any number of rows. Otherwise use fewer draws."
     )
     points = posterior.points(n, seed)
-    values = np.empty((scene.size, points.shape[1]))
+    values = np.empty((prepared.size, points.shape[1]))
 
     def fill(block: Block, _: None) -> None:
         without_nan(block.log_density(likelihood), out=values[block.rows])
 
-    list(scene.run(fill, points, lambda block: None, seed))
+    list(prepared.run(fill, points, lambda block: None, seed))
     return values.T
 
 
@@ -75,10 +75,10 @@ def WAIC(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: str | Non
     >>> qp.WAIC(fit).round().to_dict()
     {'WAIC': 141.0, 'lppd': -69.0, 'penalty': 1.0, 'std_err': 0.0}
     """
-    posterior, likelihood, scene = _observations(x, None, var, None, "WAIC")
-    fit, penalty = _by_row(posterior, likelihood, scene, check_count("n", n, 2), seed, _waic_terms)
+    posterior, likelihood, prepared = _observations(x, None, var, None, "WAIC")
+    fit, penalty = _by_row(posterior, likelihood, prepared, check_count("n", n, 2), seed, _waic_terms)
     _warn_if_distorted(posterior, penalty)
-    return _report("WAIC", scene, fit, penalty, {}, pointwise)
+    return _report("WAIC", prepared, fit, penalty, {}, pointwise)
 
 
 @quietly
@@ -98,18 +98,18 @@ def PSIS(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: str | Non
 
 def psis_of(x: Posterior, whose: str, *, n: int, pointwise: bool, var: str | None, seed: Seed) -> Any:
     """`whose` names the model in the warning."""
-    posterior, likelihood, scene = _observations(x, None, var, None, "PSIS")
+    posterior, likelihood, prepared = _observations(x, None, var, None, "PSIS")
     n = check_count("n", n, 25)
-    fit, penalty, k = _by_row(posterior, likelihood, scene, n, seed, _psis_terms)
+    fit, penalty, k = _by_row(posterior, likelihood, prepared, n, seed, _psis_terms)
     if len(high := np.flatnonzero(~(k <= pareto.k_threshold(n)))):
-        rows = scene.index[high[np.argsort(-k[high])]].tolist()
+        rows = prepared.index[high[np.argsort(-k[high])]].tolist()
         warn(
             f"Pareto k is above {pareto.k_threshold(n):.2f} in row{'s' * (len(rows) > 1)} {listing(rows, 8)}{whose} "
             f"(up to {k[high].max():.2f}), so PSIS is unreliable there.",
             remedy="Such rows sway the posterior. See PSIS(fit, pointwise=True), "
             "and try a likelihood with heavier tails.",
         )
-    return _report("PSIS", scene, fit, penalty, {"k": k}, pointwise)
+    return _report("PSIS", prepared, fit, penalty, {"k": k}, pointwise)
 
 
 def without_nan(log_likelihoods: Array, out: Array | None = None) -> Array:
@@ -125,24 +125,29 @@ def standard_error(pointwise: Array) -> float:
 
 def _observations(
     x: Any, data: Any, var: str | None, groups: Groups, function: str
-) -> tuple[Posterior, Density, Scene]:
+) -> tuple[Posterior, Density, PreparedRows]:
     posterior, model = model_of(x, function)
     likelihood = likelihood_named(model, var)
-    scene = stage(model, data, likelihood.nodes, groups=groups, can_simulate=False)
+    prepared = prepare_rows(model, data, likelihood.nodes, groups=groups, can_simulate=False)
     if data is not None:
-        check_rows(scene, likelihood)
-        check_outcome(likelihood, scene.reader)
-    return posterior, likelihood, scene.first_rows(model.rows_of(likelihood, scene.reader.table))
+        check_rows(prepared, likelihood)
+        check_outcome(likelihood, prepared.reader)
+    return posterior, likelihood, prepared.first_rows(model.rows_of(likelihood, prepared.reader.table))
 
 
 def _by_row(
-    posterior: Posterior, likelihood: Density, scene: Scene, n: int, seed: Seed, terms: Callable[[Array], list[Array]]
+    posterior: Posterior,
+    likelihood: Density,
+    prepared: PreparedRows,
+    n: int,
+    seed: Seed,
+    terms: Callable[[Array], list[Array]],
 ) -> Array:
     def summarise(block: Block, _: None) -> list[Array]:
         found = terms(values := block.log_density(likelihood))
         return terms(without_nan(values)) if np.isnan(found[0]).any() else found
 
-    return np.concatenate(list(scene.run(summarise, posterior.points(n, seed), lambda _: None, seed)), axis=1)
+    return np.concatenate(list(prepared.run(summarise, posterior.points(n, seed), lambda _: None, seed)), axis=1)
 
 
 def _warn_if_distorted(posterior: Posterior, penalty: Array) -> None:
@@ -181,9 +186,11 @@ def _psis_terms(values: Array) -> list[Array]:
     return [fit, np.where(is_possible, fit - left_out, np.inf), np.where(is_possible, k, np.inf)]
 
 
-def _report(name: str, scene: Scene, fit: Array, penalty: Array, more: dict[str, Array], pointwise: bool) -> Any:
+def _report(
+    name: str, prepared: PreparedRows, fit: Array, penalty: Array, more: dict[str, Array], pointwise: bool
+) -> Any:
     deviance = -2 * (fit - penalty)
     columns, error = {name: deviance, "lppd": fit, "penalty": penalty}, standard_error(deviance)
     if pointwise:
-        return pd.DataFrame({**columns, "std_err": error, **more}, scene.index.copy())
+        return pd.DataFrame({**columns, "std_err": error, **more}, prepared.index.copy())
     return pd.Series([*(values.sum() for values in columns.values()), error], [*columns, "std_err"])

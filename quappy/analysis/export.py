@@ -12,7 +12,7 @@ from quappy.language.spec import Density, flatten
 from quappy.model.model import Model
 from quappy.options import check_count, check_output
 from quappy.posterior.base import Posterior, as_posterior
-from quappy.predictive.prepared_rows import stage
+from quappy.predictive.prepared_rows import prepare_rows
 from quappy.predictive.quantities import derived_quantity
 
 _DRAWS = ("chain", "draw")
@@ -99,7 +99,7 @@ def _dimensions(model: Model, name: str, axes: tuple[Levels, ...], coordinates: 
 
 
 def _log_likelihood(model: Model, likelihood: Density, points: Array) -> Array:
-    scene = stage(model, None, likelihood.nodes).first_rows(model.rows_of(likelihood))
-    check_output(points.shape[1], scene.size, _TOO_LARGE)
-    parts = scene.run(lambda block, _: without_nan(block.log_density(likelihood)), points, lambda _: None, None)
+    prepared = prepare_rows(model, None, likelihood.nodes).first_rows(model.rows_of(likelihood))
+    check_output(points.shape[1], prepared.size, _TOO_LARGE)
+    parts = prepared.run(lambda block, _: without_nan(block.log_density(likelihood)), points, lambda _: None, None)
     return np.concatenate(list(parts))

@@ -14,17 +14,17 @@ from quappy.language.leaves import Element, parameters_in
 from quappy.model.model import Model
 from quappy.options import check_output
 from quappy.posterior.base import Posterior
-from quappy.predictive.prepared_rows import Scene
+from quappy.predictive.prepared_rows import PreparedRows
 
 _REMEDY = "Start from extract_samples."
 
 
-def points_from(post: Any, scene: Scene, n: int, seed: Seed) -> Array:
+def points_from(post: Any, prepared: PreparedRows, n: int, seed: Seed) -> Array:
     """Elements x draws. Only the elements that the scene uses are read, and the others are NaN."""
-    model, layout = scene.model, scene.model.layout
+    model, layout = prepared.model, prepared.model.layout
     if isinstance(post, Posterior):
         post = extract_samples(post, n, pars=post.model.layout.parameters, seed=seed)
-    columns, used = _columns(post, model), _used_elements(scene)
+    columns, used = _columns(post, model), _used_elements(prepared)
     if lacking := [element for element in used if layout.names[element] not in columns]:
         raise DataError(f"post has no draws of {layout.describe(lacking)}.", remedy=_REMEDY)
     names = [layout.names[element] for element in used]
@@ -72,21 +72,21 @@ def _split(model: Model, name: str, raw: Any) -> Array:
     return values.reshape(-1, parameter.size).T
 
 
-def _used_elements(scene: Scene) -> Array:
-    layout, is_used = scene.model.layout, np.zeros(scene.model.layout.size, bool)
-    for leaf in parameters_in(scene.nodes):
+def _used_elements(prepared: PreparedRows) -> Array:
+    layout, is_used = prepared.model.layout, np.zeros(prepared.model.layout.size, bool)
+    for leaf in parameters_in(prepared.nodes):
         is_used[layout[leaf.name].select(leaf.keys if isinstance(leaf, Element) else ())] = True
     return np.flatnonzero(is_used)
 
 
 def _check_possible(model: Model, points: Array, used: Array) -> None:
-    space, describe, values = model.space, model.layout.describe, points[used]
+    constraints, describe, values = model.constraints, model.layout.describe, points[used]
     if len(lacking := used[~np.isfinite(values).all(axis=1)]):
         raise DataError(f"post has draws of {describe(lacking)} that are missing or infinite.", remedy=_REMEDY)
-    inside = (values >= space.lower[used, None]) & (values <= space.upper[used, None])
+    inside = (values >= constraints.lower[used, None]) & (values <= constraints.upper[used, None])
     if len(outside := used[~inside.all(axis=1)]):
         raise DataError(f"post has draws of {describe(outside)} that are outside its bounds.", remedy=_REMEDY)
-    for chart in space.all_charts:
-        if np.isin(chart.elements, used).all() and not np.all(chart.contains(points.T)):
-            fault = "not in rising order" if chart.kind == "ordered" else "no correlation matrix"
+    for transform in constraints.all_joint:
+        if np.isin(transform.elements, used).all() and not np.all(transform.contains(points.T)):
+            fault = "not in rising order" if transform.kind == "ordered" else "no correlation matrix"
             raise DataError(f"post has draws of {describe(chart.elements)} that are {fault}.", remedy=_REMEDY)

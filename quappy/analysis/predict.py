@@ -16,7 +16,7 @@ from quappy.posterior.base import Posterior, model_of
 from quappy.predictive.evaluator import Block
 from quappy.predictive.noise import shared_noise
 from quappy.predictive.outcomes import outcome_named
-from quappy.predictive.prepared_rows import Groups, check_rows, stage
+from quappy.predictive.prepared_rows import Groups, check_rows, prepare_rows
 from quappy.predictive.sampling import sample_from
 
 _COLUMNS = pd.Index(["mean", "lower", "upper", "sim_lower", "sim_upper"])
@@ -50,11 +50,11 @@ def predict(
     (posterior, model), tails = model_of(x, "predict"), tails_of(prob)
     likelihood, name = outcome_named(model, var)
     scores, component = _scores(model, likelihood, name), likelihood.names.index(name)
-    scene = stage(model, data, likelihood.argument_nodes, groups=groups, missing=missing)
-    if scene.size and (data is not None or model.is_prior_only):
-        check_rows(scene, likelihood)
+    prepared = prepare_rows(model, data, likelihood.argument_nodes, groups=groups, missing=missing)
+    if prepared.size and (data is not None or model.is_prior_only):
+        check_rows(prepared, likelihood)
     points = posterior.points(n, seed)
-    table = np.empty((len(_COLUMNS), scene.size))
+    table = np.empty((len(_COLUMNS), prepared.size))
     # Order statistics, so that the ends for a count are counts.
     ranks = [max(math.ceil(round(tail * points.shape[1], 6)) - 1, 0) for tail in tails]
 
@@ -66,11 +66,11 @@ def predict(
         table[0, block.rows], table[1:3, block.rows] = expected.mean(axis=1), percentiles(expected, tails)
         table[3:, block.rows] = simulated[:, ranks].T
 
-    list(scene.run(summarise, points, shared_noise(seed), seed))
-    if scene.is_complete is not None:
-        table, complete = np.full((len(_COLUMNS), len(scene.is_complete)), np.nan), table
-        table[:, scene.is_complete] = complete
-    return pd.DataFrame(table.T, scene.index.copy(), _COLUMNS.copy(), copy=False)
+    list(prepared.run(summarise, points, shared_noise(seed), seed))
+    if prepared.is_complete is not None:
+        table, complete = np.full((len(_COLUMNS), len(prepared.is_complete)), np.nan), table
+        table[:, prepared.is_complete] = complete
+    return pd.DataFrame(table.T, prepared.index.copy(), _COLUMNS.copy(), copy=False)
 
 
 def _sorted(values: Array, block: Block) -> Array:

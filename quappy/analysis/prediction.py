@@ -14,7 +14,7 @@ from quappy.posterior.base import Posterior, model_of
 from quappy.predictive.evaluator import Block
 from quappy.predictive.noise import independent_noise, shared_noise
 from quappy.predictive.outcomes import held_fixed, outcome_named, simulate
-from quappy.predictive.prepared_rows import Groups, Scene, check_node, check_rows, stage
+from quappy.predictive.prepared_rows import Groups, PreparedRows, check_node, check_rows, prepare_rows
 from quappy.predictive.targets import target_named
 
 _TOO_LARGE = "predict summarises any number of rows. Otherwise use fewer draws or rows."
@@ -65,18 +65,18 @@ def link(
     """
     posterior, model = model_of(x, "link")
     targets = {name: target_named(model, name) for name in _names(var)}
-    scene = stage(model, data, [target.node for target in targets.values()], groups=groups)
+    prepared = prepare_rows(model, data, [target.node for target in targets.values()], groups=groups)
     for target in targets.values():
         if target.likelihood is None:
-            check_node(scene, target.node, target.span)
+            check_node(prepared, target.node, target.span)
         elif data is not None or model.is_prior_only:
-            check_rows(scene, target.likelihood, [target.position])
+            check_rows(prepared, target.likelihood, [target.position])
 
     def work(block: Block, _: Any) -> list[Array]:
         return [target.value(block) for target in targets.values()]
 
-    points = _points(posterior, scene, n, post, seed, len(targets))
-    values = _fill(scene, points, work, shared_noise(seed), seed, len(targets))
+    points = _points(posterior, prepared, n, post, seed, len(targets))
+    values = _fill(prepared, points, work, shared_noise(seed), seed, len(targets))
     return _as_asked(var, dict(zip(targets, (each.T for each in values), strict=True)))
 
 
@@ -113,11 +113,11 @@ def sim(
     fresh = [likelihood for likelihood in wanted if likelihood not in held]
     given = {name: node for each in held for name, node in zip(each.names, flatten([each.outcome]), strict=True)}
     nodes = [*given.values(), *(node for likelihood in fresh for node in likelihood.argument_nodes)]
-    scene = stage(model, data, nodes, groups=groups, afresh=wanted if data is None else ())
+    prepared = prepare_rows(model, data, nodes, groups=groups, afresh=wanted if data is None else ())
     for likelihood in held:
-        check_node(scene, given[likelihood.names[0]], likelihood.span)
+        check_node(prepared, given[likelihood.names[0]], likelihood.span)
     for likelihood in fresh if data is not None or model.is_prior_only else ():
-        check_rows(scene, likelihood)
+        check_rows(prepared, likelihood)
 
     def work(block: Block, rng: Any) -> list[Array]:
         drawn = block.simulated | {name: block.value(node) for name, node in given.items()}
@@ -126,10 +126,10 @@ def sim(
                 drawn |= simulate(likelihood, block, rng)
         return [drawn[name] for _, name in outcomes.values()]
 
-    points = _points(posterior, scene, n, post, seed, len(outcomes))
-    values = _fill(scene, points, work, independent_noise(seed), seed, len(outcomes))
+    points = _points(posterior, prepared, n, post, seed, len(outcomes))
+    values = _fill(prepared, points, work, independent_noise(seed), seed, len(outcomes))
     labelled = [
-        scene.reader.outcome_values(name, each).T for (_, name), each in zip(outcomes.values(), values, strict=True)
+        prepared.reader.outcome_values(name, each).T for (_, name), each in zip(outcomes.values(), values, strict=True)
     ]
     return _as_asked(var, dict(zip(outcomes, labelled, strict=True)))
 
@@ -160,14 +160,17 @@ def probs(
         raise ModelError(
             f"{name!r} has no categories.", likelihood.span, "probs is for ordered and categorical outcomes. Use link."
         )
-    scene, categories = stage(model, data, likelihood.argument_nodes, groups=groups), model.spec.categories[name]
-    check_rows(scene, likelihood)
+    prepared, categories = (
+        prepare_rows(model, data, likelihood.argument_nodes, groups=groups),
+        model.spec.categories[name],
+    )
+    check_rows(prepared, likelihood)
 
     def work(block: Block, _: Any) -> list[Array]:
         return probabilities(*block.arguments(likelihood))
 
-    points = _points(posterior, scene, n, post, seed, categories)
-    values = _fill(scene, points, work, shared_noise(seed), seed, categories)
+    points = _points(posterior, prepared, n, post, seed, categories)
+    values = _fill(prepared, points, work, shared_noise(seed), seed, categories)
     return (np.cumsum(values, axis=0, out=values) if cumulative else values).T
 
 
@@ -184,18 +187,18 @@ def _as_asked(var: Any, results: dict[Any, Array]) -> Array | dict[str, Array]:
     return results[var] if var is None or isinstance(var, str) else results
 
 
-def _points(posterior: Posterior, scene: Scene, n: int, post: Any, seed: Seed, arrays: int) -> Array:
+def _points(posterior: Posterior, prepared: PreparedRows, n: int, post: Any, seed: Seed, arrays: int) -> Array:
     if post is None or isinstance(post, Posterior):
-        check_output(check_count("n", n), arrays * scene.size, _TOO_LARGE)
+        check_output(check_count("n", n), arrays * prepared.size, _TOO_LARGE)
     if post is None:
         return posterior.points(n, seed)
-    points = points_from(post, scene, n, seed)
-    check_output(points.shape[1], arrays * scene.size, _TOO_LARGE)
+    points = points_from(post, prepared, n, seed)
+    check_output(points.shape[1], arrays * prepared.size, _TOO_LARGE)
     return points
 
 
 def _fill(
-    scene: Scene,
+    prepared: PreparedRows,
     points: Array,
     work: Callable[[Block, Any], Sequence[Any]],
     noise: Callable[[Block], Any],
@@ -203,11 +206,11 @@ def _fill(
     count: int,
 ) -> Array:
     """`count` x rows x draws, from `work` on each block."""
-    values = np.empty((count, scene.size, points.shape[1]))
+    values = np.empty((count, prepared.size, points.shape[1]))
 
     def fill(block: Block, rng: Any) -> None:
         for whole, part in zip(values, work(block, rng), strict=True):
             whole[block.rows] = part
 
-    list(scene.run(fill, points, noise, seed))
+    list(prepared.run(fill, points, noise, seed))
     return values

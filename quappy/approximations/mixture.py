@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from quappy.arrays import Array
-from quappy.linalg.cholesky import Factor, per_block
-from quappy.transforms.constraints import Space
+from quappy.linalg.cholesky import Cholesky, per_block
+from quappy.transforms.constraints import Constraints
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Mixture:
     weights: Array
     centres: Array
     """Components x elements."""
-    factors: Sequence[Factor]
+    factors: Sequence[Cholesky]
     """The spread of the latent elements in each component."""
     skews: Array
     """Components x eliminated elements: the skewness of the noise that each block's root multiplies."""
@@ -37,7 +37,7 @@ class Mixture:
         draws: Array = self.centres[chosen]
         for component in np.unique(chosen):
             own = np.flatnonzero(chosen == component)
-            draws[own] += self.factors[component].colour(latent[own]) + outer[own] @ self.spreads[component]
+            draws[own] += self.factors[component].unwhiten(latent[own]) + outer[own] @ self.spreads[component]
         return draws
 
     def outer_draws(self, rng: np.random.Generator, count: int, elements: Array) -> Array:
@@ -46,10 +46,10 @@ class Mixture:
         noise = rng.standard_normal((count, self.spreads.shape[1]))
         return self.centres[:, elements][chosen] + np.einsum("sd,sde->se", noise, self.spreads[..., elements][chosen])
 
-    def moments(self, space: Space) -> tuple[Array, Array]:
+    def moments(self, constraints: Constraints) -> tuple[Array, Array]:
         """Means and sds of elements that `space` transforms one by one."""
         nodes, weights = np.polynomial.hermite_e.hermegauss(7)
-        values = [space.constrain(self.centres + skewed(node, self._skewness) * self.sds) for node in nodes]
+        values = [constraints.constrain(self.centres + skewed(node, self._skewness) * self.sds) for node in nodes]
         mean = self.weights @ np.average(values, axis=0, weights=weights)
         return mean, np.sqrt(self.weights @ np.average(np.square(values - mean), axis=0, weights=weights))
 
@@ -73,13 +73,13 @@ class Mixture:
                 own[e.local.ravel()] = per_block(e.block_roots**3, skews)
         return third / self.sds**3
 
-    def covariance(self, space: Space) -> Array:
+    def covariance(self, constraints: Constraints) -> Array:
         """With the transforms taken as linear within each component."""
-        centres = space.constrain(self.centres)
+        centres = constraints.constrain(self.centres)
         offsets = centres - self.weights @ centres
         total: Array = offsets.T * self.weights @ offsets
         for weight, centre, factor, spread in zip(self.weights, self.centres, self.factors, self.spreads, strict=True):
-            _, scale, _, mixing = space.pull_back(centre, np.zeros(space.size), 0)
+            _, scale, _, mixing = constraints.pull_back(centre, np.zeros(constraints.size), 0)
             root = np.hstack([factor.dense_root(), spread.T]) * scale[:, None]
             for elements, jacobian, _ in mixing:
                 root[elements] = jacobian @ root[elements]

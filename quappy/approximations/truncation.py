@@ -4,52 +4,52 @@ import numpy as np
 from scipy import special
 
 from quappy.arrays import Array
-from quappy.linalg.cholesky import Factor
-from quappy.transforms.constraints import Space
+from quappy.linalg.cholesky import Cholesky
+from quappy.transforms.constraints import Constraints
 
 _SWEEPS = 12
 
 
-def expected_violations(centre: Array, factor: Factor, space: Space) -> float:
+def expected_violations(centre: Array, factor: Cholesky, constraints: Constraints) -> float:
     """How many bounds and orderings an uncut draw breaks, on average."""
-    at = space.bounded
+    at = constraints.bounded
     sd = np.sqrt(factor.variances[at])
     total = (
-        special.ndtr((space.lower[at] - centre[at]) / sd).sum()
-        + special.ndtr((centre[at] - space.upper[at]) / sd).sum()
+        special.ndtr((constraints.lower[at] - centre[at]) / sd).sum()
+        + special.ndtr((centre[at] - constraints.upper[at]) / sd).sum()
     )
-    for chart in space.all_charts:
-        if chart.kind == "ordered":
-            rows = factor.root[_places(factor, chart.elements)]
+    for transform in constraints.all_joint:
+        if transform.kind == "ordered":
+            rows = factor.root[_places(factor, transform.elements)]
             total += special.ndtr(
-                -np.diff(centre[chart.elements]) / np.linalg.norm(np.diff(rows, axis=0), axis=1)
+                -np.diff(centre[transform.elements]) / np.linalg.norm(np.diff(rows, axis=0), axis=1)
             ).sum()
     return float(total)
 
 
-def cut_draws(rng: np.random.Generator, count: int, centre: Array, factor: Factor, space: Space) -> Array:
+def cut_draws(rng: np.random.Generator, count: int, centre: Array, factor: Cholesky, constraints: Constraints) -> Array:
     """Gibbs sampling of the dense elements, then of each eliminated block given those."""
     e = factor.elimination
     rest = np.arange(len(centre)) if e is None else e.rest
     values = centre[rest] + rng.standard_normal((count, len(rest))) @ factor.root.T
     neighbours = np.full((2, len(rest)), -1)
-    for chart in space.all_charts:
-        if chart.kind == "ordered":
-            places = _places(factor, chart.elements)
+    for transform in constraints.all_joint:
+        if transform.kind == "ordered":
+            places = _places(factor, transform.elements)
             values[:, places] = np.sort(values[:, places])
             neighbours[0, places[1:]], neighbours[1, places[:-1]] = places[:-1], places[1:]
-    if np.isin(rest, space.bounded).any() or space.all_charts:
-        _gibbs(rng, values[:, None], centre[rest], factor.root[None], space, rest[None], neighbours)
+    if np.isin(rest, constraints.bounded).any() or constraints.all_joint:
+        _gibbs(rng, values[:, None], centre[rest], factor.root[None], constraints, rest[None], neighbours)
     draws = centre + factor.join(values - centre[rest])
     if e is not None:
         means = draws[:, e.local]
         local = means + np.einsum("gij,sgj->sgi", e.block_roots, rng.standard_normal(means.shape))
-        _gibbs(rng, local, means, e.block_roots, space, e.local, np.full((2, e.local.shape[1]), -1))
+        _gibbs(rng, local, means, e.block_roots, constraints, e.local, np.full((2, e.local.shape[1]), -1))
         draws[:, e.local] = local
     return draws
 
 
-def _places(factor: Factor, elements: Array) -> Array:
+def _places(factor: Cholesky, elements: Array) -> Array:
     return elements if factor.elimination is None else np.searchsorted(factor.elimination.rest, elements)
 
 
@@ -58,7 +58,7 @@ def _gibbs(
     values: Array,
     means: Array,
     roots: Array,
-    space: Space,
+    constraints: Constraints,
     elements: Array,
     neighbours: Array,
 ) -> None:
@@ -67,7 +67,7 @@ def _gibbs(
     Only constrained coordinates are sampled, from their marginal. The others follow by regression, since
     sampling those one at a time would mix slowly wherever they are strongly correlated.
     """
-    lower, upper = space.lower[elements], space.upper[elements]
+    lower, upper = constraints.lower[elements], constraints.upper[elements]
     cut = np.flatnonzero((np.isfinite(lower) | np.isfinite(upper)).any(axis=0) | (neighbours >= 0).any(axis=0))
     covariance = roots @ roots[:, cut].swapaxes(1, 2)
     precision = np.linalg.inv(covariance[:, cut])

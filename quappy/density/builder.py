@@ -10,7 +10,7 @@ from quappy.arrays import Array
 from quappy.density.design import Design, Indexed, design_of
 from quappy.density.form import Form, input_slot, predictor_slot, split
 from quappy.density.kernel import Kernel, grouping_of, kernel_for
-from quappy.density.row_term import Term
+from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import collapse_repeats, reduce_linear_gaussian
 from quappy.distributions.continuous import FLAT, NORMAL
 from quappy.distributions.family import Family
@@ -55,12 +55,12 @@ class TermBuilder:
             density.family, form.skeleton, grouping, len(form.inputs), latent, density.walls, is_soft=self.softness > 0
         )
 
-    def term(self, density: Density, reader: Reader, size: int) -> Term:
+    def term(self, density: Density, reader: Reader, size: int) -> RowTerm:
         form, kernel = self.kernel(density)
         inputs = [*map(reader.value, form.inputs), *self._softness(size)]
-        return Term(kernel, [design_of(affine, reader, size) for affine in form.predictors], inputs, size)
+        return RowTerm(kernel, [design_of(affine, reader, size) for affine in form.predictors], inputs, size)
 
-    def shrunk(self, likelihood: Density, term: Term, *, is_sampled: bool) -> Term:
+    def shrunk(self, likelihood: Density, term: RowTerm, *, is_sampled: bool) -> RowTerm:
         """A term that `is_sampled` is evaluated thousands of times, so far fewer rows repay the effort."""
         if term.size < (_WORTH_SHRINKING // 30 if is_sampled else _WORTH_SHRINKING):
             return term
@@ -75,7 +75,7 @@ class TermBuilder:
                 term = reduce_linear_gaussian(term, mean.value[1])
         return collapse_repeats(term)
 
-    def priors(self, priors: Sequence[Prior]) -> list[Term]:
+    def priors(self, priors: Sequence[Prior]) -> list[RowTerm]:
         """Priors of one family with constant arguments become one term."""
         terms, alike = [], dict[Family, list[Prior]]()
         for prior in priors:
@@ -85,7 +85,7 @@ class TermBuilder:
                 alike.setdefault(prior.density.family, []).append(prior)
         return terms + [self._constant_priors(family, group) for family, group in alike.items()]
 
-    def _constant_priors(self, family: Family, priors: Sequence[Prior]) -> Term:
+    def _constant_priors(self, family: Family, priors: Sequence[Prior]) -> RowTerm:
         count = len(family.arguments)
         skeleton = (predictor_slot(0), *map(input_slot, range(count)))
         kernel = kernel_for(family, skeleton, (None,) * (count + 1), count, (True,), is_soft=self.softness > 0)
@@ -96,7 +96,7 @@ class TermBuilder:
             for row, value in zip(inputs, prior.constants or (), strict=True):
                 row[start:end] = value
             start = end
-        return Term(kernel, [Design(None, [Indexed(elements)])], [*inputs, *self._softness(1)], len(elements))
+        return RowTerm(kernel, [Design(None, [Indexed(elements)])], [*inputs, *self._softness(1)], len(elements))
 
     def _softness(self, size: int) -> tuple[np.float64, np.float64]:
         # The barriers of all rows together weigh no more than one observation.

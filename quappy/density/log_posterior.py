@@ -8,18 +8,18 @@ import numpy as np
 from quappy.arrays import BLOCK_CELLS, Array, blocks, in_parallel
 from quappy.density.design import Indexed
 from quappy.density.objective import Expansion
-from quappy.density.row_term import Batch, Term
-from quappy.linalg.cholesky import Factor
+from quappy.density.row_term import Batch, RowTerm
+from quappy.linalg.cholesky import Cholesky
 from quappy.linalg.pattern import Pattern
 
 _VALUE, _NOTHING = np.zeros(1, np.intp), np.zeros(0)
 _WORTH_THREADS = 2**20
 
 
-class CompiledObjective:
+class LogPosterior:
     """`local` (blocks x width) holds the elements whose block-diagonal curvature is to be eliminated."""
 
-    def __init__(self, terms: Sequence[Term], size: int, local: Array | None = None) -> None:
+    def __init__(self, terms: Sequence[RowTerm], size: int, local: Array | None = None) -> None:
         self.size, self.local = size, local
         self.terms = [term for term in terms if term.kernel.root.degree]
         self.constant = sum(term.constant() for term in terms if not term.kernel.root.degree)
@@ -47,14 +47,14 @@ class CompiledObjective:
             start += length
         return pattern, np.concatenate(places or [_VALUE[:0]])
 
-    def heights(self, points: Array) -> Array:
-        heights = np.full(len(points), self.constant, float)
+    def log_density(self, points: Array) -> Array:
+        log_densities = np.full(len(points), self.constant, float)
         for term in self.terms:
-            heights += np.concatenate(term.total(partial(_heights, points)))
-        return heights
+            log_densities += np.concatenate(term.total(partial(_log_density, points)))
+        return log_densities
 
-    def slope(self, point: Array) -> tuple[float, Array]:
-        flat = self._gather([term.total(lambda batch: batch.slope(point)) for term in self.terms])
+    def gradient(self, point: Array) -> tuple[float, Array]:
+        flat = self._gather([term.total(lambda batch: batch.gradient(point)) for term in self.terms])
         return float(flat[0]) + self.constant, flat[1:]
 
     def _gather(self, results: Sequence[list[Array]]) -> Array:
@@ -65,9 +65,9 @@ class CompiledObjective:
     def _all_slope_places(self) -> Array:
         return np.concatenate(self._slope_places)
 
-    def expand(self, point: Array) -> Expansion:
+    def hessian(self, point: Array) -> Expansion:
         pattern, places = self._layout
-        results = [array for term in self.terms for array in term.total(lambda batch: batch.expand(point))]
+        results = [array for term in self.terms for array in term.total(lambda batch: batch.hessian(point))]
         flat = np.bincount(places, np.concatenate(results or [_NOTHING]), 1 + self.size + pattern.length)
         curvature = pattern.unpack(flat[1 + self.size :], partial(self._along, point))
         return Expansion(float(flat[0]) + self.constant, flat[1 : 1 + self.size], curvature)
@@ -80,7 +80,7 @@ class CompiledObjective:
     def is_gaussian(self) -> bool:
         return all(term.kernel.is_gaussian for term in self.terms)
 
-    def volume_gradient(self, point: Array, factor: Factor) -> Array:
+    def volume_gradient(self, point: Array, factor: Cholesky) -> Array:
         pattern, _ = self._layout
         stored, results, start = pattern.pack(factor)[pattern.positions], [], 0
         for term in self.terms:
@@ -89,7 +89,7 @@ class CompiledObjective:
                 end = start + pair.count * (1 + pair.is_mirrored)
                 covariances.append(stored[start:end].reshape(-1, pair.count).sum(axis=0))
                 start = end
-            results.append(term.total(partial(Batch.volume_slope, x=point, covariances=covariances)))
+            results.append(term.total(partial(Batch.volume_gradient, x=point, covariances=covariances)))
         return self._gather(results)[1:]
 
     @cached_property
@@ -107,7 +107,7 @@ class CompiledObjective:
                 return owners if part.codes is None else owners[part.codes]
         return np.full(batch.term.size, len(self.local))
 
-    def group_heights(self, points: Array) -> Array:
+    def block_log_densities(self, points: Array) -> Array:
         assert self.local is not None
         length = len(self.local) + 1
 
@@ -116,18 +116,22 @@ class CompiledObjective:
             return [
                 np.bincount(owners, row, length)
                 for some in _chunks(points, batch)
-                for row in batch.row_heights(points[some])
+                for row in batch.row_log_densities(points[some])
             ]
 
-        heights = np.reshape(sum(np.concatenate(term.total(by_block)) for term in self.terms), (len(points), length))
-        return heights[:, :-1]
+        log_densities = np.reshape(
+            sum(np.concatenate(term.total(by_block)) for term in self.terms), (len(points), length)
+        )
+        return log_densities[:, :-1]
 
-    def mixed_slope(self, points: Array, weights: Array) -> Array:
+    def mixed_gradient(self, points: Array, weights: Array) -> Array:
         weights = np.column_stack([weights, np.full(len(points), 1 / len(points))])
 
         def mixed(batch: Batch) -> list[Array]:
             owners = self._row_blocks(batch)
-            slopes = (batch.mixed_slope(points[some], weights[some].take(owners, 1)) for some in _chunks(points, batch))
+            slopes = (
+                batch.mixed_gradient(points[some], weights[some].take(owners, 1)) for some in _chunks(points, batch)
+            )
             return [sum(map(np.concatenate, slopes))]
 
         return self._gather([term.total(mixed) for term in self.terms])[1:]
@@ -137,9 +141,9 @@ def _chunks(points: Array, batch: Batch) -> list[slice]:
     return blocks(len(points), BLOCK_CELLS // batch.term.size)
 
 
-def _heights(points: Array, batch: Batch) -> list[Array]:
+def _log_density(points: Array, batch: Batch) -> list[Array]:
     cells = len(points) * batch.term.size
     if cells <= BLOCK_CELLS:
-        return [batch.heights(points)]
+        return [batch.log_density(points)]
     chunks = [points[some] for some in _chunks(points, batch)]
-    return list((in_parallel if cells > _WORTH_THREADS else map)(batch.heights, chunks))
+    return list((in_parallel if cells > _WORTH_THREADS else map)(batch.log_density, chunks))

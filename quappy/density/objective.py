@@ -6,9 +6,9 @@ from math import isfinite
 from typing import Protocol
 
 from quappy.arrays import Array
-from quappy.linalg.cholesky import Factor
+from quappy.linalg.cholesky import Cholesky
 from quappy.linalg.curvature import Curvature
-from quappy.transforms.constraints import Space
+from quappy.transforms.constraints import Constraints
 
 
 @dataclass(slots=True)
@@ -29,13 +29,13 @@ class Expansion:
 class Objective(Protocol):
     """A log-posterior on the scale that the model is written in. Bounds are not its concern."""
 
-    def heights(self, points: Array) -> Array:
+    def log_density(self, points: Array) -> Array:
         """The log-density at each row of `points`."""
 
-    def slope(self, point: Array) -> tuple[float, Array]:
+    def gradient(self, point: Array) -> tuple[float, Array]:
         """The log-density and its gradient."""
 
-    def expand(self, point: Array) -> Expansion: ...
+    def hessian(self, point: Array) -> Expansion: ...
 
 
 class GroupedObjective(Objective, Protocol):
@@ -49,13 +49,13 @@ class GroupedObjective(Objective, Protocol):
     def is_gaussian(self) -> bool:
         """Whether the log-density is quadratic in the latent elements."""
 
-    def volume_gradient(self, point: Array, factor: Factor) -> Array:
+    def volume_gradient(self, point: Array, factor: Cholesky) -> Array:
         """The gradient of -1/2 log det of the latent curvature, given its `factor`."""
 
-    def group_heights(self, points: Array) -> Array:
+    def block_log_densities(self, points: Array) -> Array:
         """Points x blocks: the share of the log-density that involves each eliminated block."""
 
-    def mixed_slope(self, points: Array, weights: Array) -> Array:
+    def mixed_gradient(self, points: Array, weights: Array) -> Array:
         """The gradient averaged over `points`, with its own `weights` (points x blocks) for each block's share."""
 
 
@@ -66,14 +66,14 @@ class Problem(Protocol):
     def objective(self) -> Objective: ...
 
     @property
-    def space(self) -> Space: ...
+    def constraints(self) -> Constraints: ...
 
     @property
-    def rehearsal(self) -> Objective | None:
+    def subsample_objective(self) -> Objective | None:
         """A cheap stand-in with nearly the same modes, if the objective is dear."""
 
     @property
-    def dress_rehearsal(self) -> Objective | None:
+    def larger_subsample(self) -> Objective | None:
         """A closer stand-in, that is still several times cheaper."""
 
     @property

@@ -34,7 +34,7 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Term:
+class RowTerm:
     kernel: Kernel
     designs: Sequence[Design]
     inputs: Sequence[Any]
@@ -74,7 +74,7 @@ class Term:
             ).sum()
         )
 
-    def take(self, rows: Rows, weights: Array | None = None) -> "Term":
+    def take(self, rows: Rows, weights: Array | None = None) -> "RowTerm":
         size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
         designs = [design.take(rows, size) for design in self.designs]
         # Parts that shared their codes still do, which `cells` relies on to see that they meet only on a diagonal.
@@ -133,7 +133,7 @@ class Term:
 class Batch:
     """Some rows of a term, ready to evaluate. `x` is one point, or points x elements where stated."""
 
-    def __init__(self, whole: Term, rows: slice | None) -> None:
+    def __init__(self, whole: RowTerm, rows: slice | None) -> None:
         self.whole, self.rows = whole, rows
         self.term = term = whole if rows is None else whole.take(rows)
         self.weights = np.ones(term.size) if term.weights is None else term.weights
@@ -157,31 +157,31 @@ class Batch:
             ]
         return weighted
 
-    def heights(self, points: Array) -> Array:
+    def log_density(self, points: Array) -> Array:
         """For points x elements."""
         (values,) = self.run(self.term.kernel.value, points)
         if values.shape != (len(points), self.term.size):
             values = np.broadcast_to(values, (len(points), self.term.size))
         return values @ self.weights
 
-    def row_heights(self, points: Array) -> Array:
+    def row_log_densities(self, points: Array) -> Array:
         """Points x rows."""
         return np.broadcast_to(
             self.run(self.term.kernel.value, points)[0] * self.weights, (len(points), self.term.size)
         )
 
-    def slope(self, x: Array) -> list[Array]:
+    def gradient(self, x: Array) -> list[Array]:
         """The value, then each part's share of the gradient."""
         outputs = self._weighted(self.run(self.term.kernel.first_order, x))
         return [np.add.reduce(outputs[0], keepdims=True), *[part.pull(outputs[1 + k]) for k, part in self.term.parts]]
 
-    def mixed_slope(self, points: Array, weights: Array) -> list[Array]:
+    def mixed_gradient(self, points: Array, weights: Array) -> list[Array]:
         """As `slope`, summed over points with `weights` (points x rows), and without the value."""
         outputs = self._weighted(self.run(self.term.kernel.first_order, points))[1:]
         mixed = [np.where(weights > 0, output * weights, 0.0).sum(axis=0) for output in outputs]
         return [np.zeros(1), *(part.pull(mixed[k]) for k, part in self.term.parts)]
 
-    def expand(self, x: Array) -> list[Array]:
+    def hessian(self, x: Array) -> list[Array]:
         """As `slope`, then each pair's cells, and again for their mirror image."""
         outputs, parts = self._weighted(self.run(self.term.kernel.second_order, x)), self.term.parts
         results = [np.add.reduce(outputs[0], keepdims=True)]
@@ -201,7 +201,7 @@ class Batch:
             total += block if row == column else block + block.T
         return [total.ravel()]
 
-    def volume_slope(self, x: Array, covariances: Sequence[Array]) -> list[Array]:
+    def volume_gradient(self, x: Array, covariances: Sequence[Array]) -> list[Array]:
         """Each part's share of the gradient of -1/2 log det, given the covariance on each pair's cells."""
         kernel, parts = self.term.kernel, self.term.parts
         variances: dict[tuple[int, int], Any] = dict.fromkeys(kernel.latent_pairs, 0.0)

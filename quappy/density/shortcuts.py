@@ -8,14 +8,14 @@ from scipy.linalg import lapack
 
 from quappy.arrays import Array
 from quappy.density.design import Dense, Design
-from quappy.density.row_term import Batch, Term
+from quappy.density.row_term import Batch, RowTerm
 
 _SAMPLE = 1000
 _LARGEST_INFLATION = 1e6
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def collapse_repeats(term: Term) -> Term:
+def collapse_repeats(term: RowTerm) -> RowTerm:
     """Count equal rows once, with a weight, if a sample shows that there are many."""
     if term.weights is not None:
         return term
@@ -46,7 +46,7 @@ def _fingerprints(arrays: list[Array]) -> Array:
     return total
 
 
-def reduce_linear_gaussian(term: Term, mean: int) -> Term:
+def reduce_linear_gaussian(term: RowTerm, mean: int) -> RowTerm:
     """Replace the rows of ``y ~ normal(X b, sigma)`` by a few that have the same cross-products.
 
     The outcome is input 0, and the mean is predictor `mean`. Everything else must be the same on all rows.
@@ -85,10 +85,10 @@ def reduce_linear_gaussian(term: Term, mean: int) -> Term:
     rows *= np.sqrt(size / term.size)
     designs = [each.take(slice(0, size), size) for each in term.designs]
     designs[mean] = Design(None, [Dense(elements, [rows[:-1]], size)])
-    return Term(term.kernel, designs, [rows[-1], *term.inputs[1:]], size, np.full(size, term.size / size))
+    return RowTerm(term.kernel, designs, [rows[-1], *term.inputs[1:]], size, np.full(size, term.size / size))
 
 
-def subsample(term: Term, size: int) -> Term:
+def subsample(term: RowTerm, size: int) -> RowTerm:
     """Scattered rows that stand for all. The choice is fixed, and follows no period that the data might have."""
     if term.size <= size:
         return term

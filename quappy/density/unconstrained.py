@@ -6,41 +6,41 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.density.objective import Expansion, Objective
-from quappy.transforms.constraints import Space
+from quappy.transforms.constraints import Constraints
 
 
 @dataclass(frozen=True, slots=True)
-class Surface:
+class Unconstrained:
     """Without the Jacobian it has the posterior's modes. With it, it is the density of the coordinates."""
 
     objective: Objective
-    space: Space
+    constraints: Constraints
     jacobian: bool = False
 
-    def heights(self, us: Array) -> Array:
-        points = self.space.constrain(us)
-        heights = self.objective.heights(points)
+    def log_density(self, us: Array) -> Array:
+        points = self.constraints.constrain(us)
+        log_densities = self.objective.log_density(points)
         if self.jacobian:
-            heights = heights + self.space.log_jacobian(us)
-        return np.where(np.isfinite(heights) & self.space.contains(points), heights, -np.inf)
+            log_densities = log_densities + self.constraints.log_jacobian(us)
+        return np.where(np.isfinite(log_densities) & self.constraints.contains(points), log_densities, -np.inf)
 
-    def slope(self, u: Array) -> tuple[float, Array]:
-        point = self.space.constrain(u)
-        value, gradient = self.objective.slope(point)
-        if len(self.space.curved):
-            gradient = self.space.pull_back(u, gradient, self.jacobian)[0]
+    def gradient(self, u: Array) -> tuple[float, Array]:
+        point = self.constraints.constrain(u)
+        value, gradient = self.objective.gradient(point)
+        if len(self.constraints.curved):
+            gradient = self.constraints.pull_back(u, gradient, self.jacobian)[0]
         return value + self._adjustment(u, point), gradient
 
-    def expand(self, u: Array) -> Expansion:
-        point = self.space.constrain(u)
-        here = self.objective.expand(point)
+    def hessian(self, u: Array) -> Expansion:
+        point = self.constraints.constrain(u)
+        here = self.objective.hessian(point)
         here.value += self._adjustment(u, point)
-        if not len(self.space.curved):
+        if not len(self.constraints.curved):
             return here
-        gradient, scale, bend, mixing = self.space.pull_back(u, here.gradient, self.jacobian)
+        gradient, scale, bend, mixing = self.constraints.pull_back(u, here.gradient, self.jacobian)
         return Expansion(here.value, gradient, here.curvature.transformed(scale, bend, mixing), here.curvature)
 
     def _adjustment(self, u: Array, point: Array) -> float:
-        if self.space.is_checked and not self.space.contains(point):
+        if self.constraints.is_checked and not self.constraints.contains(point):
             return -np.inf
-        return float(self.space.log_jacobian(u)) if self.jacobian and len(self.space.curved) else 0.0
+        return float(self.constraints.log_jacobian(u)) if self.jacobian and len(self.constraints.curved) else 0.0

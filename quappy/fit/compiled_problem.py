@@ -8,12 +8,12 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.density.builder import TermBuilder, check_dense_size, eliminable, form_of
-from quappy.density.log_posterior import CompiledObjective
-from quappy.density.row_term import Term
+from quappy.density.log_posterior import LogPosterior
+from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import subsample
-from quappy.density.unconstrained import Surface
+from quappy.density.unconstrained import Unconstrained
 from quappy.distributions.continuous import FLAT, UNIFORM
-from quappy.inference.optimize.newton import climb, is_near
+from quappy.inference.optimize.newton import is_near, newton
 from quappy.model.groups import spread_parameters
 from quappy.model.model import Model
 from quappy.model.reader import Reader
@@ -23,7 +23,7 @@ from quappy.starts.residuals import Residuals, is_linear_gaussian, least_squares
 from quappy.transforms.constraints import NO_ELEMENTS
 
 _LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
-_REHEARSAL_ROWS = 20_000
+_SUBSAMPLE_ROWS = 20_000
 _WIDE = 100
 _MOST_RETREATS = 3
 _CONFLICT = 3.0  # A fall in a prior's log-density beyond which it may hold a mode of its own.
@@ -39,7 +39,7 @@ class CompiledProblem:
         *,
         is_sampled: bool = False,
     ) -> None:
-        self.model, self.space, self.start = model, model.space, start
+        self.model, self.constraints, self.start = model, model.constraints, start
         self.reader, self.builder = reader or model.reader(), TermBuilder()
         self.local = eliminable(model)
         check_dense_size(model, self.local)
@@ -50,23 +50,23 @@ class CompiledProblem:
         ]
         self.prior_terms = self.builder.priors(model.priors)
         self.objective = self._objective([*self.likelihood_terms, *self.prior_terms])
-        self._softened: dict[float, CompiledObjective] = {}
+        self._softened: dict[float, LogPosterior] = {}
         self._informed: Array | None = None
 
-    def _likelihood_terms(self, builder: TermBuilder) -> list[Term]:
+    def _likelihood_terms(self, builder: TermBuilder) -> list[RowTerm]:
         return [builder.term(each, self.reader, self.model.rows_of(each)) for each in self.model.spec.likelihoods]
 
-    def _objective(self, terms: list[Term]) -> CompiledObjective:
-        return CompiledObjective(terms, self.model.layout.size, self.local)
+    def _objective(self, terms: list[RowTerm]) -> LogPosterior:
+        return LogPosterior(terms, self.model.layout.size, self.local)
 
-    def independent_blocks(self) -> CompiledObjective | None:
+    def independent_blocks(self) -> LogPosterior | None:
         """The objective, if the posterior is a product of one small factor for each label."""
         local = eliminable(self.model, fewest=0)
-        is_product = local is not None and local.size == self.space.size and len(local) > 1
-        return CompiledObjective(self.objective.terms, self.space.size, local) if is_product else None
+        is_product = local is not None and local.size == self.constraints.size and len(local) > 1
+        return LogPosterior(self.objective.terms, self.constraints.size, local) if is_product else None
 
     def log_likelihood(self, point: Array) -> float:
-        return float(self._objective(self.likelihood_terms).heights(point[None])[0])
+        return float(self._objective(self.likelihood_terms).log_density(point[None])[0])
 
     @property
     def cost(self) -> int:
@@ -83,8 +83,8 @@ class CompiledProblem:
         return self.is_linear and any(term.width > _WIDE for term in self.likelihood_terms)
 
     @cached_property
-    def rehearsal(self) -> CompiledObjective | None:
-        fewest = _REHEARSAL_ROWS if self.is_linear and not self.is_wide else _REHEARSAL_ROWS // 4
+    def subsample_objective(self) -> LogPosterior | None:
+        fewest = _SUBSAMPLE_ROWS if self.is_linear and not self.is_wide else _SUBSAMPLE_ROWS // 4
         size = max(fewest, 20 * self.model.layout.size)
         # A single row that a subsample leaves out can rule its mode out.
         if any(each.risks for each in self.model.spec.likelihoods):
@@ -94,13 +94,13 @@ class CompiledProblem:
         return self._sampled(size)
 
     @property
-    def dress_rehearsal(self) -> CompiledObjective | None:
-        return self._sampled(self.cost // 8) if self.cost > 24 * _REHEARSAL_ROWS else None
+    def larger_subsample(self) -> LogPosterior | None:
+        return self._sampled(self.cost // 8) if self.cost > 24 * _SUBSAMPLE_ROWS else None
 
-    def _sampled(self, size: int) -> CompiledObjective:
+    def _sampled(self, size: int) -> LogPosterior:
         return self._objective([*(subsample(term, size) for term in self.likelihood_terms), *self.prior_terms])
 
-    def softened(self, softness: float) -> CompiledObjective | None:
+    def softened(self, softness: float) -> LogPosterior | None:
         if not any(term.kernel.is_rough for term in self.objective.terms):
             return None
         if softness not in self._softened:
@@ -112,15 +112,15 @@ class CompiledProblem:
 
     @cached_property
     def straight(self) -> Array:
-        if not (self.space.edge_below & ~self._is_spread).any() or not self.is_linear:
+        if not (self.constraints.edge_below & ~self._is_spread).any() or not self.is_linear:
             return NO_ELEMENTS
         predictors = [affine for each in self.model.spec.likelihoods for affine in form_of(each)[0].predictors]
         is_straight = self._mask(
             leaf.name for affine in predictors if len(affine.terms) > 1 for leaf, _ in affine.terms
         )
-        for chart in self.space.charts:
-            is_straight[chart.elements] = False
-        return np.flatnonzero(is_straight & self.space.edge_below & ~self._is_spread)
+        for transform in self.constraints.joint:
+            is_straight[transform.elements] = False
+        return np.flatnonzero(is_straight & self.constraints.edge_below & ~self._is_spread)
 
     def _mask(self, names: Collection[str] | Iterator[str]) -> Array:
         return self.model.layout.mask(names)
@@ -153,7 +153,7 @@ class CompiledProblem:
         return residuals_of(self.model.spec.likelihoods, self.full_terms)
 
     def _with_scales(self, points: Array) -> Array:
-        return with_scales_fitted(points, self._residuals, self.space)
+        return with_scales_fitted(points, self._residuals, self.constraints)
 
     def collapsed(self, point: Array) -> Array:
         exact = [each.density for each in self._residuals if each.has_collapsed(point)]
@@ -168,8 +168,8 @@ class CompiledProblem:
             yield centres.user_start(self.model, self.start, self.centre)
         likelihoods = self.model.spec.likelihoods
         if likelihoods and all(map(is_linear_gaussian, likelihoods)):
-            objective = self.rehearsal or self.objective
-            self._informed = least_squares(self.centre, self._residuals, objective, self.space, self._is_spread)
+            objective = self.subsample_objective or self.objective
+            self._informed = least_squares(self.centre, self._residuals, objective, self.constraints, self._is_spread)
         yield self._with_scales(self.centre if self._informed is None else self._informed)
 
     def further_starts(self, peak: Array | None) -> Iterator[Array]:
@@ -186,8 +186,8 @@ class CompiledProblem:
     def _has_conflict(self, point: Array) -> bool:
         """Whether the priors and the data are so far apart that a large sigma could reconcile them instead."""
         pair = np.array([self.centre, np.where(self._is_spread, self.centre, point)])
-        heights = self._objective(self.prior_terms).heights(pair)
-        return not heights[0] - heights[1] < _CONFLICT + 0.5 * len(point)
+        log_densities = self._objective(self.prior_terms).log_density(pair)
+        return not log_densities[0] - log_densities[1] < _CONFLICT + 0.5 * len(point)
 
     def _either_side_of_a_conflict(self, peak: Array) -> Iterator[Array]:
         """With heavy tails, the data and a prior can each hold a mode: try the data's own, and each prior's."""
@@ -197,10 +197,10 @@ class CompiledProblem:
         )
         if not heavy.any() and all(each.family.log_concave for each in self.model.spec.likelihoods):
             return
-        alone = self._objective([subsample(term, _REHEARSAL_ROWS // 4) for term in self.likelihood_terms])
-        u = self.space.unconstrain(peak)
-        own = climb(Surface(alone, self.space), u, tolerance=1e-2, iterations=15)
-        if not is_near(u, own, 1.0) and self.space.contains(point := self.space.constrain(own.u)):
+        alone = self._objective([subsample(term, _SUBSAMPLE_ROWS // 4) for term in self.likelihood_terms])
+        u = self.constraints.unconstrain(peak)
+        own = newton(Unconstrained(alone, self.constraints), u, tolerance=1e-2, iterations=15)
+        if not is_near(u, own, 1.0) and self.constraints.contains(point := self.constraints.constrain(own.u)):
             yield point
         for element in np.flatnonzero(heavy)[:_MOST_RETREATS]:
             yield np.where(np.arange(len(peak)) == element, self.centre, peak)
@@ -210,23 +210,23 @@ class CompiledProblem:
         signed = [
             parameter
             for _, parameter in sorted(self.model.layout.parameters.items())
-            if self.space.lower[parameter.start] < 0
+            if self.constraints.lower[parameter.start] < 0
         ][:12]
         flips = [{a.name, b.name} for i, a in enumerate(signed) for b in signed[i:]]
         if not flips:
             return None
         points = np.where([self._mask(names) for names in flips], -peak, peak)
-        heights = self._heights(np.vstack([peak, points]))
-        is_close = heights[1:] > heights[0] - 10
+        log_densities = self._log_density(np.vstack([peak, points]))
+        is_close = log_densities[1:] > log_densities[0] - 10
         # A sign change near 0 stays on the same hill, where the halfway point is higher.
-        across = is_close & (self._heights((points + peak) / 2) < heights[1:])
-        return points[np.where(across, heights[1:], -np.inf).argmax()] if across.any() else None
+        across = is_close & (self._log_density((points + peak) / 2) < log_densities[1:])
+        return points[np.where(across, log_densities[1:], -np.inf).argmax()] if across.any() else None
 
-    def _heights(self, points: Array) -> Array:
-        objective = self.rehearsal or self.objective
+    def _log_density(self, points: Array) -> Array:
+        objective = self.subsample_objective or self.objective
         return np.where(
-            self.space.contains(points),
-            np.nan_to_num(objective.heights(points), nan=-np.inf, posinf=-np.inf, neginf=-np.inf),
+            self.constraints.contains(points),
+            np.nan_to_num(objective.log_density(points), nan=-np.inf, posinf=-np.inf, neginf=-np.inf),
             -np.inf,
         )
 
@@ -234,14 +234,14 @@ class CompiledProblem:
         rng = np.random.default_rng(0)
         pool = guesses(self.model, self.full_terms, self.centre, rng, (1 + generations) * _CANDIDATES)
         points = self._with_scales(pool[:_CANDIDATES])
-        heights = self._heights(points)
+        log_densities = self._log_density(points)
         # On a plateau, several elements must be right at once. The best guesses pass on half their values.
-        for fresh in pool[_CANDIDATES:].reshape(generations, _CANDIDATES, self.space.size):
-            parents = points[rng.choice(np.argsort(-heights)[: _CANDIDATES // 8], _CANDIDATES)]
+        for fresh in pool[_CANDIDATES:].reshape(generations, _CANDIDATES, self.constraints.size):
+            parents = points[rng.choice(np.argsort(-log_densities)[: _CANDIDATES // 8], _CANDIDATES)]
             children = self._with_scales(np.where(rng.random(fresh.shape) < 0.5, parents, fresh))
-            points, heights = np.vstack([points, children]), np.append(heights, self._heights(children))
-        order = np.argsort(-heights, kind="stable")
-        order = order[np.isfinite(heights[order])]
+            points, log_densities = np.vstack([points, children]), np.append(log_densities, self._log_density(children))
+        order = np.argsort(-log_densities, kind="stable")
+        order = order[np.isfinite(log_densities[order])]
         # The best few, and then ever fewer of the rest, since a guess can be low and still lead to the top.
         ranks = np.unique(np.rint(np.geomspace(1, max(len(order) // 2, 1), 2 * _MOST_GUESSES)).astype(int) - 1)[
             : len(order)

@@ -75,32 +75,32 @@ def span_of(model: Model, element: int) -> Span:
 
 def objection(model: Model, mode: Mode) -> str:
     """Why the bell curve at this mode is impossible, if it is."""
-    describe, space = model.layout.describe, model.space
+    describe, constraints = model.layout.describe, model.constraints
     if mode.end is End.RIDGE:
         return f"The posterior is level in {describe(mode.suspects)}"
     if mode.end is not End.PEAK:
         place = "at a kink or an edge of the density" if mode.end is End.KINK else "on a bound"
         return f"The mode has {describe(mode.suspects)} {place}"
-    if mode.bell is None:
+    if mode.gaussian is None:
         return "The curvature at the mode is not that of a peak"
-    if not len(at := space.bounded):
+    if not len(at := constraints.bounded):
         return ""
-    values, reach = mode.point[at], _Z_89 * np.sqrt(mode.bell.variances[at])
-    crossing = at[(values - reach < space.lower[at]) | (values + reach > space.upper[at])]
+    values, reach = mode.point[at], _Z_89 * np.sqrt(mode.gaussian.variances[at])
+    crossing = at[(values - reach < constraints.lower[at]) | (values + reach > constraints.upper[at])]
     return f"The 89% interval of {describe(crossing)} would cross a bound" if len(crossing) else ""
 
 
 def rival(model: Model, modes: Sequence[Mode]) -> str:
     """A description of the second mode, if the others hold a notable share of the mass."""
     best, *others = modes
-    if not others or best.bell is None:
+    if not others or best.gaussian is None:
         return ""
     masses = np.array([mode.log_mass for mode in modes])
     share = 1 - special.softmax(masses)[0]
     if not share > _NOTABLE_SHARE:
         return ""
     second = others[masses[1:].argmax()]
-    distances = np.abs(second.point - best.point) / np.sqrt(best.bell.spreads)
+    distances = np.abs(second.point - best.point) / np.sqrt(best.gaussian.conditional_variances)
     apart = np.flatnonzero(distances >= 0.3 * distances.max())[:3]
     values = ", ".join(f"{model.layout.names[element]} = {second.point[element]:.3g}" for element in apart)
     return f"The posterior has another mode, at {values}. About {share:.0%} of the mass lies outside this fit's mode."

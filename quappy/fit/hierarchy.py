@@ -8,8 +8,8 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.density.builder import TermBuilder, check_dense_size, eliminable
-from quappy.density.log_posterior import CompiledObjective
-from quappy.density.row_term import Term
+from quappy.density.log_posterior import LogPosterior
+from quappy.density.row_term import RowTerm
 from quappy.distributions.continuous import FLAT
 from quappy.graph.functions import exp, expit, rewrite, softplus
 from quappy.graph.node import Node, walk
@@ -22,7 +22,7 @@ from quappy.model.priors import Prior, element_reader
 from quappy.model.reader import Reader
 from quappy.starts import centres
 from quappy.starts.residuals import Residuals, residuals_of, with_scales_fitted
-from quappy.transforms.constraints import Space
+from quappy.transforms.constraints import Constraints
 
 _LONGEST_SHORT = 12
 _MOST_MULTIPLIERS = 6
@@ -32,11 +32,11 @@ _JACOBIAN = replace(FLAT, name="jacobian", log_density=lambda log_jacobian: log_
 Bounds = Mapping[str, tuple[float, float]]
 
 
-def coordinates(model: Model, outer: Array) -> Space:
+def coordinates(model: Model, outer: Array) -> Constraints:
     """The space in which a nested posterior is Gaussian: every bound is transformed, and orderings only if outer."""
-    space = model.space
-    plain = [chart.elements for chart in space.all_charts if chart.elements[0] not in outer]
-    return space.keeping_plain(np.concatenate(plain)) if plain else space
+    constraints = model.constraints
+    plain = [transform.elements for transform in constraints.all_joint if transform.elements[0] not in outer]
+    return constraints.keeping_plain(np.concatenate(plain)) if plain else constraints
 
 
 def hierarchy_of(model: Model, reader: Reader, groups: Groups, start: Mapping[str, Any] | None) -> Hierarchy:
@@ -55,23 +55,25 @@ def hierarchy_of(model: Model, reader: Reader, groups: Groups, start: Mapping[st
     # The graph applies the latent elements' transforms, so the search sees them as unbounded.
     is_unbounded = layout.mask(unbounded)
     lower, upper = np.where(is_unbounded, -np.inf, whole.lower), np.where(is_unbounded, np.inf, whole.upper)
-    is_plain = ~layout.mask(outer) & ~is_unbounded & model.space.edge_below
-    is_plain[[chart.elements[0] for chart in model.space.charts if chart.elements[0] not in outer_elements]] = True
-    space = Space(lower, upper, model.space.all_charts, np.flatnonzero(is_plain))
+    is_plain = ~layout.mask(outer) & ~is_unbounded & model.constraints.edge_below
+    is_plain[
+        [transform.elements[0] for transform in model.constraints.joint if transform.elements[0] not in outer_elements]
+    ] = True
+    constraints = Constraints(lower, upper, model.constraints.all_joint, np.flatnonzero(is_plain))
 
     centre = centres.prior_centres(model)
     plain = [TermBuilder().term(each, reader, model.rows_of(each)) for each in spec.likelihoods] if unbounded else full
     residuals = residuals_of(spec.likelihoods, plain)
     candidates = [
         _scaled_to_data(model, groups, centre, residuals),
-        with_scales_fitted(centre, residuals, model.space),
+        with_scales_fitted(centre, residuals, model.constraints),
     ]
     if start:
         candidates.insert(0, centres.user_start(model, start, centre))
     is_fixed = layout.mask(_short_parameters(model, groups) - outer)
     return Hierarchy(
-        objective=CompiledObjective(terms, layout.size, local),
-        space=space,
+        objective=LogPosterior(terms, layout.size, local),
+        constraints=constraints,
         outer=outer_elements,
         fixed=np.flatnonzero(is_fixed),
         logs=whole.half[is_unbounded[whole.half]],
@@ -83,14 +85,14 @@ def hierarchy_of(model: Model, reader: Reader, groups: Groups, start: Mapping[st
 
 def _roles(model: Model, groups: Groups) -> tuple[set[str], Bounds]:
     """The parameters to integrate numerically, and the bounded ones among the rest."""
-    spec, space = model.spec, model.space
+    spec, constraints = model.spec, model.constraints
     ordered = {leaf.name for chain in spec.orderings for leaf in chain}
     spreads = {name for likelihood in spec.likelihoods for name in spread_parameters(likelihood)}
     outer, short, unbounded = {*groups.scales, *_multipliers(model, groups)}, _short_parameters(model, groups), {}
     for name, parameter in model.layout.parameters.items():
         if name in outer or name in ordered:
             continue
-        lower, upper = space.lower[parameter.elements], space.upper[parameter.elements]
+        lower, upper = constraints.lower[parameter.elements], constraints.upper[parameter.elements]
         is_bounded = bool(np.isfinite(lower).any() or np.isfinite(upper).any())
         if name in spec.scope.correlations or (name in short and (is_bounded or name in spreads)):
             outer.add(name)
@@ -143,7 +145,7 @@ def _in_coordinates(density: Density, unbounded: Bounds) -> Density:
     )
 
 
-def _prior_terms(model: Model, builder: TermBuilder, unbounded: Bounds) -> list[Term]:
+def _prior_terms(model: Model, builder: TermBuilder, unbounded: Bounds) -> list[RowTerm]:
     priors: list[Prior] = []
     for prior in model.priors:
         density = prior.density
@@ -161,11 +163,11 @@ def _prior_terms(model: Model, builder: TermBuilder, unbounded: Bounds) -> list[
 
 def _scaled_to_data(model: Model, groups: Groups, centre: Array, residuals: Sequence[Residuals]) -> Array:
     """The priors' centres, with the scales at the outcome's own spread, or at 1 behind a link."""
-    point, space = centre.copy(), model.space
+    point, constraints = centre.copy(), model.constraints
     spread = next((each.sd for each in residuals), 0.0) or 1.0
     for each in residuals:
-        each.set_scale(point, (each.sd or 1.0) / 2, space)
+        each.set_scale(point, (each.sd or 1.0) / 2, constraints)
     at = model.layout.elements(groups.scales)
-    at = at[(space.lower[at] == 0) & (space.upper[at] > spread)]
+    at = at[(constraints.lower[at] == 0) & (constraints.upper[at] > spread)]
     point[at] = spread / 2
     return point

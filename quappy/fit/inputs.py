@@ -29,7 +29,7 @@ class Options:
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class Inputs:
     model: Model
     options: Options
     function: Callable[[Array], float] | None = None
@@ -39,7 +39,7 @@ class Subject:
         if self.function is None:
             return CompiledProblem(self.model, reader, self.options.start, is_sampled=is_sampled)
         start = np.concatenate([np.ravel(values) for values in self.options.start.values()])
-        return NumericalProblem(self.function, self.model.space, start)
+        return NumericalProblem(self.function, self.model.constraints, start)
 
     def groups(self) -> Groups | None:
         return find_groups(self.model, self.options.integrate)
@@ -51,7 +51,7 @@ class Subject:
         return 0.0 if self.function else log_prior_mass(self.model)
 
 
-def subject_of(
+def inputs_of(
     text: str | Text,
     data: Any,
     *,
@@ -61,7 +61,7 @@ def subject_of(
     method: str = "auto",
     integrate: Sequence[str] | None = None,
     prior_only: bool = False,
-) -> tuple[Subject, Reader]:
+) -> tuple[Inputs, Reader]:
     """The reader already holds the columns' values that checking the model needed."""
     check_choice("missing", missing, ("raise", "drop"))
     start = plain_start(start)
@@ -72,7 +72,7 @@ def subject_of(
         warn(*notice)
     chosen = None if integrate is None else (integrate,) if isinstance(integrate, str) else tuple(integrate)
     options = Options(tuple(name for name in source.constants if name in model.table), start, missing, method, chosen)
-    return Subject(model, options), reader
+    return Inputs(model, options), reader
 
 
 def plain_start(start: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.density.objective import Expansion
 from quappy.linalg.curvature import Curvature
-from quappy.transforms.constraints import NO_ELEMENTS, Space
+from quappy.transforms.constraints import NO_ELEMENTS, Constraints
 
 Function = Callable[[Array], float]
 
@@ -22,13 +22,13 @@ def densities(function: Function, points: Array) -> Array:
 class NumericalProblem:
     """It is its own objective."""
 
-    rehearsal = dress_rehearsal = None
+    subsample_objective = larger_subsample = None
     straight, is_linear, is_wide = NO_ELEMENTS, False, True
     cost = 2**15  # A Python call is as dear as many rows.
 
-    def __init__(self, function: Function, space: Space, start: Array) -> None:
-        self.function, self.space, self.start, self.objective = function, space, start, self
-        self.has_flat_prior = np.ones(space.size, bool)
+    def __init__(self, function: Function, constraints: Constraints, start: Array) -> None:
+        self.function, self.constraints, self.start, self.objective = function, constraints, start, self
+        self.has_flat_prior = np.ones(constraints.size, bool)
         self._steps = np.where(start == 0, 1e-2, 1e-2 * np.abs(start))
 
     def first_starts(self) -> Iterator[Array]:
@@ -50,14 +50,14 @@ class NumericalProblem:
     def collapsed(self, point: Array) -> Array:
         return NO_ELEMENTS
 
-    def heights(self, points: Array) -> Array:
+    def log_density(self, points: Array) -> Array:
         return densities(self.function, points)
 
-    def slope(self, point: Array) -> tuple[float, Array]:
-        here = self.expand(point)
+    def gradient(self, point: Array) -> tuple[float, Array]:
+        here = self.hessian(point)
         return here.value, here.gradient
 
-    def expand(self, point: Array) -> Expansion:
+    def hessian(self, point: Array) -> Expansion:
         from scipy.differentiate import hessian, jacobian
 
         value, size = self.function(point), len(point)

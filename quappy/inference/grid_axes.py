@@ -7,10 +7,10 @@ import numpy as np
 
 from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.density.objective import Objective
-from quappy.inference.importance.sampler import Cloud
-from quappy.transforms.constraints import Space
+from quappy.inference.importance.sampler import WeightedDraws
+from quappy.transforms.constraints import Constraints
 
-Heights = Callable[[Array], Array]
+LogDensity = Callable[[Array], Array]
 
 _NEGLIGIBLE = 2e-6  # The share of the mass that an outermost slice of cells may hold.
 _TRIAL_POINTS = {1: 200, 2: 48, 3: 24, 4: 14}
@@ -38,14 +38,16 @@ class Axis:
         return np.interp(np.interp(probabilities, cumulative, places), places[::16], self.edges)
 
 
-def closed_heights(objective: Objective, space: Space, points: Array) -> Array:
+def closed_log_density(objective: Objective, constraints: Constraints, points: Array) -> Array:
     """The log-density, also on the bounds themselves, where a formula such as 0 log 0 has only a limit."""
-    inner = np.clip(points, np.nextafter(space.lower, np.inf), np.nextafter(space.upper, -np.inf))
-    heights = objective.heights(points)
-    if (undefined := np.isnan(heights) & (inner != points).any(axis=1)).any():
-        heights[undefined] = objective.heights(inner[undefined])
-    is_inside = ((points >= space.lower) & (points <= space.upper)).all(axis=1) & space.contains(inner)
-    return np.where(is_inside & ~np.isnan(heights), heights, -np.inf)
+    inner = np.clip(points, np.nextafter(constraints.lower, np.inf), np.nextafter(constraints.upper, -np.inf))
+    log_densities = objective.log_density(points)
+    if (undefined := np.isnan(log_densities) & (inner != points).any(axis=1)).any():
+        log_densities[undefined] = objective.log_density(inner[undefined])
+    is_inside = ((points >= constraints.lower) & (points <= constraints.upper)).all(axis=1) & constraints.contains(
+        inner
+    )
+    return np.where(is_inside & ~np.isnan(log_densities), log_densities, -np.inf)
 
 
 def points_of(axes: Sequence[Axis], cells: Array) -> Array:
@@ -53,11 +55,11 @@ def points_of(axes: Sequence[Axis], cells: Array) -> Array:
     return np.column_stack([axis.values[place] for axis, place in zip(axes, places, strict=True)])
 
 
-def log_masses(heights: Heights, axes: Sequence[Axis]) -> Array:
+def log_masses(log_density: LogDensity, axes: Sequence[Axis]) -> Array:
     shape = [len(axis.values) for axis in axes]
     masses = np.empty(np.prod(shape))
     for cells in blocks(len(masses), 4 * BLOCK_CELLS):
-        masses[cells] = heights(points_of(axes, np.arange(cells.start, cells.stop)))
+        masses[cells] = log_density(points_of(axes, np.arange(cells.start, cells.stop)))
     masses = masses.reshape(shape) + sum(np.ix_(*map(_log_widths, axes)))
     # A cell that rounding has pushed onto a spike at a bound holds nothing. A given value there is for the caller.
     is_lost = np.isnan(masses) | ((masses == np.inf) & all(axis.edges is not None for axis in axes))
@@ -72,13 +74,13 @@ def marginal(masses: Array, axis: int) -> Array:
 class Range:
     """One element's range, in its unconstrained coordinate, as sinh(t) sds from the centre."""
 
-    space: Space
+    constraints: Constraints
     centre: float
     sd: float
     reach: Array
 
     def at(self, t: Array) -> Array:
-        return self.space.constrain((self.centre + self.sd * np.sinh(t))[:, None])[:, 0]
+        return self.constraints.constrain((self.centre + self.sd * np.sinh(t))[:, None])[:, 0]
 
     def warped(self, count: int) -> Axis:
         """Cells that crowd near the centre and near a bound."""
@@ -88,7 +90,7 @@ class Range:
 
     def even(self, count: int) -> Axis:
         low, high = np.sort(self.at(self.reach))
-        (lower,), (upper,) = self.space.lower, self.space.upper
+        (lower,), (upper,) = self.constraints.lower, self.constraints.upper
         slack = 0.05 * (high - low)
         values = np.linspace(
             lower if low - lower < slack else low, upper if upper - high < slack else high, 2 * count + 1
@@ -97,7 +99,11 @@ class Range:
 
 
 def find_axes(
-    heights: Heights, space: Space, cloud: Cloud, given: Sequence[Axis | None], count: int
+    log_density: LogDensity,
+    constraints: Constraints,
+    weighted_draws: WeightedDraws,
+    given: Sequence[Axis | None],
+    count: int,
 ) -> tuple[list[Axis], list[int]] | None:
     """Axes for the elements that have none, and which of those still cut off a tail.
 
@@ -105,15 +111,17 @@ def find_axes(
     """
     ranges = {}
     for element in (element for element, axis in enumerate(given) if axis is None):
-        own = Space(space.lower[element : element + 1], space.upper[element : element + 1])
-        is_held = cloud.weights > 0
-        u = own.unconstrain(cloud.points[is_held, element, None])[:, 0]
-        low, centre, high = np.quantile(u, [0.16, 0.5, 0.84], weights=cloud.weights[is_held], method="inverted_cdf")
+        own = Constraints(constraints.lower[element : element + 1], constraints.upper[element : element + 1])
+        is_held = weighted_draws.weights > 0
+        u = own.unconstrain(weighted_draws.points[is_held, element, None])[:, 0]
+        low, centre, high = np.quantile(
+            u, [0.16, 0.5, 0.84], weights=weighted_draws.weights[is_held], method="inverted_cdf"
+        )
         ranges[element] = Range(own, centre, float((high - low) / 2 or np.std(u)), np.array([-2.5, 2.5]))
 
     def trial() -> tuple[list[Axis], Array]:
         axes = [axis or ranges[i].warped(_TRIAL_POINTS[len(given)]) for i, axis in enumerate(given)]
-        masses = log_masses(heights, axes)
+        masses = log_masses(log_density, axes)
         masses = np.exp(masses - masses.max())
         return axes, masses / masses.sum()
 

@@ -30,7 +30,7 @@ class Elimination:
 
 
 @dataclass(frozen=True)
-class Factor:
+class Cholesky:
     root: Array
     log_volume: float
     """1/2 log det of the covariance."""
@@ -59,7 +59,7 @@ class Factor:
         rest = (vectors[..., e.rest] - local @ e.regression) @ self.root @ self.root.T
         return self.join(rest, per_block(e.block_covariances, local))
 
-    def colour(self, noise: Array) -> Array:
+    def unwhiten(self, noise: Array) -> Array:
         """Turn `rank` standard normals on the last axis into a draw."""
         split = self.root.shape[1]
         rest = noise[..., :split] @ self.root.T
@@ -93,18 +93,18 @@ class Factor:
         return joined
 
     @cached_property
-    def spreads(self) -> Array:
+    def conditional_variances(self) -> Array:
         """Variances, but for eliminated elements given the rest, which is much cheaper."""
         rest: Array = np.vecdot(self.root, self.root)
         if (e := self.elimination) is None:
             return rest
-        spreads = np.empty(e.local.size + len(rest))
-        spreads[e.rest], spreads[e.local] = rest, np.square(e.block_roots).sum(axis=2)
-        return spreads
+        conditional_variances = np.empty(e.local.size + len(rest))
+        conditional_variances[e.rest], conditional_variances[e.local] = rest, np.square(e.block_roots).sum(axis=2)
+        return conditional_variances
 
     @cached_property
     def variances(self) -> Array:
-        variances = self.spreads.copy()
+        variances = self.conditional_variances.copy()
         if (e := self.elimination) is not None:
             local = e.local.ravel()
             for rows in blocks(len(local), 32 * BLOCK_CELLS // max(len(e.rest), 1)):
@@ -112,7 +112,7 @@ class Factor:
         return variances
 
     def dense_root(self) -> Array:
-        return self.root if self.elimination is None else self.colour(np.eye(self.rank)).T
+        return self.root if self.elimination is None else self.unwhiten(np.eye(self.rank)).T
 
     def covariance(self) -> Array:
         root = self.dense_root()

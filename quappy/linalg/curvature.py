@@ -10,13 +10,13 @@ import numpy as np
 from scipy.linalg import lapack
 
 from quappy.arrays import Array, single_threaded_blas
-from quappy.linalg.cholesky import Elimination, Factor
+from quappy.linalg.cholesky import Cholesky, Elimination
 
 # Past this inflation of a variance by collinearity, rounding in the assembled matrix begins to show.
 _WELL_CONDITIONED = 1e8
 _ROUNDING = 1e-14
 _FLAT = 1e-9
-_NOTHING_ELIMINATED = Factor(np.empty((0, 0)), 0.0)
+_NOTHING_ELIMINATED = Cholesky(np.empty((0, 0)), 0.0)
 
 
 @dataclass(slots=True)
@@ -86,7 +86,7 @@ class Curvature:
 
         return Curvature(dense, a, along if self.along else None)
 
-    def factor(self, free: Array | None = None) -> Factor:
+    def factor(self, free: Array | None = None) -> Cholesky:
         """Factorise over the `free` elements, holding the others fixed.
 
         Where the matrix is not positive definite, the signs of its eigenvalues are dropped, so that solving
@@ -104,9 +104,9 @@ class Curvature:
         if root is None or not np.vecdot(root, root) @ diagonal < _WELL_CONDITIONED + len(root):
             return self._by_eigenvalues(schur, _unit_scale(diagonal), free, local)
         volume = local.log_volume + sum(map(log, root.diagonal().tolist()))
-        return Factor(_embedded(root, free), volume, local.elimination, local.rising, local.flat)
+        return Cholesky(_embedded(root, free), volume, local.elimination, local.rising, local.flat)
 
-    def _by_eigenvalues(self, schur: Array, scale: Array, free: Array | None, local: Factor) -> Factor:
+    def _by_eigenvalues(self, schur: Array, scale: Array, free: Array | None, local: Cholesky) -> Cholesky:
         def directions(root: Array) -> Array:
             return local.join(_embedded(root, free).T)
 
@@ -126,7 +126,7 @@ class Curvature:
             reach = np.abs(directions(root[:, is_flat])).max(axis=0) / _unit_scale(self.diagonal())
             flat = np.union1d(np.flatnonzero(reach > 1e-3 * reach.max()), [] if flat is None else flat).astype(np.intp)
         volume = local.log_volume + np.linalg.slogdet(root)[1]
-        return Factor(_embedded(root, free), volume, local.elimination, rising, flat, remeasure is not None)
+        return Cholesky(_embedded(root, free), volume, local.elimination, rising, flat, remeasure is not None)
 
 
 def _embedded(root: Array, free: Array | None) -> Array:
@@ -150,7 +150,7 @@ def _unit_scale(diagonal: Array) -> Array:
     return np.where(np.abs(diagonal) > 1e-300, np.abs(diagonal), 1.0) ** -0.5
 
 
-def _eliminate(arrow: Arrow) -> tuple[Factor, Array]:
+def _eliminate(arrow: Arrow) -> tuple[Cholesky, Array]:
     """The factor of the blocks alone, and what they take from the rest's curvature."""
     scale = _unit_scale(arrow.blocks.diagonal(axis1=1, axis2=2))
     scaled = arrow.blocks * scale[:, :, None] * scale[:, None, :]
@@ -168,7 +168,7 @@ def _eliminate(arrow: Arrow) -> tuple[Factor, Array]:
     regression = _times_blocks(roots @ roots.swapaxes(1, 2), arrow.coupling)
     volume = float(np.log(scale).sum() - 0.5 * np.log(values).sum())
     elimination = Elimination(arrow.local, arrow.rest, roots, regression)
-    return Factor(np.empty((0, 0)), volume, elimination, rising, flat), _as_dense(arrow.coupling.T @ regression)
+    return Cholesky(np.empty((0, 0)), volume, elimination, rising, flat), _as_dense(arrow.coupling.T @ regression)
 
 
 def _times_blocks(blocks: Array, matrix: Any) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from quappy.arrays import BLOCK_CELLS, Array, blocks, in_parallel
-from quappy.linalg.cholesky import Factor
+from quappy.linalg.cholesky import Cholesky
 from quappy.linalg.curvature import Arrow, Curvature
 
 
@@ -61,7 +61,7 @@ class Pattern:
             coupling = sparse.csr_array((values, self.occupied[1], self.row_starts), shape)
         return Curvature(dense, Arrow(self.local, self.rest, diagonal_blocks, coupling), along)
 
-    def pack(self, factor: Factor) -> Array:
+    def pack(self, factor: Cholesky) -> Array:
         """The covariance on the stored cells, such that its dot product with a stored curvature is the trace."""
         dense = factor.root @ factor.root.T
         if (e := factor.elimination) is None:

@@ -74,7 +74,7 @@ def unsigned_scale(model: Model) -> tuple[str, str] | None:
     """A vector and a scalar that multiplies every use of it, as a scale would, but may be negative."""
     for name, factors in _common_factors(model).items():
         for leaf in (factor.value for factor in factors if isinstance(factor.value, Element)):
-            if not leaf.keys and model.space.lower[model.layout[leaf.name].start] < 0:
+            if not leaf.keys and model.constraints.lower[model.layout[leaf.name].start] < 0:
                 return name, leaf.name
     return None
 

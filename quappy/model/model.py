@@ -17,12 +17,12 @@ from quappy.language.leaves import Matches
 from quappy.language.roles import columns_to_come
 from quappy.language.spec import Density, Kind, Spec
 from quappy.model.layout import Layout, lay_out
-from quappy.model.priors import Prior, bind_priors, space_of
+from quappy.model.priors import Prior, bind_priors, constraints_of
 from quappy.model.reader import Learned, Reader
 from quappy.model.validation import check_arguments, check_outcome
 from quappy.syntax.parser import parse_model
 from quappy.syntax.tree import Statement, names_in
-from quappy.transforms.constraints import Space
+from quappy.transforms.constraints import Constraints
 
 _DROP = 'Pass missing="drop" to fit the complete rows only, or fill the gaps first.'
 
@@ -44,7 +44,7 @@ class Model:
     table: Table
     learned: Learned
     priors: Sequence[Prior]
-    space: Space
+    constraints: Constraints
     is_prior_only: bool
 
     @property
@@ -129,7 +129,7 @@ def _assemble(text: Text, spec: Spec, table: Table, prior_only: bool) -> tuple[M
             check_arguments(likelihood, reader)
             check_outcome(likelihood, reader)
     text = Text(text.statements, text.names, text.started, spec)
-    return Model(text, spec, table, reader.learned, priors, space_of(spec, priors, reader), prior_only), reader
+    return Model(text, spec, table, reader.learned, priors, constraints_of(spec, priors, reader), prior_only), reader
 
 
 def _check_match(leaf: Matches, levels: Levels, span: Span) -> None:

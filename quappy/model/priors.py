@@ -17,8 +17,8 @@ from quappy.language.spec import Density, Spec
 from quappy.model.layout import Layout
 from quappy.model.reader import Reader
 from quappy.model.validation import check_arguments
-from quappy.transforms.constraints import Space
-from quappy.transforms.joint import Chart
+from quappy.transforms.constraints import Constraints
+from quappy.transforms.joint import JointTransform
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ def _scaled_uses(spec: Spec, reader: Reader) -> Iterator[tuple[Element, Domain, 
                 yield node.value, POSITIVE, density.argument_spans[position]
 
 
-def space_of(spec: Spec, priors: Sequence[Prior], reader: Reader) -> Space:
+def constraints_of(spec: Spec, priors: Sequence[Prior], reader: Reader) -> Constraints:
     """Bounds come from the priors, and from the use of a name as a scale, a rate or a probability."""
     layout: Layout = reader.learned.layout
     lower, upper = np.empty(layout.size), np.empty(layout.size)
@@ -199,8 +199,10 @@ def space_of(spec: Spec, priors: Sequence[Prior], reader: Reader) -> Space:
                     span,
                     "Change the prior.",
                 )
-    charts = [Chart("ordered", np.array([reader.position(leaf) for leaf in chain])) for chain in spec.orderings]
-    charts += [
-        Chart("correlation", prior.elements[:, 0]) for prior in priors if prior.density.family.shape == "correlation"
+    joint = [JointTransform("ordered", np.array([reader.position(leaf) for leaf in chain])) for chain in spec.orderings]
+    joint += [
+        JointTransform("correlation", prior.elements[:, 0])
+        for prior in priors
+        if prior.density.family.shape == "correlation"
     ]
-    return Space(lower, upper, charts)
+    return Constraints(lower, upper, joint)

@@ -15,7 +15,7 @@ from quappy.language.spec import Density
 from quappy.model.model import Model
 from quappy.posterior.base import Posterior, model_of
 from quappy.predictive.outcomes import outcome_named
-from quappy.predictive.prepared_rows import Groups, stage
+from quappy.predictive.prepared_rows import Groups, prepare_rows
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Outcome:
         """What each row is divided by."""
         if self.size is None:
             return np.ones(1)
-        return np.atleast_1d(stage(self.model, data, [self.size], can_simulate=False).reader.value(self.size))
+        return np.atleast_1d(prepare_rows(self.model, data, [self.size], can_simulate=False).reader.value(self.size))
 
     @quietly
     def observed(self) -> Array:

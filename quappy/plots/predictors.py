@@ -129,7 +129,7 @@ def _is_code(outcome: Outcome, name: str) -> bool:
 
 def _has_average(outcome: Outcome, name: str) -> bool:
     """Whether the column picks only group effects, from a population that is the same for all rows."""
-    groups, picked = outcome.posterior.subject.groups(), set()
+    groups, picked = outcome.posterior.inputs.groups(), set()
     for leaf in leaves(outcome.likelihood.argument_nodes):
         if leaf == Column(name) or (isinstance(leaf, Matches) and leaf.column == name):
             return False

@@ -13,7 +13,7 @@ import pandas as pd
 from quappy.arrays import Array, Seed, quietly
 from quappy.data.labels import Label
 from quappy.errors import FitError, QuappyError
-from quappy.fit.inputs import Subject
+from quappy.fit.inputs import Inputs
 from quappy.model.model import Model
 from quappy.options import check_count, check_output, generator
 from quappy.posterior import printout
@@ -35,7 +35,7 @@ class Posterior(ABC):
     ('laplace', 1, {'p': 0.67})
     """
 
-    subject: Subject
+    inputs: Inputs
     method: ClassVar[str]
 
     @property
@@ -87,7 +87,7 @@ class Posterior(ABC):
     @quietly
     def log_evidence(self) -> float:
         """The log marginal likelihood."""
-        return float(self.log_normaliser() - self.subject.log_prior_mass())
+        return float(self.log_normaliser() - self.inputs.log_prior_mass())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the posterior, its model and its columns into one file, for `quappy.load`."""
@@ -98,7 +98,7 @@ class Posterior(ABC):
     def __reduce__(self) -> tuple[Any, ...]:
         from quappy.storage import archive
 
-        return archive.from_bytes, (archive.to_bytes(self), self.subject.function)
+        return archive.from_bytes, (archive.to_bytes(self), self.inputs.function)
 
     def __repr__(self) -> str:
         return printout.as_text(self._description())
@@ -108,7 +108,7 @@ class Posterior(ABC):
 
     @quietly
     def _description(self) -> printout.Description:
-        text = "" if self.subject.function else self.model.spec.text
+        text = "" if self.inputs.function else self.model.spec.text
         return printout.Description(self.headline(), text, self.nobs, self.model.layout.names, *self.moments)
 
     def _labelled(self, values: Array) -> pd.Series:
@@ -118,7 +118,7 @@ class Posterior(ABC):
 
     @property
     def model(self) -> Model:
-        return self.subject.model
+        return self.inputs.model
 
     @abstractmethod
     def headline(self) -> str:
@@ -129,7 +129,7 @@ class Posterior(ABC):
         """About `count` draws x elements. Those that the model forbids are then rejected."""
 
     def is_allowed(self, draws: Array) -> Array:
-        return self.subject.allows(draws)
+        return self.inputs.allows(draws)
 
     def log_normaliser(self) -> float:
         raise QuappyError(f"What {self.method} returns has no estimate of the evidence.", remedy="Use quap or grid.")
@@ -217,7 +217,7 @@ def as_posterior(x: Any, function: str) -> Posterior:
 
 def model_of(x: Any, function: str) -> tuple[Posterior, Model]:
     posterior = as_posterior(x, function)
-    if posterior.subject.function:
+    if posterior.inputs.function:
         raise QuappyError(
             f"{function} needs a model with data, and this is the fit of a Python function.",
             remedy="Compute it from qp.extract_samples(fit).",

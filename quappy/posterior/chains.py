@@ -9,17 +9,17 @@ import numpy as np
 
 from quappy.arrays import Array, Seed, quietly
 from quappy.density.objective import Problem
-from quappy.density.unconstrained import Surface
+from quappy.density.unconstrained import Unconstrained
 from quappy.errors import FitError, listing, warn
 from quappy.fit.failures import failure
 from quappy.fit.hierarchy import coordinates
-from quappy.fit.inputs import Subject, subject_of
+from quappy.fit.inputs import Inputs, inputs_of
 from quappy.fit.progress import is_watched
 from quappy.inference.importance.sampler import centres_of
 from quappy.inference.mcmc import nutpie_bridge
 from quappy.inference.optimize.newton import End
 from quappy.inference.optimize.search import find_modes, interior_points
-from quappy.linalg.cholesky import Factor
+from quappy.linalg.cholesky import Cholesky
 from quappy.model.groups import Groups
 from quappy.options import check_count, check_output, generator
 from quappy.posterior.base import Posterior
@@ -95,56 +95,56 @@ def nuts(
     """
     nutpie_bridge.require_extra("nuts")
     chains, draws = check_count("chains", chains), check_count("draws", draws, 10)
-    subject, reader = subject_of(model, data, constants=constants, start=start, missing=missing)
-    check_output(chains * draws, subject.model.layout.size, "Ask for fewer draws.")
-    problem, groups = subject.problem(reader, is_sampled=True), subject.groups()
-    surface = Surface(problem.objective, problem.space, jacobian=True)
-    starts, bell = _starts(subject, problem, groups)
+    inputs, reader = inputs_of(model, data, constants=constants, start=start, missing=missing)
+    check_output(chains * draws, inputs.model.layout.size, "Ask for fewer draws.")
+    problem, groups = inputs.problem(reader, is_sampled=True), inputs.groups()
+    unconstrained = Unconstrained(problem.objective, problem.constraints, jacobian=True)
+    starts, gaussian = _starts(inputs, problem, groups)
     settings = nutpie_bridge.Settings(
-        chains, draws, generator(seed), is_watched(), is_difficult=bell is None or groups is not None
+        chains, draws, generator(seed), is_watched(), is_difficult=gaussian is None or groups is not None
     )
-    trace, diverging = nutpie_bridge.sample(surface, starts, bell, settings)
-    selection = select(subject.model, None, all_derived=True)
+    trace, diverging = nutpie_bridge.sample(unconstrained, starts, gaussian, settings)
+    selection = select(inputs.model, None, all_derived=True)
     values = selection.values(trace.reshape(len(trace), -1)).reshape(-1, chains, draws)
-    posterior = Chains(subject, trace, diverging, *nutpie_bridge.convergence(values))
+    posterior = Chains(inputs, trace, diverging, *nutpie_bridge.convergence(values))
     _report(posterior, groups)
     return posterior
 
 
-def _starts(subject: Subject, problem: Problem, groups: Groups | None) -> tuple[list[Array], Factor | None]:
+def _starts(inputs: Inputs, problem: Problem, groups: Groups | None) -> tuple[list[Array], Cholesky | None]:
     """Where the chains start, in unconstrained coordinates, and the bell curve to whiten by, if one fits."""
-    inner, space = list[Array](), problem.space
+    inner, constraints = list[Array](), problem.constraints
     if groups is None:
         modes = find_modes(problem)
         best = modes[0]
-        if best.is_improper(space):
-            raise failure(subject.model, best.end, best.suspects)
+        if best.is_improper(constraints):
+            raise failure(inputs.model, best.end, best.suspects)
         if peaks := centres_of(problem, modes):
-            masses = np.array([peak.height + peak.factor.log_volume for peak in peaks if peak.factor])
+            masses = np.array([peak.log_density + peak.factor.log_volume for peak in peaks if peak.factor])
             # Chains start at every notable mode, so that R-hat shows if they cannot pass between them.
             kept = [peaks[i] for i in np.argsort(-masses) if masses[i] > masses.max() - 4]
             return [peak.u for peak in kept], kept[0].factor
         inner = interior_points(modes)
-    elif space.size <= _MOST_WHITENED:
+    elif constraints.size <= _MOST_WHITENED:
         with suppress(FitError):
-            return _from_nested(subject, groups)
+            return _from_nested(inputs, groups)
     starts = [
-        start for start in inner or problem.first_starts() if np.isfinite(problem.objective.heights(start[None])[0])
+        start for start in inner or problem.first_starts() if np.isfinite(problem.objective.log_density(start[None])[0])
     ]
     if not starts:
-        raise failure(subject.model, End.NO_DENSITY, np.empty(0, np.intp))
-    return [space.unconstrain(starts[0])], None
+        raise failure(inputs.model, End.NO_DENSITY, np.empty(0, np.intp))
+    return [constraints.unconstrain(starts[0])], None
 
 
-def _from_nested(subject: Subject, groups: Groups) -> tuple[list[Array], Factor]:
-    model = subject.model
-    nested = nested_of(subject, model.reader(), groups)
+def _from_nested(inputs: Inputs, groups: Groups) -> tuple[list[Array], Cholesky]:
+    model = inputs.model
+    nested = nested_of(inputs, model.reader(), groups)
     draws = coordinates(model, nested.outer).constrain(nested.mixture.draw(np.random.default_rng(0), 4000))
-    us = np.array([model.space.unconstrain(draw) for draw in draws[model.space.contains(draws)]])
-    if len(us) < 10 * model.space.size:
+    us = np.array([model.constraints.unconstrain(draw) for draw in draws[model.constraints.contains(draws)]])
+    if len(us) < 10 * model.constraints.size:
         raise FitError("Too few draws obey the bounds.")
     root = np.linalg.cholesky(np.cov(us.T))
-    return [us.mean(axis=0)], Factor(root, float(np.log(root.diagonal()).sum()))
+    return [us.mean(axis=0)], Cholesky(root, float(np.log(root.diagonal()).sum()))
 
 
 def _report(posterior: Chains, groups: Groups | None) -> None:

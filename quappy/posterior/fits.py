@@ -16,10 +16,10 @@ from quappy.errors import QuappyError, listing
 from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.hierarchy import coordinates
 from quappy.fit.numerical import densities
-from quappy.inference.importance.sampler import Cloud, resample
-from quappy.linalg.cholesky import Factor
+from quappy.inference.importance.sampler import WeightedDraws, resample
+from quappy.linalg.cholesky import Cholesky
 from quappy.posterior.base import Posterior
-from quappy.transforms.constraints import Space
+from quappy.transforms.constraints import Constraints
 
 _MOST_VIOLATIONS = 1.5  # Beyond this, rejection keeps under a quarter of the draws.
 
@@ -48,7 +48,7 @@ class Fit(Posterior):
     @quietly
     def log_posterior(self) -> float:
         """Log prior plus log-likelihood at the mode, with every constant."""
-        return float(self.subject.problem().objective.heights(self.peak[None])[0])
+        return float(self.inputs.problem().objective.log_density(self.peak[None])[0])
 
     @cached_property
     @quietly
@@ -62,13 +62,13 @@ class Fit(Posterior):
         from quappy.posterior.fitting import refit
 
         self._require_data("data to replace")
-        return refit(self.subject, data, constants)
+        return refit(self.inputs, data, constants)
 
     def log_normaliser(self) -> float:
         return self.log_mass
 
     def _require_data(self, lacking: str) -> None:
-        if self.subject.function:
+        if self.inputs.function:
             raise QuappyError(
                 f"A fit of a Python function has no {lacking}.", remedy="Write the model as text for quap."
             )
@@ -76,7 +76,7 @@ class Fit(Posterior):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LaplaceFit(Fit):
-    bell: Factor
+    gaussian: Cholesky
     method = "laplace"
 
     def headline(self) -> str:
@@ -84,76 +84,84 @@ class LaplaceFit(Fit):
 
     def propose(self, rng: np.random.Generator, count: int) -> Array:
         if self._violations > _MOST_VIOLATIONS:
-            return cut_draws(rng, count, self.peak, self.bell, self.model.space)
-        return self.peak + self.bell.colour(rng.standard_normal((count, self.bell.rank)))
+            return cut_draws(rng, count, self.peak, self.gaussian, self.model.constraints)
+        return self.peak + self.gaussian.unwhiten(rng.standard_normal((count, self.gaussian.rank)))
 
     def is_allowed(self, draws: Array) -> Array:
-        if self.subject.function and self._nears_an_edge:
-            return np.isfinite(densities(self.subject.function, draws))
+        if self.inputs.function and self._nears_an_edge:
+            return np.isfinite(densities(self.inputs.function, draws))
         return super().is_allowed(draws)
 
     def distortion(self) -> float:
-        noise = np.random.default_rng(0).standard_normal((64, self.bell.rank))
-        draws = self.peak + self.bell.colour(noise)
-        errors = (self.subject.problem().objective.heights(draws) + np.vecdot(noise, noise) / 2)[self.is_allowed(draws)]
+        noise = np.random.default_rng(0).standard_normal((64, self.gaussian.rank))
+        draws = self.peak + self.gaussian.unwhiten(noise)
+        errors = (self.inputs.problem().objective.log_density(draws) + np.vecdot(noise, noise) / 2)[
+            self.is_allowed(draws)
+        ]
         return float(errors.std()) if len(errors) > 1 else 0.0
 
     @cached_property
     def _violations(self) -> float:
-        return expected_violations(self.peak, self.bell, self.model.space)
+        return expected_violations(self.peak, self.gaussian, self.model.constraints)
 
     @cached_property
     def _nears_an_edge(self) -> bool:
         """A Python function has no stated bounds, and is too slow to ask about every draw without a reason."""
-        assert self.subject.function is not None
-        reach = 6 * np.vstack([self.bell.root.T, self.covariance() / self.moments[1][:, None]])
-        return not np.isfinite(densities(self.subject.function, self.peak + np.vstack([reach, -reach]))).all()
+        assert self.inputs.function is not None
+        reach = 6 * np.vstack([self.gaussian.root.T, self.covariance() / self.moments[1][:, None]])
+        return not np.isfinite(densities(self.inputs.function, self.peak + np.vstack([reach, -reach]))).all()
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
-        return self.peak, np.sqrt(self.bell.variances)
+        return self.peak, np.sqrt(self.gaussian.variances)
 
     def quantiles(self, probabilities: Array) -> Array:
         ends = self.peak + special.ndtri(probabilities)[:, None] * self.moments[1]
-        return np.clip(ends, self.model.space.lower, self.model.space.upper)
+        return np.clip(ends, self.model.constraints.lower, self.model.constraints.upper)
 
     def covariance(self) -> Array:
-        return self.bell.covariance()
+        return self.gaussian.covariance()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RefinedFit(Fit):
-    cloud: Cloud
+    weighted_draws: WeightedDraws
     method = "refined"
 
     @property
     def k(self) -> float:
         """The Pareto shape of the importance weights. Above 0.7 they cannot be trusted."""
-        return self.cloud.k
+        return self.weighted_draws.k
 
     @property
     def ess(self) -> float:
         """How many independent draws the weighted points are worth."""
-        return self.cloud.ess
+        return self.weighted_draws.ess
 
     def headline(self) -> str:
         return f"Refined by importance sampling (k = {self.k:z.2f}, effective sample size {self.ess:,.0f})"
 
     def propose(self, rng: np.random.Generator, count: int) -> Array:
-        return self.cloud.points[resample(rng, self.cloud.weights, count)]
+        return self.weighted_draws.points[resample(rng, self.weighted_draws.weights, count)]
 
     @cached_property
     @quietly
     def moments(self) -> tuple[Array, Array]:
-        points, weights = self.cloud.points, self.cloud.weights
+        points, weights = self.weighted_draws.points, self.weighted_draws.weights
         mean = weights @ points
         return mean, np.sqrt(weights @ np.square(points - mean))
 
     def quantiles(self, probabilities: Array) -> Array:
-        return np.quantile(self.cloud.points, probabilities, axis=0, weights=self.cloud.weights, method="inverted_cdf")
+        return np.quantile(
+            self.weighted_draws.points,
+            probabilities,
+            axis=0,
+            weights=self.weighted_draws.weights,
+            method="inverted_cdf",
+        )
 
     def covariance(self) -> Array:
-        return np.atleast_2d(np.cov(self.cloud.points.T, aweights=self.cloud.weights, ddof=0))
+        return np.atleast_2d(np.cov(self.weighted_draws.points.T, aweights=self.weighted_draws.weights, ddof=0))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -169,7 +177,7 @@ class NestedFit(Fit):
         return f"Nested Laplace approximation, with {listing(self.integrated)} integrated{how}"
 
     @cached_property
-    def coordinates(self) -> Space:
+    def coordinates(self) -> Constraints:
         return coordinates(self.model, self.outer)
 
     def propose(self, rng: np.random.Generator, count: int) -> Array:
@@ -178,10 +186,12 @@ class NestedFit(Fit):
     @cached_property
     def _charted(self) -> tuple[Array, Array]:
         """The elements that are transformed jointly, and draws of them."""
-        charts = self.coordinates.charts
-        elements = np.concatenate([np.empty(0, np.intp), *(chart.elements for chart in charts)])
+        joint = self.coordinates.joint
+        elements = np.concatenate([np.empty(0, np.intp), *(transform.elements for transform in joint)])
         draws = self.mixture.outer_draws(np.random.default_rng(0), 20_000, elements)
-        return elements, np.hstack([draws[:, :0], *(chart.within(elements).constrain(draws)[0] for chart in charts)])
+        return elements, np.hstack(
+            [draws[:, :0], *(transform.within(elements).constrain(draws)[0] for transform in joint)]
+        )
 
     @cached_property
     @quietly
@@ -191,10 +201,10 @@ class NestedFit(Fit):
         return means, sds
 
     def quantiles(self, probabilities: Array) -> Array:
-        space, (elements, draws) = self.coordinates, self._charted
+        constraints, (elements, draws) = self.coordinates, self._charted
         # A coordinate runs backwards where the only bound is an upper one.
-        is_reversed = np.isin(np.arange(space.size), space.half[space.sign < 0])
-        ends = space.constrain(
+        is_reversed = np.isin(np.arange(constraints.size), constraints.half[constraints.sign < 0])
+        ends = constraints.constrain(
             np.array([self.mixture.quantile(np.where(is_reversed, 1 - p, p)) for p in probabilities])
         )
         ends[:, elements] = np.quantile(draws, probabilities, axis=0)

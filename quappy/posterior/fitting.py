@@ -8,7 +8,7 @@ from quappy.data.source import Source
 from quappy.density.objective import Problem
 from quappy.errors import FitError, listing, warn
 from quappy.fit import failures
-from quappy.fit.inputs import Subject, subject_of
+from quappy.fit.inputs import Inputs, inputs_of
 from quappy.inference.optimize.newton import End
 from quappy.inference.optimize.search import MODES, Mode, find_modes
 from quappy.model.groups import pooled_scalars, unsigned_scale
@@ -58,20 +58,20 @@ def quap(
     p  0.67  0.16  0.42   0.92
     """
     check_choice("method", method, ("auto", "laplace"))
-    subject, reader = subject_of(
+    inputs, reader = inputs_of(
         model, data, constants=constants, start=start, missing=missing, method=method, integrate=integrate
     )
-    return fit_subject(subject, reader)
+    return fit_inputs(inputs, reader)
 
 
 @quietly
-def refit(subject: Subject, data: Any, constants: Mapping[str, Any] | None) -> Fit:
-    options, model = subject.options, subject.model
+def refit(inputs: Inputs, data: Any, constants: Mapping[str, Any] | None) -> Fit:
+    options, model = inputs.options, inputs.model
     if options.constants:
         given = Source(data, constants)
         constants = {name: model.as_given(name) for name in options.constants if name not in given} | given.constants
-    return fit_subject(
-        *subject_of(
+    return fit_inputs(
+        *inputs_of(
             model.text,
             data,
             constants=constants,
@@ -83,21 +83,21 @@ def refit(subject: Subject, data: Any, constants: Mapping[str, Any] | None) -> F
     )
 
 
-def fit_subject(subject: Subject, reader: Reader | None = None) -> Fit:
-    model, is_auto = subject.model, subject.options.method == "auto"
-    if (groups := subject.groups()) is not None and is_auto:
-        return fit_nested(subject, reader or model.reader(), groups)
-    problem = subject.problem(reader)
+def fit_inputs(inputs: Inputs, reader: Reader | None = None) -> Fit:
+    model, is_auto = inputs.model, inputs.options.method == "auto"
+    if (groups := inputs.groups()) is not None and is_auto:
+        return fit_nested(inputs, reader or model.reader(), groups)
+    problem = inputs.problem(reader)
     modes = find_modes(problem)
     best = modes[0]
     if best.end is not End.NO_DENSITY and len(collapsed := problem.collapsed(best.point)):
         raise failures.failure(model, End.SPIKE, collapsed)
     objection = failures.objection(model, best) if best.end is not End.NO_DENSITY else ""
-    if objection and is_auto and (refined := _instead_of_the_bell(subject, problem, modes, objection)):
+    if objection and is_auto and (refined := _instead_of_the_bell(inputs, problem, modes, objection)):
         return refined
     if best.end is End.SPIKE and is_auto and (pooled := pooled_scalars(model.spec)) is not None:
-        return fit_nested(subject, model.reader(), pooled)
-    if best.bell is None:
+        return fit_nested(inputs, model.reader(), pooled)
+    if best.gaussian is None:
         raise failures.failure(model, best.end, best.suspects)
     if objection and is_auto:
         warn(
@@ -120,25 +120,23 @@ def fit_subject(subject: Subject, reader: Reader | None = None) -> Fit:
         warn(f"{objection}, so the bell curve misleads.", remedy='Leave out method="laplace", or use qp.refine.')
     elif rival := failures.rival(model, modes):
         warn(rival, remedy="Use priors that choose between the modes, or qp.refine, which weighs them all.")
-    return LaplaceFit(subject, best.point, best.log_mass, best.bell)
+    return LaplaceFit(inputs, best.point, best.log_mass, best.gaussian)
 
 
-def _instead_of_the_bell(
-    subject: Subject, problem: Problem, modes: Sequence[Mode], objection: str
-) -> RefinedFit | None:
+def _instead_of_the_bell(inputs: Inputs, problem: Problem, modes: Sequence[Mode], objection: str) -> RefinedFit | None:
     best = modes[0]
-    if best.end is End.STUCK or best.is_improper(problem.space):
+    if best.end is End.STUCK or best.is_improper(problem.constraints):
         return None
     try:
-        fit = refined_around(subject, problem, modes)
+        fit = refined_around(inputs, problem, modes)
     except FitError:
         return None
-    if fit.cloud.is_reliable:
-        plain = 'Pass method="laplace" for the plain bell curve.' if best.bell else ""
-        rival = failures.rival(subject.model, modes)
+    if fit.weighted_draws.is_reliable:
+        plain = 'Pass method="laplace" for the plain bell curve.' if best.gaussian else ""
+        rival = failures.rival(inputs.model, modes)
         warn(f"{objection}, so this fit was refined by importance sampling. {rival}".rstrip(), remedy=plain)
         return fit
-    if best.bell is None and best.end in MODES:
+    if best.gaussian is None and best.end in MODES:
         warn(f"{objection}, so this fit was refined by importance sampling. {distrust(fit)}", remedy="Use qp.nuts.")
         return fit
     return None

@@ -8,10 +8,10 @@ import numpy as np
 
 from quappy.arrays import Array, quietly
 from quappy.errors import FitError, ModelError, warn
-from quappy.fit.inputs import Options, plain_start, subject_of
+from quappy.fit.inputs import Options, inputs_of, plain_start
 from quappy.fit.numerical import densities
 from quappy.posterior.fits import Fit
-from quappy.posterior.fitting import fit_subject
+from quappy.posterior.fitting import fit_inputs
 
 _GENTLEST_FALL = 0.4  # A bell curve falls by 1.28 at the ends of its 89% interval.
 _NO_PEAK = "A mode at the edge of the function's domain looks the same. Model text has bounds, and quap handles those."
@@ -43,13 +43,13 @@ def quap_function(log_density: Callable[..., Any], start: Mapping[str, Any]) -> 
             remedy='Write quap_function(log_density, {"mu": 0, "sigma": 1}).',
         )
     function = _OfVector(log_density, shapes)
-    subject, _ = subject_of(_naming_text(shapes), None, prior_only=True)
-    subject = replace(subject, options=Options(start=start, method="laplace"), function=function)
+    inputs, _ = inputs_of(_naming_text(shapes), None, prior_only=True)
+    inputs = replace(inputs, options=Options(start=start, method="laplace"), function=function)
     first = np.concatenate([np.ravel(values) for values in start.values()])
     if not np.isfinite(value := function(first)):
         raise FitError(f"The log-density is {value} at the start values.", remedy="Start where it is finite.")
     try:
-        fit = fit_subject(subject)
+        fit = fit_inputs(inputs)
     except FitError as error:
         raise FitError(str(error).splitlines()[0], remedy=_NO_PEAK) from None
     ends = fit.quantiles(np.array([0.055, 0.945]))

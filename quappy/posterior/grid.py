@@ -15,8 +15,8 @@ from quappy.arrays import Array, quietly
 from quappy.density.objective import Problem
 from quappy.errors import FitError, ModelError, QuappyError, suggest, warn
 from quappy.fit.failures import failure
-from quappy.fit.inputs import Subject, subject_of
-from quappy.inference.grid_axes import Axis, blur, closed_heights, find_axes, log_masses, marginal, points_of
+from quappy.fit.inputs import Inputs, inputs_of
+from quappy.inference.grid_axes import Axis, blur, closed_log_density, find_axes, log_masses, marginal, points_of
 from quappy.inference.importance.sampler import resample
 from quappy.inference.optimize.search import find_modes
 from quappy.options import check_count
@@ -57,8 +57,10 @@ class Grid(Posterior):
         # Given values may lie on a bound.
         if all(axis.edges is None for axis in self.axes):
             return np.ones(len(draws), bool)
-        space = self.model.space
-        return super().is_allowed(np.clip(draws, np.nextafter(space.lower, np.inf), np.nextafter(space.upper, -np.inf)))
+        constraints = self.model.constraints
+        return super().is_allowed(
+            np.clip(draws, np.nextafter(constraints.lower, np.inf), np.nextafter(constraints.upper, -np.inf))
+        )
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
@@ -110,8 +112,8 @@ def grid(
     1  0.5        0.2
     2  1.0        0.8
     """
-    subject, reader = subject_of(model, data, constants=constants, missing=missing)
-    layout = subject.model.layout
+    inputs, reader = inputs_of(model, data, constants=constants, missing=missing)
+    layout = inputs.model.layout
     if layout.size > limits.GRID_ELEMENTS:
         raise ModelError(
             f"The model has {layout.size:,} elements, and a grid takes up to {limits.GRID_ELEMENTS}.",
@@ -124,10 +126,10 @@ def grid(
             f"The grid would have {cells:,} cells, and the limit is {limits.GRID_CELLS:,}.",
             remedy="Use fewer points, or qp.refine(qp.quap(model, data)).",
         )
-    problem = subject.problem(reader, is_sampled=True)
-    heights = partial(closed_heights, problem.objective, problem.space)
-    chosen = [axis for axis in given if axis] if all(given) else _found_axes(subject, problem, given, count)
-    masses = log_masses(heights, chosen)
+    problem = inputs.problem(reader, is_sampled=True)
+    log_density = partial(closed_log_density, problem.objective, problem.constraints)
+    chosen = [axis for axis in given if axis] if all(given) else _found_axes(inputs, problem, given, count)
+    masses = log_masses(log_density, chosen)
     if not np.isfinite(total := special.logsumexp(masses)):
         raise FitError(
             f"The density is {'infinite at a' if total > 0 else 'zero at every'} point of the grid.",
@@ -139,7 +141,7 @@ def grid(
             "The posterior is a ridge that is narrower than the grid's cells.",
             remedy="Centre the predictors, raise points=, or use qp.refine(qp.quap(model, data)).",
         )
-    return Grid(subject, chosen, masses, float(total))
+    return Grid(inputs, chosen, masses, float(total))
 
 
 def _given_axes(names: Sequence[str], axes: Mapping[str, Any] | None) -> list[Axis | None]:
@@ -157,22 +159,28 @@ def _given_axes(names: Sequence[str], axes: Mapping[str, Any] | None) -> list[Ax
     return list(given.values())
 
 
-def _found_axes(subject: Subject, problem: Problem, given: Sequence[Axis | None], count: int) -> list[Axis]:
+def _found_axes(inputs: Inputs, problem: Problem, given: Sequence[Axis | None], count: int) -> list[Axis]:
     modes = find_modes(problem)
     best = modes[0]
-    if best.is_improper(problem.space):
-        raise failure(subject.model, best.end, best.suspects)
+    if best.is_improper(problem.constraints):
+        raise failure(inputs.model, best.end, best.suspects)
     try:
-        cloud = refined_around(subject, problem, modes).cloud
+        weighted_draws = refined_around(inputs, problem, modes).weighted_draws
     except FitError:
-        raise failure(subject.model, best.end, best.suspects) from None
-    found = find_axes(partial(closed_heights, problem.objective, problem.space), problem.space, cloud, given, count)
+        raise failure(inputs.model, best.end, best.suspects) from None
+    found = find_axes(
+        partial(closed_log_density, problem.objective, problem.constraints),
+        problem.constraints,
+        weighted_draws,
+        given,
+        count,
+    )
     if found is None:
-        raise failure(subject.model, best.end, best.suspects)
+        raise failure(inputs.model, best.end, best.suspects)
     axes, cut_off = found
     if cut_off:
         warn(
-            f"The posterior of {subject.model.layout.describe(cut_off)} has a tail that no grid can hold.",
+            f"The posterior of {inputs.model.layout.describe(cut_off)} has a tail that no grid can hold.",
             remedy="Its mean and sd may not exist. Report the interval, or tighten the prior.",
         )
     return axes

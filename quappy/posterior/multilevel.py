@@ -5,9 +5,9 @@ import numpy as np
 from quappy.errors import FitError, listing, warn
 from quappy.fit.failures import failure
 from quappy.fit.hierarchy import coordinates, hierarchy_of
-from quappy.fit.inputs import Subject
+from quappy.fit.inputs import Inputs
 from quappy.fit.progress import progress
-from quappy.inference.importance.sampler import Cloud
+from quappy.inference.importance.sampler import WeightedDraws
 from quappy.inference.nested.approximate import Nested, nest
 from quappy.inference.nested.marginal import NoConditionalMode
 from quappy.inference.nested.reweighting import reweighted
@@ -19,28 +19,28 @@ _FEWEST_EFFECTIVE = 40
 _LARGEST_DOUBT = 1.0
 
 
-def nested_of(subject: Subject, reader: Reader, groups: Groups) -> Nested:
-    model = subject.model
+def nested_of(inputs: Inputs, reader: Reader, groups: Groups) -> Nested:
+    model = inputs.model
     try:
         with progress("Integrating group effects") as tick:
-            nested = nest(hierarchy_of(model, reader, groups, subject.options.start), tick)
+            nested = nest(hierarchy_of(model, reader, groups, inputs.options.start), tick)
     except NoConditionalMode as stopped:
-        if subject.problem(reader).softened(1.0) is not None:
+        if inputs.problem(reader).softened(1.0) is not None:
             raise FitError(
                 "The density has a kink or an edge, "
                 f"so {listing(groups.effects)} cannot be integrated by a bell curve.",
                 remedy="Use qp.nuts, or a smooth model: student_t for laplace, and a link for a rate or a probability.",
             ) from None
-        raise failure(model, stopped.summit.end, stopped.summit.suspects) from None
+        raise failure(model, stopped.optimum.end, stopped.optimum.suspects) from None
     if not np.isfinite(nested.mixture.centres).all():
         raise FitError(f"The posterior of {listing(groups.scales)} could not be integrated.", remedy="Use qp.nuts.")
     return nested
 
 
-def fit_nested(subject: Subject, reader: Reader, groups: Groups) -> NestedFit:
-    model, nested = subject.model, nested_of(subject, reader, groups)
+def fit_nested(inputs: Inputs, reader: Reader, groups: Groups) -> NestedFit:
+    model, nested = inputs.model, nested_of(inputs, reader, groups)
     peak = coordinates(model, nested.outer).constrain(nested.mode)
-    fit = NestedFit(subject, peak, nested.log_evidence, nested.mixture, nested.outer, groups.effects, nested.is_exact)
+    fit = NestedFit(inputs, peak, nested.log_evidence, nested.mixture, nested.outer, groups.effects, nested.is_exact)
     scales = listing(groups.scales) if groups.scales else "the other parameters"
     if nested.doubt > _LARGEST_DOUBT:
         warn(
@@ -61,8 +61,8 @@ def fit_nested(subject: Subject, reader: Reader, groups: Groups) -> NestedFit:
     return fit
 
 
-def nested_cloud(fit: NestedFit) -> Cloud:
-    groups = fit.subject.groups() or pooled_scalars(fit.model.spec)
+def nested_draws(fit: NestedFit) -> WeightedDraws:
+    groups = fit.inputs.groups() or pooled_scalars(fit.model.spec)
     assert groups is not None
     hierarchy = hierarchy_of(fit.model, fit.model.reader(), groups, None)
     with progress("Weighing draws") as tick:

@@ -8,7 +8,7 @@ import numpy as np
 
 from quappy.arrays import Array, quietly
 from quappy.errors import QuappyError
-from quappy.fit.inputs import subject_of
+from quappy.fit.inputs import inputs_of
 from quappy.posterior.base import Posterior
 from quappy.predictive.prior_draws import draw_prior, require_proper
 
@@ -39,14 +39,14 @@ def prior(
     (50, 3)
     """
     if not isinstance(model, Posterior):
-        subject, _ = subject_of(model, data, constants=constants, missing=missing, prior_only=True)
+        inputs, _ = inputs_of(model, data, constants=constants, missing=missing, prior_only=True)
     elif data is not None or constants is not None:
         raise QuappyError(
             "A fit brings its own data.", remedy="Give new rows to link or sim, or pass the model's text."
         )
-    elif model.subject.function:
+    elif model.inputs.function:
         raise QuappyError("A Python function has no prior of its own.", remedy="Write the model as text.")
     else:
-        subject = model.subject
-    require_proper(subject.model, "the prior cannot be drawn from")
-    return Prior(subject)
+        inputs = model.inputs
+    require_proper(inputs.model, "the prior cannot be drawn from")
+    return Prior(inputs)

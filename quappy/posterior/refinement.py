@@ -7,14 +7,14 @@ import numpy as np
 from quappy import limits
 from quappy.arrays import quietly
 from quappy.density.objective import Problem
-from quappy.density.unconstrained import Surface
+from quappy.density.unconstrained import Unconstrained
 from quappy.errors import FitError, QuappyError, warn
-from quappy.fit.inputs import Subject
-from quappy.inference.importance.sampler import Cloud, centres_of, importance_sample, sample_by_block
+from quappy.fit.inputs import Inputs
+from quappy.inference.importance.sampler import WeightedDraws, centres_of, importance_sample, sample_by_block
 from quappy.inference.optimize.search import Mode, find_modes
 from quappy.posterior.base import Posterior, as_posterior
 from quappy.posterior.fits import Fit, NestedFit, RefinedFit
-from quappy.posterior.multilevel import nested_cloud
+from quappy.posterior.multilevel import nested_draws
 
 _MOST_POINTS, _FEWEST_POINTS = 8192, 1024
 _FEW_ELEMENTS = 8
@@ -34,9 +34,9 @@ def refine(fit: Posterior) -> RefinedFit:
     {'p': 0.64}
     """
     result = refined(fit, "refine")
-    if not result.cloud.is_reliable:
+    if not result.weighted_draws.is_reliable:
         warn(distrust(result), remedy="Use qp.nuts.")
-    elif len(unsteady := result.cloud.unsteady()):
+    elif len(unsteady := result.weighted_draws.unsteady()):
         warn(
             f"The posterior of {result.model.layout.describe(unsteady)} has so long a tail that its sd is uncertain.",
             remedy="Report the interval, or use qp.grid or qp.nuts.",
@@ -54,14 +54,14 @@ def refined(x: Posterior, function: str) -> RefinedFit:
     if isinstance(fit, RefinedFit):
         return fit
     if isinstance(fit, NestedFit):
-        cloud = nested_cloud(fit)
-        return RefinedFit(fit.subject, fit.peak, cloud.log_evidence, cloud)
-    problem = fit.subject.problem(is_sampled=True)
-    return refined_around(fit.subject, problem, find_modes(problem))
+        weighted_draws = nested_draws(fit)
+        return RefinedFit(fit.inputs, fit.peak, weighted_draws.log_evidence, weighted_draws)
+    problem = fit.inputs.problem(is_sampled=True)
+    return refined_around(fit.inputs, problem, find_modes(problem))
 
 
-def refined_around(subject: Subject, problem: Problem, modes: Sequence[Mode]) -> RefinedFit:
-    size, blocks = problem.space.size, problem.independent_blocks()
+def refined_around(inputs: Inputs, problem: Problem, modes: Sequence[Mode]) -> RefinedFit:
+    size, blocks = problem.constraints.size, problem.independent_blocks()
     if size > (limits.DENSE_ELEMENTS if blocks else limits.REFINED_ELEMENTS):
         raise FitError(
             f"The model has {size:,} elements, and importance sampling takes up to {limits.REFINED_ELEMENTS}.",
@@ -69,14 +69,19 @@ def refined_around(subject: Subject, problem: Problem, modes: Sequence[Mode]) ->
         )
     affordable = 1 << (_AFFORDABLE_CELLS // max(problem.cost, 1)).bit_length()
     count = int(np.clip(affordable, _FEWEST_POINTS, _MOST_POINTS))
-    surface, peaks = Surface(problem.objective, problem.space, jacobian=True), centres_of(problem, modes)
+    unconstrained, peaks = (
+        Unconstrained(problem.objective, problem.constraints, jacobian=True),
+        centres_of(problem, modes),
+    )
     if blocks and len(peaks) == 1 and size > _FEW_ELEMENTS:
-        cloud: Cloud | None = sample_by_block(blocks, problem.space, peaks[0].u)
+        weighted_draws: WeightedDraws | None = sample_by_block(blocks, problem.constraints, peaks[0].u)
     else:
-        cloud = importance_sample(surface, peaks, count) if peaks and size <= limits.REFINED_ELEMENTS else None
-    if cloud is None or not cloud.ess:
+        weighted_draws = (
+            importance_sample(unconstrained, peaks, count) if peaks and size <= limits.REFINED_ELEMENTS else None
+        )
+    if weighted_draws is None or not weighted_draws.ess:
         raise FitError("Importance sampling found no region that holds the posterior's mass.", remedy="Use qp.nuts.")
-    return RefinedFit(subject, modes[0].point, cloud.log_evidence, cloud)
+    return RefinedFit(inputs, modes[0].point, weighted_draws.log_evidence, weighted_draws)
 
 
 def distrust(fit: RefinedFit) -> str:

@@ -29,7 +29,7 @@ _TOTAL = ("leaf", "add", "negative", "multiply", "where")
 
 
 @dataclass
-class Scorer:
+class Evaluator:
     spec: Spec
     reader: Reader
     points: Array
@@ -58,9 +58,9 @@ def can_be_undefined(node: Node) -> bool:
 
 
 class Block:
-    def __init__(self, scorer: Scorer, rows: slice) -> None:
-        self.scorer, self.reader, self.rows = scorer, scorer.reader, rows
-        self.shape = (rows.stop - rows.start, scorer.draws)
+    def __init__(self, evaluator: Evaluator, rows: slice) -> None:
+        self.evaluator, self.reader, self.rows = evaluator, evaluator.reader, rows
+        self.shape = (rows.stop - rows.start, evaluator.draws)
         self.simulated: dict[str, Array] = {}
         """Outcomes that differ from draw to draw. Those with categories are held as positions."""
 
@@ -172,7 +172,7 @@ class Block:
         )
 
     def _affine(self, affine: Affine) -> Any:
-        points, terms = self.scorer.points, []
+        points, terms = self.evaluator.points, []
         elements, coefficients = [], []
         for leaf, node in affine.terms:
             coefficient = self._known(node)
@@ -192,7 +192,7 @@ class Block:
         return sum(terms[1:], terms[0]) if affine.offset is ZERO else sum(terms, self._known(affine.offset))
 
     def _product(self, leaf: Product) -> Array:
-        weights = self.scorer.points[self.reader.learned.layout[leaf.name].elements]
+        weights = self.evaluator.points[self.reader.learned.layout[leaf.name].elements]
         if not (isinstance(spline := leaf.matrix, Spline) and self._is_simulated(spline.operand)):
             return self.reader.matrix(leaf)[self.rows] @ weights
         places, knots = np.broadcast_to(self._known(spline.operand), self.shape), self.reader.learned.frozen[spline]
@@ -207,7 +207,7 @@ class Block:
             return self._indexed_by_simulation(leaf)
         gather = self.reader.gather(leaf)
         elements = gather.elements[gather.codes[self.rows]]
-        values: Array = self.scorer.points[elements]
+        values: Array = self.evaluator.points[elements]
         if elements.min() < 0:
             values[elements < 0] = self._unseen(leaf, elements < 0, gather.codes[self.rows])
         return values
@@ -225,12 +225,12 @@ class Block:
                     remedy="Put that column in the data.",
                 )
             offsets = offsets * len(axis) + positions
-        return np.take_along_axis(self.scorer.points, parameter.start + offsets, axis=0)
+        return np.take_along_axis(self.evaluator.points, parameter.start + offsets, axis=0)
 
     def _unseen(self, leaf: Element, is_unseen: Array, codes: Array) -> Array:
-        newcomers, columns = self.scorer.newcomers, self.reader.table.labels
+        newcomers, columns = self.evaluator.newcomers, self.reader.table.labels
         assert newcomers is not None
-        prior, nodes = population_of(leaf, self.scorer.spec)
+        prior, nodes = population_of(leaf, self.evaluator.spec)
         arguments = [np.broadcast_to(value, self.shape) for value in self.values(nodes)]
         # A prior that reads a column can differ between the rows of one label.
         is_shared = not any(readings(nodes))

@@ -18,7 +18,7 @@ from quappy.model.model import Model
 from quappy.model.reader import Reader
 from quappy.model.validation import check_arguments, check_finite
 from quappy.options import check_choice, generator
-from quappy.predictive.evaluator import Block, Scorer
+from quappy.predictive.evaluator import Block, Evaluator
 from quappy.predictive.outcomes import Mediator, own_columns, plan, simulate
 from quappy.predictive.sampling import Newcomers
 
@@ -31,7 +31,7 @@ _EFFECTS_STREAM = 2
 
 
 @dataclass(frozen=True)
-class Scene:
+class PreparedRows:
     model: Model
     reader: Reader
     nodes: Sequence[Node]
@@ -46,7 +46,7 @@ class Scene:
     def size(self) -> int:
         return self.reader.table.size
 
-    def first_rows(self, count: int) -> "Scene":
+    def first_rows(self, count: int) -> "PreparedRows":
         if count == self.size:
             return self
         return replace(self, reader=self.model.reader(self.reader.table.take(slice(count))), index=self.index[:count])
@@ -58,21 +58,21 @@ class Scene:
         newcomers = None
         if self.groups:
             newcomers = Newcomers(self.model, self.groups, int(generator(seed, _EFFECTS_STREAM).integers(2**62)))
-        scorer = Scorer(self.model.spec, self.reader, points, newcomers)
+        evaluator = Evaluator(self.model.spec, self.reader, points, newcomers)
 
         def one(rows: slice) -> _Result:
-            block = Block(scorer, rows)
+            block = Block(evaluator, rows)
             rng = noise(block)
             for mediator in self.upstream:
                 block.simulated |= simulate(mediator.likelihood, block, rng)
                 block.simulated |= {column: block.value(node) for column, node in mediator.solved.items()}
             return work(block, rng)
 
-        slices = scorer.slices()
-        return in_parallel(one, slices) if self.size * scorer.draws > _WORTH_THREADS else map(one, slices)
+        slices = evaluator.slices()
+        return in_parallel(one, slices) if self.size * evaluator.draws > _WORTH_THREADS else map(one, slices)
 
 
-def stage(
+def prepare_rows(
     model: Model,
     data: Any,
     nodes: Sequence[Node],
@@ -81,7 +81,7 @@ def stage(
     missing: str | None = None,
     afresh: Sequence[Density] = (),
     can_simulate: bool = True,
-) -> Scene:
+) -> PreparedRows:
     """The rows of `data`, or the fitted ones, with what `nodes` need. `afresh` is simulated even if they have it.
 
     `missing` is the caller's option of that name, if it has one.
@@ -106,12 +106,12 @@ def stage(
         remedy += ' To leave them blank, pass missing="nan".' if missing else ""
         table, is_complete = source.read(needs, drop=missing == "nan", remedy=remedy)
     index = table.index if source is None or is_complete is None else _whole_index(source, len(is_complete))
-    scene = Scene(model, model.reader(table), nodes, upstream, groups, is_complete, index)
+    prepared = PreparedRows(model, model.reader(table), nodes, upstream, groups, is_complete, index)
     if table.size and (source is not None or model.is_prior_only):
-        _check_labels(scene)
+        _check_labels(prepared)
         for mediator in upstream:
-            check_rows(scene, mediator.likelihood)
-    return scene
+            check_rows(prepared, mediator.likelihood)
+    return prepared
 
 
 def _whole_index(source: Source, size: int) -> Any:
@@ -120,16 +120,16 @@ def _whole_index(source: Source, size: int) -> Any:
     return next(indexed, pd.RangeIndex(size))
 
 
-def check_rows(scene: Scene, density: Density, positions: Sequence[int] | None = None) -> None:
+def check_rows(prepared: PreparedRows, density: Density, positions: Sequence[int] | None = None) -> None:
     """Check those arguments of a density that are known before anything is simulated."""
     positions = range(len(density.arguments)) if positions is None else positions
-    known = [at for at in positions if _is_known(flatten([density.arguments[at]]), scene.reader.table)]
-    check_arguments(density, scene.reader, None if len(known) == len(density.arguments) else known)
+    known = [at for at in positions if _is_known(flatten([density.arguments[at]]), prepared.reader.table)]
+    check_arguments(density, prepared.reader, None if len(known) == len(density.arguments) else known)
 
 
-def check_node(scene: Scene, node: Node, span: Any) -> None:
-    if _is_known([node], scene.reader.table):
-        check_finite([node], scene.reader, span)
+def check_node(prepared: PreparedRows, node: Node, span: Any) -> None:
+    if _is_known([node], prepared.reader.table):
+        check_finite([node], prepared.reader, span)
 
 
 def _is_known(nodes: Sequence[Node], table: Table) -> bool:
@@ -172,15 +172,18 @@ def _has_population(model: Model, name: str) -> bool:
     return found is not None and name in found.effects
 
 
-def _check_labels(scene: Scene) -> None:
-    reader, fitted = scene.reader, scene.model.table
-    for leaf in leaves(scene.nodes):
+def _check_labels(prepared: PreparedRows) -> None:
+    reader, fitted = prepared.reader, prepared.model.table
+    for leaf in leaves(prepared.nodes):
         if isinstance(leaf, Element) and all(key.name in reader.table for key in leaf.keys if isinstance(key, Column)):
             for column, (row, levels) in reader.unseen_columns(leaf).items():
-                if column not in scene.groups:
-                    raise reader.unseen(column, row, levels, is_group=_has_population(scene.model, leaf.name))
-        elif isinstance(leaf, Matches) and leaf.column in reader.table and not scene.model.is_prior_only:
+                if column not in prepared.groups:
+                    raise reader.unseen(column, row, levels, is_group=_has_population(prepared.model, leaf.name))
+        elif isinstance(leaf, Matches) and leaf.column in reader.table and not prepared.model.is_prior_only:
             # A misspelt label would silently count as "all others".
             levels, own = fitted.labels[leaf.column].levels, reader.table.labels[leaf.column]
-            if leaf.column not in scene.groups and (is_unseen := (levels.positions(own.levels) < 0)[own.codes]).any():
+            if (
+                leaf.column not in prepared.groups
+                and (is_unseen := (levels.positions(own.levels) < 0)[own.codes]).any()
+            ):
                 raise reader.unseen(leaf.column, int(is_unseen.argmax()), levels)

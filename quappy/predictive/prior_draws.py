@@ -10,9 +10,9 @@ from quappy.density.kernel import grouping_of, regroup
 from quappy.errors import ModelError
 from quappy.model.model import Model
 from quappy.model.priors import Prior, support_of
-from quappy.predictive.evaluator import Block, Scorer
+from quappy.predictive.evaluator import Block, Evaluator
 from quappy.predictive.sampling import sample_from
-from quappy.transforms.joint import Chart
+from quappy.transforms.joint import JointTransform
 
 _MOST_REDRAWS = 20_000
 _MASS_DRAWS, _MASS_CELLS = 20_000, 2**22
@@ -21,7 +21,7 @@ _FEWEST_ALLOWED = 50  # With fewer, the log of their share is off by over 0.14.
 
 def allowed_draws(model: Model, draws: Array) -> Array:
     """Whether each draw obeys the bounds, the orderings, and every argument's domain on the fitted rows."""
-    allowed: Array = model.space.contains(draws)
+    allowed: Array = model.constraints.contains(draws)
     risky = [(prior.density, prior.reader) for prior in model.priors if prior.density.risks]
     risky += [
         (each, model.reader())
@@ -29,9 +29,9 @@ def allowed_draws(model: Model, draws: Array) -> Array:
         if each.risks and all(c in model.table for c in each.argument_columns)
     ]
     for density, reader in risky:
-        scorer = Scorer(model.spec, reader, np.ascontiguousarray(draws.T))
-        for rows in scorer.slices():
-            allowed &= Block(scorer, rows).allows(density)
+        evaluator = Evaluator(model.spec, reader, np.ascontiguousarray(draws.T))
+        for rows in evaluator.slices():
+            allowed &= Block(evaluator, rows).allows(density)
     return allowed
 
 
@@ -54,7 +54,7 @@ def draw_prior(model: Model, rng: np.random.Generator, count: int) -> Array:
     points = np.zeros((model.layout.size, count))
     for prior in model.priors:
         density, size = prior.density, (prior.elements.shape[1], count)
-        flat = Scorer(model.spec, prior.reader, points).whole().values(density.argument_nodes)
+        flat = Evaluator(model.spec, prior.reader, points).whole().values(density.argument_nodes)
         if prior.constants is not None:
             points[prior.elements[0]] = _within_bounds(
                 model, prior, rng, [np.broadcast_to(value, size) for value in flat]
@@ -64,13 +64,13 @@ def draw_prior(model: Model, rng: np.random.Generator, count: int) -> Array:
             flat = [np.nan_to_num(value) for value in flat]
             shape = (len(prior.elements), *size) if density.family.shape == "correlation" else size
             points[prior.elements] = sample_from(density, rng, shape, regroup(flat, grouping_of(density.arguments)))
-        for chart in model.space.all_charts:
+        for transform in model.constraints.all_joint:
             if (
-                np.isin(chart.elements, prior.elements).any()
-                and _is_exchangeable(model, chart)
-                and points[chart.elements].all()
+                np.isin(transform.elements, prior.elements).any()
+                and _is_exchangeable(model, transform)
+                and points[transform.elements].all()
             ):
-                points[chart.elements] = np.sort(points[chart.elements], axis=0)
+                points[transform.elements] = np.sort(points[transform.elements], axis=0)
     return points.T
 
 
@@ -78,7 +78,7 @@ def _within_bounds(model: Model, prior: Prior, rng: np.random.Generator, argumen
     shape = arguments[0].shape
     lower, upper = (
         np.broadcast_to(bound[prior.elements[0], None], shape).ravel()
-        for bound in (model.space.lower, model.space.upper)
+        for bound in (model.constraints.lower, model.constraints.upper)
     )
     arguments = [values.ravel() for values in arguments]
     values, pending = np.empty(lower.size), np.arange(lower.size)
@@ -96,11 +96,15 @@ def _within_bounds(model: Model, prior: Prior, rng: np.random.Generator, argumen
     )
 
 
-def _is_exchangeable(model: Model, chart: Chart) -> bool:
+def _is_exchangeable(model: Model, transform: JointTransform) -> bool:
     """Whether an ordering's elements have one prior, so that sorting independent draws gives the cut prior."""
-    priors = [prior for prior in model.priors if np.isin(prior.elements, chart.elements).any()]
+    priors = [prior for prior in model.priors if np.isin(prior.elements, transform.elements).any()]
     laws = {(prior.density.family, prior.density.arguments) for prior in priors}
-    return chart.kind == "ordered" and len(laws) == 1 and not any(np.ndim(value) for value in priors[0].constants or ())
+    return (
+        transform.kind == "ordered"
+        and len(laws) == 1
+        and not any(np.ndim(value) for value in priors[0].constants or ())
+    )
 
 
 def log_prior_mass(model: Model) -> float:
@@ -108,9 +112,9 @@ def log_prior_mass(model: Model) -> float:
     require_proper(model, "the model has no marginal likelihood")
     cut = [prior for prior in model.priors if _is_cut(model, prior).any()]
     total = sum(_log_mass_in_bounds(model, prior) for prior in cut if prior.constants is not None)
-    orderings = [chart for chart in model.space.all_charts if chart.kind == "ordered"]
-    exchangeable = [chart for chart in orderings if _is_exchangeable(model, chart)]
-    total -= sum(math.lgamma(len(chart.elements) + 1) for chart in exchangeable)
+    orderings = [transform for transform in model.constraints.all_joint if transform.kind == "ordered"]
+    exchangeable = [transform for transform in orderings if _is_exchangeable(model, transform)]
+    total -= sum(math.lgamma(len(transform.elements) + 1) for transform in exchangeable)
     if (
         len(exchangeable) < len(orderings)
         or any(prior.constants is None for prior in cut)
@@ -135,14 +139,14 @@ def _share_allowed(model: Model) -> float:
 
 def _is_cut(model: Model, prior: Prior) -> Array:
     low, high = support_of(prior)
-    return (model.space.lower[prior.elements] > low) | (model.space.upper[prior.elements] < high)
+    return (model.constraints.lower[prior.elements] > low) | (model.constraints.upper[prior.elements] < high)
 
 
 def _log_mass_in_bounds(model: Model, prior: Prior) -> float:
     from scipy.integrate import tanhsinh
 
     assert prior.constants is not None
-    lower, upper = model.space.lower[prior.elements[0]], model.space.upper[prior.elements[0]]
+    lower, upper = model.constraints.lower[prior.elements[0]], model.constraints.upper[prior.elements[0]]
     family, (term,) = prior.density.family, TermBuilder().priors([prior])
     centre = family.centre or family.mean
     assert centre is not None

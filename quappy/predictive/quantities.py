@@ -20,7 +20,7 @@ from quappy.model.priors import label_reader
 from quappy.model.reader import Reader
 from quappy.model.validation import check_finite
 from quappy.options import check_output
-from quappy.predictive.evaluator import Scorer
+from quappy.predictive.evaluator import Evaluator
 from quappy.syntax.parser import parse_expression
 from quappy.syntax.tree import Index, Name, parts_of
 
@@ -68,7 +68,7 @@ class Quantity:
     def values(self, points: Array) -> Array:
         """Its elements x draws, given the model's elements x draws."""
         check_output(points.shape[1], self.size, "Leave large derived quantities out with pars=, or use fewer draws.")
-        block = Scorer(self.model.spec, self.reader, points).whole()
+        block = Evaluator(self.model.spec, self.reader, points).whole()
         return np.concatenate([block.value(node) for node in self.nodes])
 
 

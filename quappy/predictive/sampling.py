@@ -80,9 +80,9 @@ class Newcomers:
     def effect(self, leaf: Element, labels: Sequence[Label], prior: Density, flat: Sequence[Array]) -> Array:
         """Draws of one element, given draws of its prior's arguments. They depend on its labels, not on its row."""
         arguments, component = regroup(flat, grouping_of(prior.arguments)), prior.names.index(leaf.name)
-        parameter, space = self.model.layout[leaf.name], self.model.space
+        parameter, constraints = self.model.layout[leaf.name], self.model.constraints
         own = slice(parameter.start, parameter.start + parameter.size)
-        lower, upper = space.lower[own].min(), space.upper[own].max()
+        lower, upper = constraints.lower[own].min(), constraints.upper[own].max()
         is_new = any(
             isinstance(key, Column) and self.choices.get(key.name) == "new" and axis.position(label) < 0
             for key, axis, label in zip(leaf.keys, parameter.axes, labels, strict=True)

@@ -16,7 +16,7 @@ from quappy.model.priors import Prior
 
 def prior_centres(model: Model) -> Array:
     """A typical value of each element under its prior, inside its bounds."""
-    point, space = np.zeros(model.layout.size), model.space
+    point, constraints = np.zeros(model.layout.size), model.constraints
     used = {leaf.name for leaf, _, _ in model.spec.uses}
     used.update(name for each in model.spec.likelihoods if each.risks for name in each.parents)
     for prior in model.priors:
@@ -34,13 +34,13 @@ def prior_centres(model: Model) -> Array:
         )
         if not used.isdisjoint(prior.density.names) or prior.constants is None:
             at = prior.elements
-            point[at] = _inside(point[at], space.lower[at], space.upper[at], arguments[-1:])
-    for chart in space.all_charts:
-        if chart.kind == "ordered" and not chart.contains(point):
-            shares = np.arange(1, len(chart.elements) + 1) / (len(chart.elements) + 1)
-            low, high = space.lower[chart.elements].max(), space.upper[chart.elements].min()
+            point[at] = _inside(point[at], constraints.lower[at], constraints.upper[at], arguments[-1:])
+    for transform in constraints.all_joint:
+        if transform.kind == "ordered" and not transform.contains(point):
+            shares = np.arange(1, len(transform.elements) + 1) / (len(transform.elements) + 1)
+            low, high = constraints.lower[transform.elements].max(), constraints.upper[transform.elements].min()
             spread = np.log(shares / (1 - shares))
-            point[chart.elements] = (
+            point[transform.elements] = (
                 spread if low < spread[0] and spread[-1] < high else max(low, high - 8) + shares * min(high - low, 8)
             )
     return point
@@ -88,8 +88,8 @@ def user_start(model: Model, start: Mapping[str, Any], point: Array) -> Array:
             raise ModelError(
                 f"The start value of {name!r} must be one number, or {len(elements)} in label order."
             ) from None
-    if not (np.isfinite(point).all() and model.space.contains(point)):
-        outside = np.flatnonzero(~((point > model.space.lower) & (point < model.space.upper)))
+    if not (np.isfinite(point).all() and model.constraints.contains(point)):
+        outside = np.flatnonzero(~((point > model.constraints.lower) & (point < model.constraints.upper)))
         raise ModelError(
             f"The start value of {layout.describe(outside) if len(outside) else 'the cutpoints or correlations'} is "
             "not allowed by the model.",

@@ -7,16 +7,16 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.density.design import Dense, Part
-from quappy.density.row_term import Term
+from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import subsample
 from quappy.model.model import Model
 
 _SAMPLE_ROWS = 400
 
 
-def guesses(model: Model, terms: Sequence[Term], centre: Array, rng: np.random.Generator, count: int) -> Array:
+def guesses(model: Model, terms: Sequence[RowTerm], centre: Array, rng: np.random.Generator, count: int) -> Array:
     """Points from the priors, and points on the scales that the data suggests."""
-    space = model.space
+    constraints = model.constraints
     suggested = _suggested_values(terms, rng, count)
     points = np.tile(centre, (count, 1))
     from_data = rng.random((count, 1)) < 0.7
@@ -33,19 +33,19 @@ def guesses(model: Model, terms: Sequence[Term], centre: Array, rng: np.random.G
         values = np.where(rng.random(shape) < 0.3, centre[elements], drawn)
         # An exact 0 is often on the edge of an argument's domain, or on a saddle.
         values = np.where(values == 0, 0.01 * drawn, values)
-        signs = np.where((space.lower[elements] < 0) & (rng.random(shape) < 0.4), -1.0, 1.0)
+        signs = np.where((constraints.lower[elements] < 0) & (rng.random(shape) < 0.4), -1.0, 1.0)
         scaled = np.column_stack([suggested.get(element, centre[element].repeat(count)) for element in elements[:50]])
         scaled = scaled if scaled.shape[1] == len(elements) else scaled[:, :1]
         values = np.where(from_data & (rng.random(shape) < 0.85), scaled * signs, values)
         points[:, elements] = np.where(
-            (values > space.lower[elements]) & (values < space.upper[elements]), values, centre[elements]
+            (values > constraints.lower[elements]) & (values < constraints.upper[elements]), values, centre[elements]
         )
-    for chart in space.all_charts:
-        points[:, chart.elements] = centre[chart.elements]
+    for transform in constraints.all_joint:
+        points[:, transform.elements] = centre[transform.elements]
     return points
 
 
-def _suggested_values(terms: Sequence[Term], rng: np.random.Generator, count: int) -> dict[int, Array]:
+def _suggested_values(terms: Sequence[RowTerm], rng: np.random.Generator, count: int) -> dict[int, Array]:
     """For each element, values that make its share of a predictor as large as something in the data."""
     suggested: dict[int, Array] = {}
     for term in (subsample(term, _SAMPLE_ROWS) for term in terms):

@@ -9,13 +9,13 @@ from quappy.arrays import Array
 from quappy.density.builder import form_of
 from quappy.density.design import Dense, Design
 from quappy.density.objective import Objective
-from quappy.density.row_term import Term
+from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import subsample
 from quappy.distributions.continuous import LOGNORMAL, NORMAL
 from quappy.distributions.family import POSITIVE, REAL
 from quappy.graph.node import Node, evaluate
 from quappy.language.spec import Density
-from quappy.transforms.constraints import Space
+from quappy.transforms.constraints import Constraints
 
 _SAMPLE_ROWS = 400
 _ROUNDING = 2e-14
@@ -24,7 +24,7 @@ _ROUNDING = 2e-14
 class Residuals:
     """A likelihood with a location and a scale. Its scale can be read off its residuals."""
 
-    def __init__(self, density: Density, term: Term) -> None:
+    def __init__(self, density: Density, term: RowTerm) -> None:
         self.density, self.term, self.skeleton = density, subsample(term, _SAMPLE_ROWS), form_of(density)[0].skeleton
         outcome = np.atleast_1d(self._value(0, np.empty(0)))
         self.target = np.log(outcome) if density.family is LOGNORMAL else outcome
@@ -53,7 +53,7 @@ class Residuals:
     def has_collapsed(self, x: Array) -> bool:
         return bool((self._value(-1, x) < _ROUNDING * (abs(self.middle) + 2 * self.sd)).any())
 
-    def set_scale(self, x: Array, scale: Any, space: Space) -> None:
+    def set_scale(self, x: Array, scale: Any, constraints: Constraints) -> None:
         """Move the scale's intercept, in one point or in many, so that the scale is about `scale`."""
         design, elements = self.design, self.intercepts
         if design is None or elements is None:
@@ -61,10 +61,12 @@ class Residuals:
         now, moved = x.take(elements, -1), np.asarray(np.log(scale) if self.is_logged else scale)[..., None]
         if design.offset is not None or sum(len(part.elements) for part in design.parts) > len(elements):
             moved = moved + now - np.atleast_1d(design.value(x)).mean(axis=-1, keepdims=True)
-        x[..., elements] = np.where((moved > space.lower[elements]) & (moved < space.upper[elements]), moved, now)
+        x[..., elements] = np.where(
+            (moved > constraints.lower[elements]) & (moved < constraints.upper[elements]), moved, now
+        )
 
 
-def residuals_of(likelihoods: Sequence[Density], terms: Sequence[Term]) -> list[Residuals]:
+def residuals_of(likelihoods: Sequence[Density], terms: Sequence[RowTerm]) -> list[Residuals]:
     return [Residuals(*pair) for pair in zip(likelihoods, terms, strict=True) if Residuals.apply_to(pair[0])]
 
 
@@ -85,30 +87,30 @@ def _intercepts(design: Design) -> Array | None:
     return None
 
 
-def with_scales_fitted(points: Array, residuals: Sequence[Residuals], space: Space) -> Array:
+def with_scales_fitted(points: Array, residuals: Sequence[Residuals], constraints: Constraints) -> Array:
     points = points.copy()
     for each in residuals:
-        each.set_scale(points, each.spread(points), space)
+        each.set_scale(points, each.spread(points), constraints)
     return points
 
 
 def least_squares(
-    point: Array, residuals: Sequence[Residuals], objective: Objective, space: Space, is_spread: Array
+    point: Array, residuals: Sequence[Residuals], objective: Objective, constraints: Constraints, is_spread: Array
 ) -> Array:
     """One Newton step with the scales held small, which for a linear Gaussian model is nearly least squares."""
     point, free = point.copy(), ~is_spread
     for each in residuals:
-        each.set_scale(point, 0.03 * (each.sd or 1.0), space)
+        each.set_scale(point, 0.03 * (each.sd or 1.0), constraints)
     for _ in range(2):
-        here = objective.expand(point)
+        here = objective.hessian(point)
         if not (here.is_finite and free.any()):
             break
         moved = point + here.curvature.factor(free).solve(here.gradient)
-        outside = ~((moved > space.lower) & (moved < space.upper))
+        outside = ~((moved > constraints.lower) & (moved < constraints.upper))
         if not outside.any():
             return moved
         # Hold what left its bounds near the bound that it crossed, and solve for the others again.
-        point[outside] += 0.9 * (np.clip(moved, space.lower, space.upper) - point)[outside]
+        point[outside] += 0.9 * (np.clip(moved, constraints.lower, constraints.upper) - point)[outside]
         free = free & ~outside
     return point
 

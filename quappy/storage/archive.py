@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from quappy.arrays import Array, quietly
 from quappy.errors import DataError, QuappyError
-from quappy.fit.inputs import Subject
+from quappy.fit.inputs import Inputs
 from quappy.model.model import parse, rebind
 from quappy.posterior.base import Posterior
 from quappy.posterior.chains import Chains
@@ -24,13 +24,15 @@ from quappy.storage.encoding import Decoder, Encoder
 
 FORMAT, VERSION = "quappy posterior", 1
 
+_FIELDS = {"bell": "gaussian", "cloud": "weighted_draws"}
+_KEYS = {name: key for key, name in _FIELDS.items()}
 _METHODS: dict[str, Callable[..., Posterior]] = {
     kind.method: kind for kind in (LaplaceFit, RefinedFit, NestedFit, Grid, Chains, Prior)
 }
 
 
 def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
-    if posterior.subject.function:
+    if posterior.inputs.function:
         raise QuappyError("A fit of a Python function cannot be saved, as the file holds no code.", remedy="Pickle it.")
     target = _as_path(path).resolve()
     # Written beside the target and then renamed, so that a reader sees the old file or the new, never a part.
@@ -93,9 +95,11 @@ def _write(posterior: Posterior, file: IO[bytes]) -> None:
             "text": model.spec.text,
             "prior_only": model.is_prior_only,
             "elements": model.layout.names,
-            "options": encode(posterior.subject.options),
+            "options": encode(posterior.inputs.options),
             "table": encode(model.table),
-            "posterior": {each.name: encode(getattr(posterior, each.name)) for each in fields(posterior)[1:]},
+            "posterior": {
+                _KEYS.get(each.name, each.name): encode(getattr(posterior, each.name)) for each in fields(posterior)[1:]
+            },
         }
         archive.writestr("header.json", json.dumps(header))
 
@@ -108,11 +112,11 @@ def _read(file: IO[bytes], name: str, function: Callable[[Array], float] | None)
             _check_version(header, name)
             decode = Decoder(archive)
             options, table = decode(header["options"]), decode(header["table"])
-            parts = {key: decode(value) for key, value in header["posterior"].items()}
+            parts = {_FIELDS.get(key, key): decode(value) for key, value in header["posterior"].items()}
         model = rebind(parse(header["text"], options.start), table, prior_only=header["prior_only"])
         if model.layout.names != header["elements"]:
             raise ValueError("The elements are not the model's.")
-        return _METHODS[header["method"]](Subject(model, options, function), **parts)
+        return _METHODS[header["method"]](Inputs(model, options, function), **parts)
     except (QuappyError, MemoryError):
         raise
     # A damaged archive can make zipfile, NumPy or pandas raise nearly anything.

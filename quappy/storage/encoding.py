@@ -17,15 +17,15 @@ from quappy.data.labels import Labelled, Levels
 from quappy.data.table import Table
 from quappy.fit.inputs import Options
 from quappy.inference.grid_axes import Axis
-from quappy.inference.importance.sampler import Cloud
-from quappy.linalg.cholesky import Elimination, Factor
+from quappy.inference.importance.sampler import WeightedDraws
+from quappy.linalg.cholesky import Cholesky, Elimination
 from quappy.storage.row_labels import index_of, index_parts, label_of, label_parts
 
 _RECORDS: dict[str, Any] = {
     "axis": Axis,
-    "cloud": Cloud,
+    "cloud": WeightedDraws,
     "elimination": Elimination,
-    "factor": Factor,
+    "factor": Cholesky,
     "labelled": Labelled,
     "levels": Levels,
     "matrix": Matrix,

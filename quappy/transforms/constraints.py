@@ -8,25 +8,27 @@ from scipy.special import expit
 
 from quappy.arrays import Array
 from quappy.graph.primitives import softplus
-from quappy.transforms.joint import Chart
+from quappy.transforms.joint import JointTransform
 
 NO_ELEMENTS = np.empty(0, np.intp)
 
 
-class Space:
+class Constraints:
     """Bounds, orderings and correlation matrices.
 
     An element with one bound is ``bound ± exp(u)``, and one with two is a logistic between them.
     Elements in `plain` keep their own scale, and their constraints are only checked.
     """
 
-    def __init__(self, lower: Array, upper: Array, charts: Sequence[Chart] = (), plain: Array = NO_ELEMENTS) -> None:
-        self.lower, self.upper, self.all_charts, self.size = lower, upper, charts, len(lower)
+    def __init__(
+        self, lower: Array, upper: Array, joint: Sequence[JointTransform] = (), plain: Array = NO_ELEMENTS
+    ) -> None:
+        self.lower, self.upper, self.all_joint, self.size = lower, upper, joint, len(lower)
         has_lower, has_upper = lower > -np.inf, upper < np.inf
         self.bounded = (has_lower | has_upper).nonzero()[0]
-        self.charts = [chart for chart in charts if chart.elements[0] not in plain]
-        self.is_checked = bool(len(plain)) or any(has_lower[c.elements].any() for c in charts if c.kind == "ordered")
-        for elements in (plain, *(chart.elements for chart in self.charts)):
+        self.joint = [transform for transform in joint if transform.elements[0] not in plain]
+        self.is_checked = bool(len(plain)) or any(has_lower[c.elements].any() for c in joint if c.kind == "ordered")
+        for elements in (plain, *(transform.elements for transform in self.joint)):
             has_lower[elements] = has_upper[elements] = False
         self.half = (has_lower ^ has_upper).nonzero()[0]
         self.between = (has_lower & has_upper).nonzero()[0]
@@ -36,19 +38,19 @@ class Space:
         self.straddles_zero = bool(len(self.between) and (self.ends[0] * self.ends[1] < 0).any())
         # Where a coordinate's infinity is a finite edge of the space.
         self.edge_below, self.edge_above = has_lower | has_upper, has_lower & has_upper
-        for chart in self.charts:
-            self.edge_below[chart.elements[chart.kind == "ordered" :]] = True
-            self.edge_above[chart.elements] = chart.kind == "correlation"
+        for transform in self.joint:
+            self.edge_below[transform.elements[transform.kind == "ordered" :]] = True
+            self.edge_above[transform.elements] = transform.kind == "correlation"
         self.curved = self.edge_below.nonzero()[0]
 
-    def keeping_plain(self, plain: Array) -> "Space":
-        return Space(self.lower, self.upper, self.all_charts, plain)
+    def keeping_plain(self, plain: Array) -> "Constraints":
+        return Constraints(self.lower, self.upper, self.all_joint, plain)
 
     def contains(self, points: Array) -> Any:
         values = points[..., self.bounded]
         inside = ((values > self.lower[self.bounded]) & (values < self.upper[self.bounded])).all(axis=-1)
-        for chart in self.all_charts:
-            inside = inside & chart.contains(points)
+        for transform in self.all_joint:
+            inside = inside & transform.contains(points)
         return inside
 
     def constrain(self, u: Array) -> Array:
@@ -62,8 +64,8 @@ class Space:
                 # Near the middle of such a range, that sum cancels.
                 values = np.where(np.abs(v) < 1, (low + high) / 2 + (high - low) / 2 * np.tanh(v / 2), values)
             points[..., self.between] = values
-        for chart in self.charts:
-            points[..., chart.elements] = chart.constrain(u)[0]
+        for transform in self.joint:
+            points[..., transform.elements] = transform.constrain(u)[0]
         return points
 
     def unconstrain(self, point: Array) -> Array:
@@ -73,15 +75,15 @@ class Space:
         if len(self.between):
             values = point[..., self.between]
             u[..., self.between] = np.log((values - self.ends[0]) / (self.ends[1] - values))
-        for chart in self.charts:
-            u[chart.elements] = chart.unconstrain(point)
+        for transform in self.joint:
+            u[transform.elements] = transform.unconstrain(point)
         return u
 
     def log_jacobian(self, u: Array) -> Any:
         total = u[..., self.half].sum(axis=-1)
         if len(self.between):
             total = total + self._log_slopes_between(u).sum(axis=-1)
-        return total + sum(chart.constrain(u)[1] for chart in self.charts)
+        return total + sum(transform.constrain(u)[1] for transform in self.joint)
 
     def log_slopes(self, u: Array) -> Array:
         """Each element's share of the log Jacobian, but for the charts."""
@@ -112,9 +114,9 @@ class Space:
             push = gradient[self.between] * slope
             pulled[self.between], bend[self.between] = push + weight * (q - p), 2 * weight * p * q - push * (q - p)
         mixing = []
-        for chart in self.charts:
-            jacobian, pulled[chart.elements], hessian = chart.pull_back(u, gradient, weight)
-            mixing.append((chart.elements, jacobian, -hessian))
+        for transform in self.joint:
+            jacobian, pulled[transform.elements], hessian = transform.pull_back(u, gradient, weight)
+            mixing.append((transform.elements, jacobian, -hessian))
         return pulled, scale, bend, mixing
 
     def heading_out(self, step: Array) -> Array:

@@ -19,13 +19,13 @@ Kind = Literal["ordered", "correlation"]
 
 
 @dataclass(frozen=True)
-class Chart:
+class JointTransform:
     kind: Kind
     elements: Array
 
-    def within(self, elements: Array) -> "Chart":
+    def within(self, elements: Array) -> "JointTransform":
         """The same chart, for vectors that hold only `elements`."""
-        return Chart(self.kind, (elements == self.elements[:, None]).argmax(axis=1))
+        return JointTransform(self.kind, (elements == self.elements[:, None]).argmax(axis=1))
 
     def contains(self, points: Array) -> Any:
         values = points[..., self.elements]

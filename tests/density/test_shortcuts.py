@@ -33,20 +33,20 @@ CASES = {
         {"g": G % 5, "x": X > 0, "y": UNIFORM < 0.3},
         lambda p: p.cost == 20,
     ),
-    "rehearsal": (
+    "subsample": (
         "y ~ student_t(4, a*exp(b*x), s); c(a, b) ~ normal(0, 5); s ~ exponential(1)",
         {"x": X, "y": 2 * np.exp(0.3 * X) + NOISE},
-        lambda p: p.rehearsal is not None,
+        lambda p: p.subsample_objective is not None,
     ),
-    "rehearsal_that_misses_a_rare_predictor": (
+    "subsample_that_misses_a_rare_predictor": (
         "y ~ bernoulli(inv_logit(a + b*x + d*z)); c(a, b, d) ~ flat()",
         {"x": X, "z": np.isin(np.arange(ROWS), [1, 2]), "y": np.arange(ROWS) % 2},
-        lambda p: p.rehearsal is not None,
+        lambda p: p.subsample_objective is not None,
     ),
-    "coasting": (
+    "lbfgs": (
         "y ~ bernoulli(inv_logit(a + W @ w)); c(a, w) ~ normal(0, 1)",
         {"W": WIDE, "y": expit(WIDE[:, 0]) > UNIFORM},
-        lambda p: p.is_wide and p.rehearsal is not None,
+        lambda p: p.is_wide and p.subsample_objective is not None,
     ),
     "elimination": (
         "y ~ normal(a[g] + b[g]*x + d*x^2, s); c(a, b, d) ~ normal(0, 1); s ~ exponential(1)",
@@ -64,13 +64,13 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_shortcut(name, monkeypatch):
     text, data, was_taken = CASES[name]
-    monkeypatch.setattr(problem, "_REHEARSAL_ROWS", 400)
+    monkeypatch.setattr(problem, "_SUBSAMPLE_ROWS", 400)
     monkeypatch.setattr(term, "_KEPT_CELLS", 10_000)
     quick = qp.quap(text, data)
     assert was_taken(CompiledProblem(quick.model))
-    table, covariance, height = qp.precis(quick), quick.vcov, quick.log_posterior
+    table, covariance, log_density = qp.precis(quick), quick.vcov, quick.log_posterior
 
-    monkeypatch.setattr(problem, "_REHEARSAL_ROWS", 10**9)
+    monkeypatch.setattr(problem, "_SUBSAMPLE_ROWS", 10**9)
     monkeypatch.setattr(terms, "_WORTH_SHRINKING", 10**9)
     monkeypatch.setattr(problem, "eliminable", lambda model, **options: terms.eliminable(model, fewest=10**9))
     plain = qp.quap(text, data)
@@ -78,7 +78,7 @@ def test_shortcut(name, monkeypatch):
     assert_allclose((table["mean"] - plain.coef) / sd, 0, atol=1e-3)
     assert_allclose(table["sd"], sd, rtol=2e-4)
     assert_allclose((covariance - plain.vcov) / sd / sd[:, None], 0, atol=4e-4)
-    assert height == pytest.approx(plain.log_posterior, abs=1e-3)
+    assert log_density == pytest.approx(plain.log_posterior, abs=1e-3)
 
 
 def test_many_labels_have_the_closed_form():

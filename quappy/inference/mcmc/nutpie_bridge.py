@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from quappy.arrays import Array, quietly
-from quappy.density.unconstrained import Surface
+from quappy.density.unconstrained import Unconstrained
 from quappy.errors import FitError, QuappyError
-from quappy.linalg.cholesky import Factor
+from quappy.linalg.cholesky import Cholesky
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,9 @@ def require_extra(function: str) -> None:
         )
 
 
-def sample(surface: Surface, starts: Sequence[Array], bell: Factor | None, settings: Settings) -> tuple[Array, Array]:
+def sample(
+    unconstrained: Unconstrained, starts: Sequence[Array], gaussian: Cholesky | None, settings: Settings
+) -> tuple[Array, Array]:
     """Elements x chains x draws on the model's own scale, and which transitions diverged.
 
     The sampler sees z, where u = starts[0] + bell.colour(z), so a posterior near its bell curve is a standard normal.
@@ -40,15 +42,15 @@ def sample(surface: Surface, starts: Sequence[Array], bell: Factor | None, setti
 
     origin, size = starts[0], len(starts[0])
 
-    def coloured(z: Array) -> Array:
-        return origin + (bell.colour(z) if bell else z)
+    def unwhitened(z: Array) -> Array:
+        return origin + (gaussian.unwhiten(z) if gaussian else z)
 
     @quietly
     def log_density(z: Array) -> tuple[float, Array]:
-        value, gradient = surface.slope(coloured(z))
-        return value, bell.whiten_gradient(gradient) if bell else gradient
+        value, gradient = unconstrained.gradient(unwhitened(z))
+        return value, gaussian.whiten_gradient(gradient) if gaussian else gradient
 
-    offsets = [np.zeros(size), *(bell.whiten(start - origin) for start in starts[1:] if bell)]
+    offsets = [np.zeros(size), *(gaussian.whiten(start - origin) for start in starts[1:] if gaussian)]
     initial = [offsets[chain % len(offsets)] for chain in range(settings.chains)]
     initial = [_scattered(z, log_density, settings.rng) for z in initial]
 
@@ -82,7 +84,7 @@ def sample(surface: Surface, starts: Sequence[Array], bell: Factor | None, setti
         raise FitError(
             f"The sampler stopped: {str(error).splitlines()[0]}", remedy="Pass start=, or tighten the priors."
         ) from None
-    points = surface.space.constrain(coloured(result.posterior["z"].to_numpy().reshape(-1, size)))
+    points = unconstrained.constraints.constrain(unwhitened(result.posterior["z"].to_numpy().reshape(-1, size)))
     return np.ascontiguousarray(points.T).reshape(size, settings.chains, -1), result.sample_stats[
         "diverging"
     ].to_numpy()

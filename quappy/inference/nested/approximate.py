@@ -11,8 +11,8 @@ from quappy.arrays import Array
 from quappy.density.objective import GroupedObjective
 from quappy.inference.nested.integration import LATTICE_STEPS, Rule, by_sampling, on_lattice
 from quappy.inference.nested.marginal import Conditional, Marginal
-from quappy.inference.nested.marginal_mode import Height, Tick, Top, best_start, find_top
-from quappy.transforms.constraints import NO_ELEMENTS, Space
+from quappy.inference.nested.marginal_mode import LogDensity, MarginalMode, Tick, best_start, find_marginal_mode
+from quappy.transforms.constraints import NO_ELEMENTS, Constraints
 
 _NARROW = 0.08  # An sd of a log scale below which its marginal is as good as Gaussian.
 _NOTICEABLE = 0.03  # In sds of an outer element.
@@ -24,7 +24,7 @@ _WIDTHS = (0.25, 0.35, 0.4, 0.5)  # Of the bell around each point, in sds, for 1
 @dataclass(frozen=True)
 class Hierarchy:
     objective: GroupedObjective
-    space: Space
+    constraints: Constraints
     outer: Array
     fixed: Array
     """The latent elements that are neither group effects nor part of a long vector."""
@@ -52,8 +52,8 @@ class Nested:
 
 def nest(hierarchy: Hierarchy, tick: Tick) -> Nested:
     """`tick` is called for each inner fit. Raises NoConditionalMode if the model cannot be fitted."""
-    marginal = Marginal(hierarchy.objective, hierarchy.space, hierarchy.outer, hierarchy.logs)
-    top = find_top(best_start(marginal, hierarchy.starts), 0.1 * np.eye(len(hierarchy.outer)), tick)
+    marginal = Marginal(hierarchy.objective, hierarchy.constraints, hierarchy.outer, hierarchy.logs)
+    top = find_marginal_mode(best_start(marginal, hierarchy.starts), 0.1 * np.eye(len(hierarchy.outer)), tick)
     if not hierarchy.objective.is_gaussian:
         top = _sharpened(hierarchy, top, tick)
     log_density, doubt = _corrected(hierarchy, top)
@@ -70,7 +70,7 @@ def nest(hierarchy: Hierarchy, tick: Tick) -> Nested:
     return Nested(
         mixture,
         marginal.outer,
-        top.mode.summit.u,
+        top.mode.optimum.u,
         float(rule.log_total + log_volume),
         marginal.is_exact,
         doubt,
@@ -79,13 +79,15 @@ def nest(hierarchy: Hierarchy, tick: Tick) -> Nested:
     )
 
 
-def _sharpened(hierarchy: Hierarchy, top: Top, tick: Tick) -> Top:
+def _sharpened(hierarchy: Hierarchy, top: MarginalMode, tick: Tick) -> MarginalMode:
     """Where Laplace's method is strained, make the fixed coefficients outer too, and use quadrature if possible."""
     mode, fixed = top.mode, hierarchy.fixed
     if len(fixed) > _MOST_FIXED_OUTER:
         return top
     factor, e = mode.laplace, mode.laplace.elimination
-    shift = (np.abs(mode.moments[0] - mode.summit.u)[fixed] / np.sqrt(factor.spreads[fixed])).max(initial=0)
+    shift = (np.abs(mode.moments[0] - mode.optimum.u)[fixed] / np.sqrt(factor.conditional_variances[fixed])).max(
+        initial=0
+    )
     can_be_exact = mode.can_correct and e is not None and len(e.rest) == len(fixed) + len(hierarchy.outer)
     # Each further outer element multiplies the points that are needed.
     enough = 0.05 if len(hierarchy.outer) + len(fixed) <= 3 else 0.25
@@ -98,19 +100,19 @@ def _sharpened(hierarchy: Hierarchy, top: Top, tick: Tick) -> Top:
     ):
         return top
     outer = np.concatenate([hierarchy.outer, fixed])
-    units = np.zeros((len(fixed), hierarchy.space.size))
+    units = np.zeros((len(fixed), hierarchy.constraints.size))
     units[np.arange(len(fixed)), fixed] = 1
     slopes = mode.slopes[:, outer]
     covariance = slopes.T @ top.covariance @ slopes
     covariance[len(hierarchy.outer) :, len(hierarchy.outer) :] += factor.solve(units)[:, fixed]
-    wider = Marginal(hierarchy.objective, hierarchy.space, outer, hierarchy.logs, can_be_exact)
-    top = find_top(wider.at(mode.moments[0]), 0.5 * np.linalg.cholesky(covariance).T, tick)
+    wider = Marginal(hierarchy.objective, hierarchy.constraints, outer, hierarchy.logs, can_be_exact)
+    top = find_marginal_mode(wider.at(mode.moments[0]), 0.5 * np.linalg.cholesky(covariance).T, tick)
     if can_be_exact and _needs_more_nodes(hierarchy, top):
-        top = find_top(top.mode.finer, 0.5 * top.axes, tick)
+        top = find_marginal_mode(top.mode.finer, 0.5 * top.axes, tick)
     return top
 
 
-def _needs_more_nodes(hierarchy: Hierarchy, top: Top) -> bool:
+def _needs_more_nodes(hierarchy: Hierarchy, top: MarginalMode) -> bool:
     if hierarchy.rows < _CHEAP and (top.mode.finer.widening / top.mode.widening).max() > 1.05:
         return True
     # On much data a probe with many nodes is dear, and is needed only if the few have already changed much.
@@ -127,7 +129,7 @@ def _long_tailed(mode: Conditional) -> Array:
     return mode.laplace.elimination.local.ravel()[mode.widening > 1.25 * coarse.widening]
 
 
-def _corrected(hierarchy: Hierarchy, top: Top) -> tuple[Height, float]:
+def _corrected(hierarchy: Hierarchy, top: MarginalMode) -> tuple[LogDensity, float]:
     """The best affordable marginal log-density, and the doubt that remains."""
     mode, marginal = top.mode, top.mode.marginal
     if marginal.objective.is_gaussian:
@@ -149,10 +151,12 @@ def _corrected(hierarchy: Hierarchy, top: Top) -> tuple[Height, float]:
     return lambda each: each.log_density + (correction(each) if drift > _NOTICEABLE else 0.0), drift
 
 
-def _split_axes(hierarchy: Hierarchy, top: Top) -> tuple[Array, Array]:
+def _split_axes(hierarchy: Hierarchy, top: MarginalMode) -> tuple[Array, Array]:
     """Rows of a root of the marginal's covariance: those to integrate along, and those where it is Gaussian."""
     scales = len(hierarchy.outer)
-    sds = np.where(hierarchy.space.edge_below[top.mode.marginal.outer], np.sqrt(top.covariance.diagonal()), np.inf)
+    sds = np.where(
+        hierarchy.constraints.edge_below[top.mode.marginal.outer], np.sqrt(top.covariance.diagonal()), np.inf
+    )
     # Beside a wide scale, a narrow one bends with it.
     is_narrow = sds < (_NARROW if sds[:scales].max(initial=0) < _NARROW else _NARROW / 2)
     is_narrow[scales:] = is_narrow[:scales].all()
@@ -169,7 +173,7 @@ def _mixture(hierarchy: Hierarchy, mode: Conditional, rule: Rule, narrow: Array)
     For a scale, those are the mean and variance of the scale itself. Its logarithm has a long tail toward 0.
     """
     means, factors, skews, slopes = zip(*rule.parts, strict=True)
-    weights, is_log = rule.weights, np.isin(mode.marginal.outer, hierarchy.space.half)
+    weights, is_log = rule.weights, np.isin(mode.marginal.outer, hierarchy.constraints.half)
     offsets = rule.thetas - weights @ np.array(rule.thetas)
     axes = np.linalg.qr(offsets * np.sqrt(weights)[:, None]).R
 
@@ -188,12 +192,15 @@ def _mixture(hierarchy: Hierarchy, mode: Conditional, rule: Rule, narrow: Array)
 
 def _smoothing(mode: Conditional, axes: Array, width: float) -> float:
     """The widest bell, as a share of `axes`, over which moving the latent elements linearly spoils nothing."""
-    rng, surface = np.random.default_rng(0), mode.marginal.surface
-    draws = mode.summit.u + mode.laplace.colour(rng.standard_normal((8, mode.laplace.rank)))
+    rng, unconstrained = np.random.default_rng(0), mode.marginal.unconstrained
+    draws = mode.optimum.u + mode.laplace.unwhiten(rng.standard_normal((8, mode.laplace.rank)))
     moves = rng.choice([-1.0, 1.0], (8, len(axes))) @ axes @ mode.slopes
-    before = surface.heights(draws)
+    before = unconstrained.log_density(draws)
     for _ in range(10):
-        losses = before - (surface.heights(draws + width * moves) + surface.heights(draws - width * moves)) / 2
+        losses = (
+            before
+            - (unconstrained.log_density(draws + width * moves) + unconstrained.log_density(draws - width * moves)) / 2
+        )
         if np.median(np.nan_to_num(losses)) < 1 + 2 * len(axes) * width**2:
             break
         width /= 2

@@ -9,9 +9,9 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.inference.importance.sampler import Proposal
 from quappy.inference.nested.marginal import Conditional, NoConditionalMode
-from quappy.inference.nested.marginal_mode import Height, Tick
+from quappy.inference.nested.marginal_mode import LogDensity, Tick
 from quappy.inference.optimize.newton import End
-from quappy.linalg.cholesky import Factor
+from quappy.linalg.cholesky import Cholesky
 
 # By the number of axes, in sds. For a smooth density, the trapezoid rule's error falls as exp(-2 pi^2 / step^2).
 LATTICE_STEPS = {0: 1.0, 1: 0.5, 2: 0.95, 3: 1.35}
@@ -27,11 +27,11 @@ _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 class Rule:
     """Values of theta, and for each the latent elements' mean, spread, skew and response to theta."""
 
-    log_density: Height
+    log_density: LogDensity
     tick: Tick
     thetas: list[Array] = field(default_factory=list)
     log_weights: list[float] = field(default_factory=list)
-    parts: list[tuple[Array, Factor, Array, Array]] = field(default_factory=list)
+    parts: list[tuple[Array, Cholesky, Array, Array]] = field(default_factory=list)
     highest: float = -math.inf
     ess: float = math.inf
     """How many independent points a sample is worth. A lattice has no such error."""
@@ -60,7 +60,7 @@ class Rule:
 def on_lattice(rule: Rule, centre: Conditional, axes: Array) -> Rule:
     """Spread outward from the centre for as long as points matter. `axes` are rows, one sd long."""
     size, origin, marginal = len(axes), centre.theta, centre.marginal
-    step, is_log = LATTICE_STEPS[size], np.isin(marginal.outer, marginal.space.half)
+    step, is_log = LATTICE_STEPS[size], np.isin(marginal.outer, marginal.constraints.half)
     axes, home = _askew(size) @ axes, (0,) * size
     pending, seen = deque([(home, centre)]), {home}
     while pending:
@@ -77,7 +77,7 @@ def on_lattice(rule: Rule, centre: Conditional, axes: Array) -> Rule:
         if rise > _ENDLESS or len(seen) > _MOST_POINTS:
             suspects = marginal.outer[is_log & (offset == rise)] if rise > _ENDLESS else marginal.outer
             raise NoConditionalMode(
-                replace(here.summit, end=End.RUNAWAY if rise > _ENDLESS else End.STUCK, suspects=suspects)
+                replace(here.optimum, end=End.RUNAWAY if rise > _ENDLESS else End.STUCK, suspects=suspects)
             )
         for axis in range(size):
             for onward in ((*place[:axis], place[axis] + way, *place[axis + 1 :]) for way in (1, -1)):
@@ -118,7 +118,7 @@ def by_sampling(empty: Rule, centre: Conditional, axes: Array, count: int) -> Ru
     return rule
 
 
-def _reach(log_density: Height, centre: Conditional, axis: Array) -> float:
+def _reach(log_density: LogDensity, centre: Conditional, axis: Array) -> float:
     """The sd, in lengths of `axis`, of the half bell that falls as far as the density does at twice that length."""
     there = centre.moved(2 * axis, tolerance=1e-2)
     fall = math.inf if there is None else log_density(centre) - log_density(there)

@@ -17,24 +17,24 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.density.objective import GroupedObjective
-from quappy.density.unconstrained import Surface
-from quappy.inference.optimize.newton import End, Summit, climb
-from quappy.linalg.cholesky import Factor, per_block
-from quappy.transforms.constraints import Space
+from quappy.density.unconstrained import Unconstrained
+from quappy.inference.optimize.newton import End, Optimum, newton
+from quappy.linalg.cholesky import Cholesky, per_block
+from quappy.transforms.constraints import Constraints
 
 _NODES_BY_WIDTH = {1: (9, 41), 2: (5, 11), 3: (3, 5)}  # Along each axis: usually, and where that is too few.
 _PAIRS = 64
 
 
 class NoConditionalMode(Exception):
-    def __init__(self, summit: Summit) -> None:
-        self.summit = summit
+    def __init__(self, optimum: Optimum) -> None:
+        self.optimum = optimum
 
 
 @dataclass(frozen=True)
 class Marginal:
     objective: GroupedObjective
-    space: Space
+    constraints: Constraints
     outer: Array
     logs: Array
     """The latent elements that are logarithms of what the model names."""
@@ -43,28 +43,28 @@ class Marginal:
     is_fine: bool = False
 
     @cached_property
-    def surface(self) -> Surface:
-        return Surface(self.objective, self.space, jacobian=True)
+    def unconstrained(self) -> Unconstrained:
+        return Unconstrained(self.objective, self.constraints, jacobian=True)
 
     @cached_property
     def free(self) -> Array:
-        free = np.ones(self.space.size, bool)
+        free = np.ones(self.constraints.size, bool)
         free[self.outer] = False
         return free
 
     def at(self, u: Array, tolerance: float = 1e-4) -> "Conditional":
         """Hold `u`'s outer elements, and start the latent ones from it."""
-        summit = climb(
-            self.surface,
+        optimum = newton(
+            self.unconstrained,
             u,
             free=self.free,
             tolerance=tolerance,
             iterations=100,
             is_quadratic=self.objective.is_gaussian,
         )
-        if summit.end is not End.PEAK or summit.factor is None:
-            raise NoConditionalMode(summit)
-        return Conditional(self, summit, summit.factor)
+        if optimum.end is not End.PEAK or optimum.factor is None:
+            raise NoConditionalMode(optimum)
+        return Conditional(self, optimum, optimum.factor)
 
 
 @dataclass(frozen=True)
@@ -72,28 +72,28 @@ class Conditional:
     """The latent elements given one theta."""
 
     marginal: Marginal
-    summit: Summit
-    laplace: Factor
+    optimum: Optimum
+    laplace: Cholesky
 
     @property
     def theta(self) -> Array:
-        return self.summit.u[self.marginal.outer]
+        return self.optimum.u[self.marginal.outer]
 
     @property
     def log_density(self) -> float:
-        laplace = self.summit.height + self.laplace.log_volume + self.laplace.rank / 2 * math.log(math.tau)
+        laplace = self.optimum.log_density + self.laplace.log_volume + self.laplace.rank / 2 * math.log(math.tau)
         return laplace + self.correction if self.marginal.is_exact else laplace
 
     @cached_property
     def slopes(self) -> Array:
         """Outer x all elements: how the mode moves with theta."""
         outer = self.marginal.outer
-        slopes = -self.laplace.solve(self.summit.expansion.curvature.columns(outer))
+        slopes = -self.laplace.solve(self.optimum.expansion.curvature.columns(outer))
         slopes[np.arange(len(outer)), outer] = 1
         return slopes
 
     def moved(self, step: Array, tolerance: float = 1e-4) -> "Conditional | None":
-        predicted, held = self.summit.u + step @ self.slopes, self.summit.u.copy()
+        predicted, held = self.optimum.u + step @ self.slopes, self.optimum.u.copy()
         held[self.marginal.outer] += step
         for start in (predicted, held):
             try:
@@ -104,16 +104,18 @@ class Conditional:
 
     @cached_property
     def _volume_gradient(self) -> Array:
-        space, u = self.marginal.space, self.summit.u
-        return space.pull_back(u, self.marginal.objective.volume_gradient(space.constrain(u), self.laplace), 0)[0]
+        constraints, u = self.marginal.constraints, self.optimum.u
+        return constraints.pull_back(
+            u, self.marginal.objective.volume_gradient(constraints.constrain(u), self.laplace), 0
+        )[0]
 
     @cached_property
     def gradient(self) -> Array:
         if not self.marginal.is_exact:
-            return self.slopes @ (self.summit.expansion.gradient + self._volume_gradient)
+            return self.slopes @ (self.optimum.expansion.gradient + self._volume_gradient)
         points, weights, _ = self._quadrature
-        natural = self.marginal.objective.mixed_slope(points, weights)
-        return self.marginal.space.pull_back(self.summit.u, natural, 1)[0][self.marginal.outer]
+        natural = self.marginal.objective.mixed_gradient(points, weights)
+        return self.marginal.constraints.pull_back(self.optimum.u, natural, 1)[0][self.marginal.outer]
 
     @property
     def correction(self) -> float:
@@ -145,8 +147,8 @@ class Conditional:
         Every theta uses the same noise, so the error is nearly a constant, which does not matter.
         """
         (mean, factor), noise = self.moments, _mirrored_noise(self.laplace.rank)
-        heights = self.marginal.surface.heights(mean + factor.colour(noise))
-        log_weights = heights - self.summit.height + 0.5 * np.vecdot(noise, noise)
+        log_densities = self.marginal.unconstrained.log_density(mean + factor.unwhiten(noise))
+        log_weights = log_densities - self.optimum.log_density + 0.5 * np.vecdot(noise, noise)
         weights = np.exp(log_weights - log_weights.max())
         return float(log_weights.max() + np.log(weights.mean())), float(weights.mean() ** 2 / np.square(weights).mean())
 
@@ -161,10 +163,10 @@ class Conditional:
         e = self.laplace.elimination
         assert e is not None
         nodes, log_weights = _gauss_hermite(e.local.shape[1], self.marginal.is_fine)
-        points = np.tile(self.marginal.space.constrain(self.summit.u), (len(nodes), 1))
+        points = np.tile(self.marginal.constraints.constrain(self.optimum.u), (len(nodes), 1))
         points[:, e.local] += np.einsum("gij,qj->qgi", e.block_roots, nodes)
-        heights = np.nan_to_num(self.marginal.objective.group_heights(points), nan=-np.inf, neginf=-np.inf)
-        weights = np.exp(heights - heights[len(nodes) // 2] + log_weights[:, None])
+        log_densities = np.nan_to_num(self.marginal.objective.block_log_densities(points), nan=-np.inf, neginf=-np.inf)
+        weights = np.exp(log_densities - log_densities[len(nodes) // 2] + log_weights[:, None])
         totals = weights.sum(axis=0)
         return points, weights / totals, float(np.log(totals).sum())
 
@@ -175,15 +177,15 @@ class Conditional:
         if (e := factor.elimination) is None or self.marginal.objective.is_gaussian:
             return np.zeros(0 if e is None else e.local.size)
         if self.marginal.is_exact:
-            shift = np.linalg.solve(e.block_roots, (mean - self.summit.u)[e.local, None]).ravel()
+            shift = np.linalg.solve(e.block_roots, (mean - self.optimum.u)[e.local, None]).ravel()
         else:
             shift = per_block(e.block_roots.swapaxes(1, 2), self._volume_gradient[e.local.ravel()])
         return np.where(np.isin(e.local.ravel(), self.marginal.logs), 0, np.clip(2 * shift, -2, 2))
 
     @cached_property
-    def moments(self) -> tuple[Array, Factor]:
+    def moments(self) -> tuple[Array, Cholesky]:
         """The mean, and a root of the covariance."""
-        u, factor = self.summit.u, self.laplace
+        u, factor = self.optimum.u, self.laplace
         if self.marginal.objective.is_gaussian:
             return u, factor
         if not self.marginal.is_exact:

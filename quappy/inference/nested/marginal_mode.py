@@ -13,11 +13,11 @@ _PROBE = 1.5  # How many sds out the marginal's shape is measured.
 _LONGEST_STEP = 1.5
 
 Tick = Callable[[], object]
-Height = Callable[[Conditional], float]
+LogDensity = Callable[[Conditional], float]
 
 
 @dataclass(frozen=True)
-class Top:
+class MarginalMode:
     """The marginal's mode, and probes on both sides along each axis of its bell curve."""
 
     mode: Conditional
@@ -26,11 +26,11 @@ class Top:
     probes: Sequence[tuple[Conditional, Conditional]]
     covariance: Array
 
-    def drift(self, change: Height) -> float:
+    def drift(self, change: LogDensity) -> float:
         """How many sds the mode would move if `change` were added to the log-density."""
         return max((abs(change(up) - change(down)) / (2 * _PROBE) for up, down in self.probes), default=0.0)
 
-    def centre(self, log_density: Height) -> Array:
+    def centre(self, log_density: LogDensity) -> Array:
         """The mode, moved toward the marginal's longer side."""
         falls = log_density(self.mode) - np.array([[*map(log_density, pair)] for pair in self.probes]).reshape(-1, 2)
         bend = np.maximum(falls.sum(axis=1) / _PROBE**2, 0.1)
@@ -41,7 +41,7 @@ class Top:
 def best_start(marginal: Marginal, starts: Sequence[Array]) -> Conditional:
     found: list[Conditional] = []
     for start in starts:
-        u = start if not found else np.where(marginal.free, found[-1].summit.u, start)
+        u = start if not found else np.where(marginal.free, found[-1].optimum.u, start)
         try:
             found.append(marginal.at(u))
         except NoConditionalMode:
@@ -50,19 +50,19 @@ def best_start(marginal: Marginal, starts: Sequence[Array]) -> Conditional:
     return max(found, key=lambda conditional: conditional.log_density)
 
 
-def find_top(here: Conditional, axes: Array, tick: Tick) -> Top:
+def find_marginal_mode(here: Conditional, axes: Array, tick: Tick) -> MarginalMode:
     """Maximise the marginal by BFGS, from a curvature that is measured along `axes`."""
 
     def probe(step: Array) -> Conditional:
         tick()
         if (moved := here.moved(step)) is None:
             raise NoConditionalMode(
-                replace(here.summit, end=End.STUCK, suspects=here.marginal.outer[[np.abs(step).argmax()]])
+                replace(here.optimum, end=End.STUCK, suspects=here.marginal.outer[[np.abs(step).argmax()]])
             )
         return moved
 
     covariance = _inverse(axes, np.array([here.gradient - probe(axis).gradient for axis in axes]))
-    is_log = here.marginal.space.edge_below[here.marginal.outer]
+    is_log = here.marginal.constraints.edge_below[here.marginal.outer]
     for _ in range(200):
         step = covariance @ here.gradient
         if (promised := here.gradient @ step) < 1e-3:
@@ -77,7 +77,7 @@ def find_top(here: Conditional, axes: Array, tick: Tick) -> Top:
         else:
             if promised < 0.1:
                 break
-            raise NoConditionalMode(replace(here.summit, end=End.STUCK, suspects=here.marginal.outer))
+            raise NoConditionalMode(replace(here.optimum, end=End.STUCK, suspects=here.marginal.outer))
         change = here.gradient - there.gradient
         if (bend := step @ change) > 0.05 * step @ np.linalg.solve(covariance, step):
             keep = np.eye(len(step)) - np.outer(step, change) / bend
@@ -86,9 +86,9 @@ def find_top(here: Conditional, axes: Array, tick: Tick) -> Top:
             covariance = covariance + 3 * np.outer(step, step) / (step @ np.linalg.solve(covariance, step))
         here = there
         if (escaping := is_log & (np.abs(here.theta) > 60)).any():
-            raise NoConditionalMode(replace(here.summit, end=End.RUNAWAY, suspects=here.marginal.outer[escaping]))
+            raise NoConditionalMode(replace(here.optimum, end=End.RUNAWAY, suspects=here.marginal.outer[escaping]))
     else:
-        raise NoConditionalMode(replace(here.summit, end=End.STUCK, suspects=here.marginal.outer))
+        raise NoConditionalMode(replace(here.optimum, end=End.STUCK, suspects=here.marginal.outer))
     for _ in range(3):
         axes = _axes(covariance, is_log)
         probes = [(probe(_PROBE * axis), probe(-_PROBE * axis)) for axis in axes]
@@ -96,7 +96,7 @@ def find_top(here: Conditional, axes: Array, tick: Tick) -> Top:
         stretch = np.linalg.eigvalsh(np.linalg.solve(axes.T, np.linalg.solve(axes.T, covariance).T))
         if stretch.min(initial=1) > 0.25 and stretch.max(initial=1) < 4:
             break
-    return Top(here, axes, probes, covariance)
+    return MarginalMode(here, axes, probes, covariance)
 
 
 def _axes(covariance: Array, is_log: Array) -> Array:

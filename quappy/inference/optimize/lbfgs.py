@@ -3,21 +3,21 @@
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.density.unconstrained import Surface
-from quappy.linalg.cholesky import Factor
+from quappy.density.unconstrained import Unconstrained
+from quappy.linalg.cholesky import Cholesky
 
 _MOST_STEPS = 30
 
 
-def coast(surface: Surface, u: Array, factor: Factor, tolerance: float) -> Array:
+def lbfgs(unconstrained: Unconstrained, u: Array, factor: Cholesky, tolerance: float) -> Array:
     """L-BFGS from `factor`'s covariance, until a step is under `tolerance` sds or gains nothing."""
-    value, gradient = surface.slope(u)
+    value, gradient = unconstrained.gradient(u)
     history: list[tuple[Array, Array]] = []
     for _ in range(_MOST_STEPS):
         step = _direction(gradient, history, factor)
         if not (promised := gradient @ step) > tolerance**2:
             break
-        new_value, new_gradient = surface.slope(u + step)
+        new_value, new_gradient = unconstrained.gradient(u + step)
         # Close to the top, rounding in the value can hide a real gain.
         if not (np.isfinite(new_value) and (new_value > value or promised < 1e-4)):
             break
@@ -27,7 +27,7 @@ def coast(surface: Surface, u: Array, factor: Factor, tolerance: float) -> Array
     return u
 
 
-def _direction(gradient: Array, history: list[tuple[Array, Array]], factor: Factor) -> Array:
+def _direction(gradient: Array, history: list[tuple[Array, Array]], factor: Cholesky) -> Array:
     shares = []
     for step, change in reversed(history):
         shares.append(step @ gradient / (step @ change))

@@ -7,12 +7,12 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.density.objective import Objective, Problem
-from quappy.density.unconstrained import Surface
-from quappy.inference.optimize.lbfgs import coast
-from quappy.inference.optimize.newton import End, Summit, climb, is_near
+from quappy.density.unconstrained import Unconstrained
+from quappy.inference.optimize.lbfgs import lbfgs
+from quappy.inference.optimize.newton import End, Optimum, is_near, newton
 from quappy.inference.optimize.probing import checked, misfit
-from quappy.linalg.cholesky import Factor
-from quappy.transforms.constraints import Space
+from quappy.linalg.cholesky import Cholesky
+from quappy.transforms.constraints import Constraints
 
 MODES = (End.PEAK, End.BOUND, End.KINK)
 
@@ -28,14 +28,14 @@ class Mode:
 
     end: End
     point: Array
-    height: float
-    bell: Factor | None
+    log_density: float
+    gaussian: Cholesky | None
     """The inverse curvature, if it is a covariance."""
     suspects: Array
 
-    def is_improper(self, space: Space) -> bool:
+    def is_improper(self, constraints: Constraints) -> bool:
         """Whether it shows that no method can integrate the density. A ridge between bounds still has finite mass."""
-        is_open_ridge = self.end is End.RIDGE and not space.edge_above[self.suspects].all()
+        is_open_ridge = self.end is End.RIDGE and not constraints.edge_above[self.suspects].all()
         return is_open_ridge or self.end in (End.RUNAWAY, End.NO_DENSITY)
 
     @property
@@ -43,45 +43,45 @@ class Mode:
         """Laplace's estimate of the probability around this mode, unnormalised."""
         return (
             -np.inf
-            if self.bell is None
-            else self.height + self.bell.log_volume + 0.5 * len(self.point) * np.log(2 * np.pi)
+            if self.gaussian is None
+            else self.log_density + self.gaussian.log_volume + 0.5 * len(self.point) * np.log(2 * np.pi)
         )
 
 
 def find_modes(problem: Problem) -> list[Mode]:
     """The best end of all climbs, followed by any other interior modes."""
-    summits = None if problem.rehearsal is None else _after_rehearsal(problem, problem.rehearsal)
-    if summits is None or summits[0].end not in MODES:
-        summits = _explore(problem, problem.objective)
-    return [_as_mode(problem, summit) for summit in summits]
+    optima = None if problem.subsample_objective is None else _from_subsample(problem, problem.subsample_objective)
+    if optima is None or optima[0].end not in MODES:
+        optima = _explore(problem, problem.objective)
+    return [_as_mode(problem, optimum) for optimum in optima]
 
 
 def interior_points(modes: Sequence[Mode]) -> list[Array]:
     return [mode.point for mode in modes if mode.end in (End.PEAK, End.KINK)]
 
 
-def _after_rehearsal(problem: Problem, rehearsal: Objective) -> list[Summit] | None:
-    best, *others = _explore(problem, rehearsal)
+def _from_subsample(problem: Problem, subsample_objective: Objective) -> list[Optimum] | None:
+    best, *others = _explore(problem, subsample_objective)
     if best.end not in MODES:
         return None
     is_clean = best.end is End.PEAK and not (best.is_doubtful or others or len(problem.straight))
     if problem.is_wide and is_clean and best.factor is not None:
         # Reach the peak on the stand-in's curvature, so that the dear one is computed once.
-        surface = Surface(problem.objective, problem.space)
-        best.u = coast(surface, best.u, best.factor, tolerance=3e-5)
-        if (summit := climb(surface, best.u, iterations=1, is_quadratic=True)).end is End.PEAK:
-            return [checked(surface, summit, problem.has_flat_prior)]
-    elif is_clean and (larger := problem.dress_rehearsal) is not None:
-        best.u = _nearer(Surface(larger, problem.space), best.u)
+        unconstrained = Unconstrained(problem.objective, problem.constraints)
+        best.u = lbfgs(unconstrained, best.u, best.factor, tolerance=3e-5)
+        if (optimum := newton(unconstrained, best.u, iterations=1, is_quadratic=True)).end is End.PEAK:
+            return [checked(unconstrained, optimum, problem.has_flat_prior)]
+    elif is_clean and (larger := problem.larger_subsample) is not None:
+        best.u = _nearer(Unconstrained(larger, problem.constraints), best.u)
     # The stand-in's heights are noisy, so every mode that it finds is followed up.
-    starts = [problem.space.constrain(summit.u) for summit in (best, *others)]
-    return _ranked(_climb_from(problem, problem.objective, starts, []))
+    starts = [problem.constraints.constrain(optimum.u) for optimum in (best, *others)]
+    return _ranked(_newton_from(problem, problem.objective, starts, []))
 
 
-def _nearer(surface: Surface, u: Array) -> Array:
+def _nearer(unconstrained: Unconstrained, u: Array) -> Array:
     """Plain Newton steps on a larger sample, which save a pass over all the rows."""
     for _ in range(2):
-        here = surface.expand(u)
+        here = unconstrained.hessian(u)
         if not (here.is_finite and (factor := here.curvature.factor()).is_definite):
             break
         step = factor.solve(here.gradient)
@@ -94,118 +94,136 @@ def _nearer(surface: Surface, u: Array) -> Array:
     return u
 
 
-def _explore(problem: Problem, objective: Objective) -> list[Summit]:
-    summits = _climb_from(problem, objective, problem.first_starts(), [])
-    best = _ranked(summits)[0]
-    peak = problem.space.constrain(best.u) if best.end is End.PEAK else None
-    best, *others = _ranked(summits := _climb_from(problem, objective, problem.further_starts(peak), summits))
+def _explore(problem: Problem, objective: Objective) -> list[Optimum]:
+    optima = _newton_from(problem, objective, problem.first_starts(), [])
+    best = _ranked(optima)[0]
+    peak = problem.constraints.constrain(best.u) if best.end is End.PEAK else None
+    best, *others = _ranked(optima := _newton_from(problem, objective, problem.further_starts(peak), optima))
     if best.end in (End.RUNAWAY, End.STUCK) and not problem.is_linear:
         # Along a curved ridge, rounding decides how a climb ends. Equal heights far apart show that it is level.
-        level = np.array([summit.u for summit in summits if abs(summit.height - best.height) < 1e-8])
+        level = np.array([optimum.u for optimum in optima if abs(optimum.log_density - best.log_density) < 1e-8])
         if len(level) > 1 and len(moving := np.flatnonzero(np.ptp(level, axis=0) > 0.01 * np.abs(level).max(axis=0))):
             return [replace(best, end=End.RIDGE, suspects=moving)]
     return [best, *others]
 
 
-def _climb_from(problem: Problem, objective: Objective, starts: Iterable[Array], found: list[Summit]) -> list[Summit]:
+def _newton_from(
+    problem: Problem, objective: Objective, starts: Iterable[Array], found: list[Optimum]
+) -> list[Optimum]:
     """Climb from each start, until enough of them in a row have found nothing new."""
     repeats = 0
     for start in starts:
-        peaks = [summit for summit in found if summit.end is End.PEAK]
-        summit = _climb_once(problem, objective, start, peaks)
-        is_known = summit.end is End.KNOWN or (summit.end is End.PEAK and any(is_near(summit.u, p, 0.2) for p in peaks))
-        repeats += is_known or any(s.end is summit.end and abs(s.height - summit.height) < 1e-4 for s in found)
+        peaks = [optimum for optimum in found if optimum.end is End.PEAK]
+        optimum = _newton_once(problem, objective, start, peaks)
+        is_known = optimum.end is End.KNOWN or (
+            optimum.end is End.PEAK and any(is_near(optimum.u, p, 0.2) for p in peaks)
+        )
+        repeats += is_known or any(
+            s.end is optimum.end and abs(s.log_density - optimum.log_density) < 1e-4 for s in found
+        )
         if not is_known:
-            found.append(summit)
+            found.append(optimum)
         # The more kinds of end a posterior has shown, the more it may still hide. A plateau hides most.
-        kinds = len({round(s.height, 2) for s in found if s.end is not End.NO_DENSITY})
+        kinds = len({round(s.log_density, 2) for s in found if s.end is not End.NO_DENSITY})
         if repeats >= _ENOUGH_REPEATS * (kinds + 2 * any(s.end is End.RIDGE for s in found)) > 0:
             break
     return found
 
 
-def _climb_once(problem: Problem, objective: Objective, start: Array, peaks: Sequence[Summit]) -> Summit:
-    space = problem.space
+def _newton_once(problem: Problem, objective: Objective, start: Array, peaks: Sequence[Optimum]) -> Optimum:
+    constraints = problem.constraints
     if len(problem.straight):
-        straight = space.keeping_plain(problem.straight)
-        summit = climb(Surface(objective, straight), straight.unconstrain(start), iterations=15)
-        if summit.end is End.PEAK and space.contains(point := straight.constrain(summit.u)):
-            summit = checked(Surface(objective, straight), summit, problem.has_flat_prior)
-            assert summit.factor is not None
+        straight = constraints.keeping_plain(problem.straight)
+        optimum = newton(Unconstrained(objective, straight), straight.unconstrain(start), iterations=15)
+        if optimum.end is End.PEAK and constraints.contains(point := straight.constrain(optimum.u)):
+            optimum = checked(Unconstrained(objective, straight), optimum, problem.has_flat_prior)
+            assert optimum.factor is not None
             # Only distances from other summits are judged by this factor, and they are in `space`'s coordinates.
-            u = space.unconstrain(point)
-            stretch = space.pull_back(u, point, 0)[1] / straight.pull_back(summit.u, point, 0)[1]
-            summit.expansion.natural = summit.expansion.natural or summit.expansion.curvature
-            return replace(summit, u=u, factor=Factor(np.sqrt(summit.factor.spreads / stretch**2)[:, None], 0.0))
-    surface, u = Surface(objective, space), space.unconstrain(start)
+            u = constraints.unconstrain(point)
+            stretch = constraints.pull_back(u, point, 0)[1] / straight.pull_back(optimum.u, point, 0)[1]
+            optimum.expansion.natural = optimum.expansion.natural or optimum.expansion.curvature
+            return replace(
+                optimum, u=u, factor=Cholesky(np.sqrt(optimum.factor.conditional_variances / stretch**2)[:, None], 0.0)
+            )
+    unconstrained, u = Unconstrained(objective, constraints), constraints.unconstrain(start)
     if problem.softened(_SOFTNESS[0]) is None:
-        return checked(surface, climb(surface, u, known=peaks), problem.has_flat_prior)
-    summit = _climb_roughly(problem, surface, u, peaks)
-    if summit.end in (End.PEAK, End.KNOWN, End.BOUND, End.NO_DENSITY):
-        return summit
-    return _climb_softly(problem, Surface(problem.objective, space), u) or summit
+        return checked(unconstrained, newton(unconstrained, u, known=peaks), problem.has_flat_prior)
+    optimum = _newton_rough(problem, unconstrained, u, peaks)
+    if optimum.end in (End.PEAK, End.KNOWN, End.BOUND, End.NO_DENSITY):
+        return optimum
+    return _newton_smoothed(problem, Unconstrained(problem.objective, constraints), u) or optimum
 
 
-def _climb_roughly(problem: Problem, surface: Surface, u: Array, peaks: Sequence[Summit]) -> Summit:
+def _newton_rough(problem: Problem, unconstrained: Unconstrained, u: Array, peaks: Sequence[Optimum]) -> Optimum:
     """Between its kinks a density can have only its prior's curvature, which is then no guide to its width."""
-    summit = checked(surface, climb(surface, u, known=peaks, iterations=25), problem.has_flat_prior)
-    if summit.end is End.PEAK and summit.factor and not misfit(surface, summit.u, summit.factor) < _WORST_MISFIT:
-        return replace(summit, end=End.STUCK)
-    return summit
+    optimum = checked(unconstrained, newton(unconstrained, u, known=peaks, iterations=25), problem.has_flat_prior)
+    if (
+        optimum.end is End.PEAK
+        and optimum.factor
+        and not misfit(unconstrained, optimum.u, optimum.factor) < _WORST_MISFIT
+    ):
+        return replace(optimum, end=End.STUCK)
+    return optimum
 
 
-def _climb_softly(problem: Problem, surface: Surface, u: Array) -> Summit | None:
+def _newton_smoothed(problem: Problem, unconstrained: Unconstrained, u: Array) -> Optimum | None:
     """Follow the mode while the kinks and walls are sharpened."""
     path = []
     for softness in _SOFTNESS:
         softened = problem.softened(softness)
         assert softened is not None
-        summit = climb(replace(surface, objective=softened), u, tolerance=1e-4, iterations=60)
-        if summit.end in (End.PEAK, End.BOUND):
-            path.append(summit)
-            u = summit.u
+        optimum = newton(replace(unconstrained, objective=softened), u, tolerance=1e-4, iterations=60)
+        if optimum.end in (End.PEAK, End.BOUND):
+            path.append(optimum)
+            u = optimum.u
     if not path:
         return None
-    exact = _climb_roughly(problem, surface, u, ())
+    exact = _newton_rough(problem, unconstrained, u, ())
     if exact.end in (End.PEAK, End.BOUND):
         return exact
-    sharpest, here = path[-1], surface.expand(u)
+    sharpest, here = path[-1], unconstrained.hessian(u)
     stiffening = np.abs(sharpest.expansion.curvature.diagonal() / path[0].expansion.curvature.diagonal())
     suspects = np.flatnonzero(stiffening >= min(3.0, np.nanmax(stiffening)))
-    is_misleading = not here.is_finite or not misfit(surface, u, here.curvature.factor()) < _WORST_MISFIT
-    height = here.value if np.isfinite(here.value) else sharpest.height
-    return Summit(End.KINK, u, height, here, None, suspects, is_doubtful=is_misleading)
+    is_misleading = not here.is_finite or not misfit(unconstrained, u, here.curvature.factor()) < _WORST_MISFIT
+    log_density = here.value if np.isfinite(here.value) else sharpest.log_density
+    return Optimum(End.KINK, u, log_density, here, None, suspects, is_doubtful=is_misleading)
 
 
-def _ranked(summits: Sequence[Summit]) -> list[Summit]:
+def _ranked(optima: Sequence[Optimum]) -> list[Optimum]:
     """The highest end first, with ties going to the earlier start. An infinite spike outranks nothing sound."""
-    modes = [summit for summit in summits if summit.end in MODES]
+    modes = [optimum for optimum in optima if optimum.end in MODES]
     best = None
-    for summit in modes:
-        if best is None or summit.height > best.height + _TIE:
-            best = summit
-    failures = [summit for summit in summits if summit.end in (End.RIDGE, End.RUNAWAY, End.STUCK)]
+    for optimum in modes:
+        if best is None or optimum.log_density > best.log_density + _TIE:
+            best = optimum
+    failures = [optimum for optimum in optima if optimum.end in (End.RIDGE, End.RUNAWAY, End.STUCK)]
     if best is None:
-        spikes = [summit for summit in summits if summit.end is End.SPIKE]
-        failures.sort(key=lambda summit: -summit.height + 1e-3 * (summit.end is End.STUCK))
-        return [(spikes or failures or summits)[0]]
+        spikes = [optimum for optimum in optima if optimum.end is End.SPIKE]
+        failures.sort(key=lambda optimum: -optimum.log_density + 1e-3 * (optimum.end is End.STUCK))
+        return [(spikes or failures or optima)[0]]
     for failure in failures:
         # A climb that was merely slow can end beside the best mode. One that ends above it has seen something better.
-        if failure.height > best.height + 1e-3:
+        if failure.log_density > best.log_density + 1e-3:
             return [failure]
-    return [best, *(summit for summit in modes if summit is not best and summit.end is End.PEAK)]
+    return [best, *(optimum for optimum in modes if optimum is not best and optimum.end is End.PEAK)]
 
 
-def _as_mode(problem: Problem, summit: Summit) -> Mode:
-    bell, expansion = None, summit.expansion
-    if summit.end is End.PEAK and expansion.natural is None:
-        bell = summit.factor
-    elif summit.end in MODES and expansion.is_finite and not (summit.end is End.KINK and summit.is_doubtful):
-        bell = (expansion.natural or expansion.curvature).factor()
-    point = problem.space.constrain(summit.u)
-    if summit.end is End.PEAK and bell is not None and bell.flat is not None:
+def _as_mode(problem: Problem, optimum: Optimum) -> Mode:
+    gaussian, expansion = None, optimum.expansion
+    if optimum.end is End.PEAK and expansion.natural is None:
+        gaussian = optimum.factor
+    elif optimum.end in MODES and expansion.is_finite and not (optimum.end is End.KINK and optimum.is_doubtful):
+        gaussian = (expansion.natural or expansion.curvature).factor()
+    point = problem.constraints.constrain(optimum.u)
+    if optimum.end is End.PEAK and gaussian is not None and gaussian.flat is not None:
         # A transform can bend a ridge into a peak.
-        return Mode(End.RIDGE, point, summit.height, None, bell.flat)
-    if summit.end is End.RUNAWAY and problem.space.edge_above[summit.suspects].all():
-        return Mode(End.RIDGE, point, summit.height, None, summit.suspects)
-    return Mode(summit.end, point, summit.height, bell if bell and bell.is_definite else None, summit.suspects)
+        return Mode(End.RIDGE, point, optimum.log_density, None, gaussian.flat)
+    if optimum.end is End.RUNAWAY and problem.constraints.edge_above[optimum.suspects].all():
+        return Mode(End.RIDGE, point, optimum.log_density, None, optimum.suspects)
+    return Mode(
+        optimum.end,
+        point,
+        optimum.log_density,
+        gaussian if gaussian and gaussian.is_definite else None,
+        optimum.suspects,
+    )
