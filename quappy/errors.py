@@ -6,7 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
 _CONTEXT = 60
@@ -82,12 +82,21 @@ class DataError(QuappyError):
 class FitError(QuappyError):
     """Model and data are well formed, but their posterior cannot be approximated.
 
+    Attributes
+    ----------
+    posterior : Posterior or None
+        The attempt, if sampling ran and did not converge. It is for diagnosis, and is no answer.
+
     Examples
     --------
     >>> qp.quap("y ~ normal(a + b, 1); c(a, b) ~ flat()", {"y": [1, 2]})
     Traceback (most recent call last):
     quappy.errors.FitError: 'a' and 'b' are not identified...
     """
+
+    def __init__(self, cause: str, span: Span | None = None, remedy: str = "", *, posterior: Any = None) -> None:
+        super().__init__(cause, span, remedy)
+        self.posterior = posterior
 
 
 class QuappyWarning(UserWarning):

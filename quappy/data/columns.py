@@ -1,7 +1,7 @@
 """Read one column as numbers, as labels or as a matrix. Missing values become NaN or the code -1."""
 
 import numbers
-from collections.abc import KeysView, Mapping, Set, ValuesView
+from collections.abc import Callable, KeysView, Mapping, Set, ValuesView
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -11,13 +11,20 @@ import pandas as pd
 
 from quappy.arrays import Array
 from quappy.data.labels import Label, Labelled, Levels, sort_key, text_label
+from quappy.errors import DataError, Span
 
 
 class BadColumn(Exception):
     """What is wrong with a column, for the caller to tell with the column's name and the row's."""
 
     def __init__(self, complaint: str, remedy: str, row: int | None = None) -> None:
-        self.complaint, self.remedy, self.row = complaint, remedy, row
+        self.complaint = complaint
+        self.remedy = remedy
+        self.row = row
+
+    def about(self, name: str, span: Span | None, row_name: Callable[[int], str]) -> DataError:
+        place = "" if self.row is None else f" in {row_name(self.row)}"
+        return DataError(f"{name!r} {self.complaint}{place}.", span, self.remedy)
 
 
 @dataclass(frozen=True)
@@ -100,6 +107,22 @@ def read_labels(raw: Any) -> Labelled:
             problem.row = int((codes == code).argmax())
             raise
     return _merged(codes.reshape(shape), labels, Levels(()))
+
+
+def split_junk(raw: Any, reader: Callable[[Any], Any]) -> tuple[Array, Array] | None:
+    """The cells that `reader` takes and those that it refuses, each with None for the others. None if it takes none."""
+    if reader is read_matrix or not (values := _one_column(raw)).ndim:
+        return None
+    cells = pd.Series(values).to_numpy(object)
+    is_present = ~pd.isna(cells)
+    takes = _is_label if reader is read_labels else lambda cell: _is_number(type(cell))
+    is_sound = np.zeros(len(cells), bool)
+    is_sound[is_present] = [takes(cell) for cell in cells[is_present]]
+    return (np.where(is_sound, cells, None), np.where(is_sound, None, cells)) if is_sound.any() else None
+
+
+def _is_label(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) or not _is_number(type(value)) or float(value).is_integer()
 
 
 def _merged(codes: Array, labels: list[Label], kind: Levels) -> Labelled:

@@ -93,7 +93,8 @@ class Labelled:
         """Without the labels that no row has, unless a categorical declares them."""
         if self.levels.is_declared:
             return self
-        used, codes = np.unique(self.codes, return_inverse=True)
+        used = np.unique(self.codes[self.codes >= 0])
+        codes = np.where(self.codes < 0, -1, np.searchsorted(used, self.codes))
         return Labelled(codes, Levels(tuple(self.levels.labels[code] for code in used)))
 
     def label(self, row: int) -> Label:

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array, in_parallel
-from quappy.data.columns import BadColumn, read_labels, read_matrix, read_numbers
+from quappy.data.columns import BadColumn, read_labels, read_matrix, read_numbers, split_junk
+from quappy.data.gaps import Junk, Unchecked
 from quappy.data.labels import Labelled
-from quappy.data.table import Needs, Table
-from quappy.errors import DataError, Span, listing, suggest, warn
+from quappy.data.table import Needs, Table, row_name
+from quappy.errors import DataError, Span, listing, suggest
 
 _Read = TypeVar("_Read")
 _WORTH_THREADS = 200_000
@@ -50,29 +51,31 @@ class Source:
 
         `remedy` is the advice for a missing value.
         """
+        return self.read_unchecked(needs).complete(drop=drop, remedy=remedy)
+
+    def read_unchecked(self, needs: Needs) -> Unchecked:
+        """The needed columns with their gaps, for a caller that knows only afterwards which rows matter."""
         spans = needs.spans()
         raws = {name: self._raw(name, span) for name, span in spans.items()}
         index = self._index(raws)
+        junk: list[Junk] = []
 
         def read(reader: Callable[[Any], _Read], names: Mapping[str, Any]) -> dict[str, _Read]:
             def one(name: str) -> _Read:
                 try:
                     return reader(raws[name])
                 except BadColumn as bad:
-                    row = "" if bad.row is None else f" in {Table(bad.row + 1, row_labels=index).row_name(bad.row)}"
-                    raise DataError(f"{name!r} {bad.complaint}{row}.", spans[name], bad.remedy) from None
+                    parts = None if bad.row is None else split_junk(raws[name], reader)
+                    if parts is None:
+                        raise bad.about(name, spans[name], partial(row_name, index)) from None
+                    junk.append(Junk(name, parts[1], reader))
+                    return reader(parts[0])
 
             is_large = index is not None and len(index) > _WORTH_THREADS
             return dict(zip(names, (in_parallel if is_large else map)(one, list(names)), strict=True))
 
-        numbers, labels = read(read_numbers, needs.numbers), read(read_labels, needs.labels)
-        for name, column in labels.items():
-            if alike := column.levels.lookalikes():
-                warn(
-                    f"{name!r} has the labels {listing(alike)}, which are treated as different.",
-                    spans[name],
-                    "If they are the same, spell them alike. If not, say so with .astype('category').",
-                )
+        numbers = read(read_numbers, needs.numbers)
+        labels = read(read_labels, needs.labels)
         matrices = read(read_matrix, needs.matrices)
         arrays = [
             *numbers.items(),
@@ -86,7 +89,7 @@ class Source:
             name: Labelled(np.full(size, c.codes), c.levels) if name in scalars else c for name, c in labels.items()
         }
         table = Table(size, numbers, labels, matrices, scalars, index)
-        return _complete_rows(table, spans, drop, remedy)
+        return Unchecked(table, needs, tuple(sorted(junk, key=lambda each: list(spans).index(each.name))))
 
     def _raw(self, name: str, span: Span | None) -> Any:
         if name in self.constants:
@@ -151,33 +154,3 @@ def _as_columns(data: Any) -> Any:
         )
     kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}".removeprefix("builtins.")
     raise DataError(f"The data must be a pandas DataFrame or a mapping of columns, not a {kind}.", remedy=remedy)
-
-
-def _complete_rows(
-    table: Table, spans: Mapping[str, Span | None], drop: bool, remedy: str
-) -> tuple[Table, Array | None]:
-    gaps: dict[str, Any] = {name: column.codes < 0 for name, column in table.labels.items() if column.codes.min() < 0}
-    for name, values in [*table.numbers.items(), *((name, matrix.values) for name, matrix in table.matrices.items())]:
-        if np.isfinite(values).all():
-            continue
-        by_row = values.reshape(table.size, -1) if np.ndim(values) else np.full((table.size, 1), values)
-        if np.isinf(by_row).any():
-            row, column = np.argwhere(np.isinf(by_row))[0]
-            raise DataError(
-                f"{name!r} has the value {by_row[row, column]} in {table.row_name(row)}.",
-                spans[name],
-                "It often comes from log(0) or a division by 0. Mend or remove the row.",
-            )
-        gaps[name] = np.isnan(by_row).any(axis=1)
-    if not gaps:
-        return table, None
-    if not drop:
-        name, gap = next(iter(gaps.items()))
-        others = f", and in {gap.sum() - 1:,} more" if gap.sum() > 1 else ""
-        also = f" There are gaps in {listing(list(gaps)[1:], 12)} too." if len(gaps) > 1 else ""
-        raise DataError(
-            f"{name!r} has a missing value in {table.row_name(int(gap.argmax()))}{others}.{also}", spans[name], remedy
-        )
-    is_complete = ~np.logical_or.reduce(list(gaps.values()))
-    table = table.take(np.flatnonzero(is_complete))
-    return replace(table, labels={name: column.compact() for name, column in table.labels.items()}), is_complete

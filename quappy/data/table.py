@@ -20,19 +20,32 @@ class Needs:
     numbers: dict[str, Span | None] = field(default_factory=dict)
     labels: dict[str, Span | None] = field(default_factory=dict)
     matrices: dict[str, Span | None] = field(default_factory=dict)
+    unbounded: set[str] = field(default_factory=set)
+    """The numbers that may be infinite, as the open end of an interval is."""
 
     def spans(self) -> dict[str, Span | None]:
         return self.numbers | self.labels | self.matrices
 
     def without(self, names: Iterable[str]) -> "Needs":
         dropped = set(names)
-        kinds = (self.numbers, self.labels, self.matrices)
-        return Needs(*({name: span for name, span in kind.items() if name not in dropped} for kind in kinds))
+
+        def kept(spans: dict[str, Span | None]) -> dict[str, Span | None]:
+            return {name: span for name, span in spans.items() if name not in dropped}
+
+        return replace(self, numbers=kept(self.numbers), labels=kept(self.labels), matrices=kept(self.matrices))
+
+
+def row_name(index: Any, row: int) -> str:
+    label = row if index is None else index[row]
+    return f"row {label!r}" if isinstance(label, str) else f"row {label}"
 
 
 @dataclass(frozen=True)
 class Table:
-    """Complete, finite columns of one length, in arrays that nobody else holds. A scalar number has no axes."""
+    """Columns of one length, in arrays that nobody else holds. A scalar number has no axes.
+
+    Once checked, it is complete and finite wherever the model reads it.
+    """
 
     size: int
     numbers: dict[str, Any] = field(default_factory=dict)
@@ -49,8 +62,7 @@ class Table:
         return name in self.numbers or name in self.labels or name in self.matrices
 
     def row_name(self, row: int) -> str:
-        label = self.index[row]
-        return f"row {label!r}" if isinstance(label, str) else f"row {label}"
+        return row_name(self.row_labels, row)
 
     def take(self, rows: Array | slice) -> "Table":
         size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
