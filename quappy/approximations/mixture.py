@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from quappy.arrays import Array
-from quappy.linalg.cholesky import Cholesky, per_block
+from quappy.linalg.block_diagonal import per_block
+from quappy.linalg.cholesky import Cholesky
 from quappy.transforms.constraints import Constraints
 
 

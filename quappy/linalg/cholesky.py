@@ -1,11 +1,14 @@
 """A square root of a covariance, held in the form that block elimination gives.
 
-With the curvature split as [[D, C], [C', E]], D block-diagonal, a draw is
+The curvature is split as [[D, C], [C', E]], where D is block-diagonal or sparse, and may be absent. A draw is
 
-    rest  = root @ z_rest                         root root' = (E - C' inv(D) C)^-1
-    local = block_roots @ z_local - inv(D) C rest
+    rest  = root z_rest                   root root' = inv(E - C' inv(D) C)
+    local = R z_local - inv(D) C rest     R R' = inv(D)
+
+Vectors lie on the last axis, after any others.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,25 +16,29 @@ from typing import Any
 import numpy as np
 
 from quappy.arrays import BLOCK_CELLS, Array, blocks
+from quappy.linalg.block_diagonal import BlockFactor
+from quappy.linalg.local import LocalFactor
 
 
 @dataclass(frozen=True)
 class Elimination:
     local: Array
-    """Blocks x width: the elements that were eliminated."""
+    """The elements that were eliminated: blocks x width if D is block-diagonal."""
     rest: Array
-    block_roots: Array
+    factor: LocalFactor
     regression: Any
     """inv(D) C, dense or sparse."""
 
-    @cached_property
-    def block_covariances(self) -> Array:
-        return self.block_roots @ self.block_roots.swapaxes(1, 2)
+    @property
+    def block_roots(self) -> Array:
+        assert isinstance(self.factor, BlockFactor)
+        return self.factor.roots
 
 
 @dataclass(frozen=True)
 class Cholesky:
     root: Array
+    """It has fewer columns than rows if elements were held fixed."""
     log_volume: float
     """1/2 log det of the covariance."""
     elimination: Elimination | None = None
@@ -47,50 +54,60 @@ class Cholesky:
         return self.rising is None and self.flat is None
 
     @property
+    def size(self) -> int:
+        return int(len(self.root) + (self.elimination.local.size if self.elimination else 0))
+
+    @property
     def rank(self) -> int:
         """How many standard normals make a draw."""
-        return int(self.root.shape[1] + (self.elimination.local.size if self.elimination else 0))
+        return int(self.root.shape[1] + (self.elimination.factor.rank if self.elimination else 0))
 
     def solve(self, vectors: Array) -> Array:
-        """The covariance times each vector on the last axis."""
+        """The covariance times each vector."""
         if (e := self.elimination) is None:
             return vectors @ self.root @ self.root.T
         local = vectors[..., e.local.ravel()]
-        rest = (vectors[..., e.rest] - local @ e.regression) @ self.root @ self.root.T
-        return self.join(rest, per_block(e.block_covariances, local))
+        rest = (vectors[..., e.rest] - _times(local, e.regression)) @ self.root @ self.root.T
+        return self.join(rest, e.factor.solve(local))
 
     def unwhiten(self, noise: Array) -> Array:
-        """Turn `rank` standard normals on the last axis into a draw."""
+        """Turn `rank` standard normals into a draw."""
         split = self.root.shape[1]
         rest = noise[..., :split] @ self.root.T
         e = self.elimination
-        return rest if e is None else self.join(rest, per_block(e.block_roots, noise[..., split:]))
+        return rest if e is None else self.join(rest, e.factor.unwhiten(noise[..., split:]))
 
-    def whiten(self, offset: Array) -> Array:
-        """The inverse of `colour`."""
+    def whiten(self, offsets: Array) -> Array:
+        """The inverse of `unwhiten`."""
         if (e := self.elimination) is None:
-            return np.linalg.solve(self.root, offset)
-        local = offset[e.local.ravel()] + e.regression @ offset[e.rest]
-        return np.concatenate(
-            [np.linalg.solve(self.root, offset[e.rest]), per_block(np.linalg.inv(e.block_roots), local)]
-        )
+            return offsets @ self._inverse_root.T
+        rest = offsets[..., e.rest]
+        local = offsets[..., e.local.ravel()] + _times(rest, e.regression.T)
+        return np.concatenate([rest @ self._inverse_root.T, e.factor.whiten(local)], axis=-1)
 
-    def whiten_gradient(self, gradient: Array) -> Array:
-        """The transpose of `colour`."""
+    def whiten_gradient(self, gradients: Array) -> Array:
+        """The transpose of `unwhiten`."""
         if (e := self.elimination) is None:
-            return gradient @ self.root
-        local = gradient[e.local.ravel()]
-        rest = (gradient[e.rest] - local @ e.regression) @ self.root
-        return np.concatenate([rest, per_block(e.block_roots.swapaxes(1, 2), local)])
+            return gradients @ self.root
+        local = gradients[..., e.local.ravel()]
+        rest = (gradients[..., e.rest] - _times(local, e.regression)) @ self.root
+        return np.concatenate([rest, e.factor.whiten_gradient(local)], axis=-1)
 
     def join(self, rest: Array, local: Array | float = 0.0) -> Array:
         """The full vector in which the eliminated elements follow `rest`, and depart from that by `local`."""
         if (e := self.elimination) is None:
             return rest
-        joined = np.empty((*rest.shape[:-1], e.local.size + len(e.rest)))
+        joined = np.empty((*rest.shape[:-1], self.size))
         joined[..., e.rest] = rest
-        joined[..., e.local.ravel()] = local - rest @ e.regression.T
+        joined[..., e.local.ravel()] = local - _times(rest, e.regression.T)
         return joined
+
+    @cached_property
+    def _inverse_root(self) -> Array:
+        moving = self.root.any(axis=1)
+        inverse = np.zeros(self.root.shape[::-1])
+        inverse[:, moving] = np.linalg.inv(self.root[moving])
+        return inverse
 
     @cached_property
     def conditional_variances(self) -> Array:
@@ -98,9 +115,10 @@ class Cholesky:
         rest: Array = np.vecdot(self.root, self.root)
         if (e := self.elimination) is None:
             return rest
-        conditional_variances = np.empty(e.local.size + len(rest))
-        conditional_variances[e.rest], conditional_variances[e.local] = rest, np.square(e.block_roots).sum(axis=2)
-        return conditional_variances
+        variances = np.empty(self.size)
+        variances[e.rest] = rest
+        variances[e.local.ravel()] = e.factor.variances
+        return variances
 
     @cached_property
     def variances(self) -> Array:
@@ -108,7 +126,8 @@ class Cholesky:
         if (e := self.elimination) is not None:
             local = e.local.ravel()
             for rows in blocks(len(local), 32 * BLOCK_CELLS // max(len(e.rest), 1)):
-                variances[local[rows]] += np.square(e.regression[rows] @ self.root).sum(axis=1)
+                loadings = e.regression[rows] @ self.root
+                variances[local[rows]] += np.vecdot(loadings, loadings)
         return variances
 
     def dense_root(self) -> Array:
@@ -118,10 +137,58 @@ class Cholesky:
         root = self.dense_root()
         return root @ root.T
 
+    def to_arrays(self) -> dict[str, Array]:
+        """With the names of the formulas above.
 
-def per_block(matrices: Array, vectors: Array) -> Array:
-    """A block-diagonal matrix times each vector on the last axis."""
-    if matrices.shape[1] == 1:
-        return vectors * matrices[:, 0, 0]
-    stacked = vectors.reshape(-1, *matrices.shape[:2]).transpose(1, 2, 0)
-    return (matrices @ stacked).transpose(2, 0, 1).reshape(vectors.shape)
+        Always ``root`` and ``log_volume``. After an elimination also ``local`` and ``rest``, the elements' positions;
+        R, as ``block_roots``; and inv(D) C, as ``regression`` or in compressed sparse rows as ``regression_values``,
+        ``regression_columns`` and ``regression_row_starts``.
+        """
+        arrays = {"root": self.root, "log_volume": np.array(self.log_volume)}
+        if (e := self.elimination) is None:
+            return arrays
+        arrays |= {"local": e.local, "rest": e.rest, **e.factor.to_arrays()}
+        if isinstance(e.regression, np.ndarray):
+            return arrays | {"regression": e.regression}
+        rows = e.regression.tocsr()
+        return arrays | {
+            "regression_values": rows.data,
+            "regression_columns": rows.indices,
+            "regression_row_starts": rows.indptr,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Cholesky":
+        """Raises KeyError or ValueError if the arrays do not fit together."""
+        root = arrays["root"]
+        if root.ndim != 2:
+            raise ValueError("root is not a matrix")
+        if "local" not in arrays:
+            return cls(root, float(arrays["log_volume"]))
+        local = arrays["local"]
+        rest = arrays["rest"]
+        factor = BlockFactor.from_arrays(arrays)
+        regression = _regression_from(arrays, (local.size, len(rest)))
+        is_partition = np.array_equal(np.sort(np.append(local, rest)), np.arange(local.size + len(root)))
+        if not is_partition or regression.shape != (len(factor.variances), len(root)):
+            raise ValueError("the parts of a factorisation differ in size")
+        return cls(root, float(arrays["log_volume"]), Elimination(local, rest, factor, regression))
+
+
+def _regression_from(arrays: Mapping[str, Array], shape: tuple[int, int]) -> Any:
+    if "regression" in arrays:
+        return arrays["regression"]
+    from scipy import sparse
+
+    parts = (arrays["regression_values"], arrays["regression_columns"], arrays["regression_row_starts"])
+    regression = sparse.csr_array(parts, shape)
+    # Compiled code trusts these indices.
+    regression.check_format(full_check=True)
+    return regression
+
+
+def _times(vectors: Array, matrix: Any) -> Array:
+    """A sparse product takes no more than two axes."""
+    if vectors.ndim <= 2:
+        return vectors @ matrix
+    return (vectors.reshape(-1, vectors.shape[-1]) @ matrix).reshape(*vectors.shape[:-1], -1)

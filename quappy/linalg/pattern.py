@@ -1,88 +1,107 @@
 """Where each entry of a curvature is stored, so that one `bincount` assembles it."""
 
 from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
 from quappy.arrays import BLOCK_CELLS, Array, blocks, in_parallel
+from quappy.linalg.block_diagonal import BlockStorage
 from quappy.linalg.cholesky import Cholesky
 from quappy.linalg.curvature import Arrow, Curvature
+from quappy.linalg.local import Arrangement
 
 
 class Pattern:
-    """Flat storage: the dense part, then the diagonal blocks, their coupling, and one cell for its mirror image.
+    """Flat storage of [[D, C], [C', E]]: first E, then D, then C, and one cell that takes all of C'.
 
-    `keys` are ``row * size + column`` for every contribution, mirror images included.
-    `local` (blocks x width) holds the elements to eliminate, and may be None.
+    `keys` are ``row * size + column`` for every contribution, mirror images included. `local` holds the elements of D,
+    and may be None. It is blocks x width, unless another `storage` is given for D.
     """
 
-    def __init__(self, size: int, keys: Array, local: Array | None) -> None:
-        self.local, self.width = local, size
-        self.positions, self.length = keys, size * size
+    def __init__(self, size: int, keys: Array, local: Array | None, storage: Arrangement | None = None) -> None:
+        self.local = local
+        self.width = size
+        self.positions = keys
+        self.length = size * size
         if local is None:
             return
         is_local = np.zeros(size, bool)
         is_local[local] = True
         self.rest = np.flatnonzero(~is_local)
-        self.width, block_width = len(self.rest), local.shape[1]
+        self.width = len(self.rest)
         place = np.empty(size, np.intp)
-        place[self.rest], place[local.ravel()] = np.arange(self.width), np.arange(local.size)
+        place[self.rest] = np.arange(self.width)
+        place[local.ravel()] = np.arange(local.size)
         rows, columns = np.divmod(keys, size)
         local_row, local_column = is_local[rows], is_local[columns]
         rows, columns = place[rows], place[columns]
         self.positions = rows * self.width + columns
 
-        self.blocks_at = self.width**2
         within = local_row & local_column
-        self.positions[within] = self.blocks_at + rows[within] * block_width + columns[within] % block_width
+        self._within = rows[within], columns[within]
+        self.storage = (storage or partial(BlockStorage, len(local), local.shape[-1]))(*self._within)
+        self.local_at = self.width**2
+        self.positions[within] = self.local_at + self.storage.positions
 
-        self.coupling_at = self.blocks_at + local.size * block_width
-        across, cells = local_row & ~local_column, local.size * self.width
+        self.coupling_at = self.local_at + self.storage.length
+        across = local_row & ~local_column
+        cells = local.size * self.width
         self.occupied: tuple[Array, Array] | None = None
         if cells > max(BLOCK_CELLS, 8 * int(np.count_nonzero(across))):
             occupied, self.positions[across] = np.unique(self.positions[across], return_inverse=True)
-            self.occupied, cells = np.divmod(occupied, self.width), len(occupied)
+            self.occupied = np.divmod(occupied, self.width)
             self.row_starts = np.searchsorted(self.occupied[0], np.arange(local.size + 1))
+            cells = len(occupied)
         self.positions[across] += self.coupling_at
         self.length = self.coupling_at + cells + 1
         self.positions[local_column & ~local_row] = self.length - 1
 
-    def unpack(self, flat: Array, along: Callable[[Array], Array]) -> Curvature:
+    def unpack(self, flat: Array, along: Callable[[Array], Array] | None = None) -> Curvature:
         dense = flat[: self.width**2].reshape(self.width, self.width)
         if self.local is None:
             return Curvature(dense, None, along)
-        diagonal_blocks = flat[self.blocks_at : self.coupling_at].reshape(*self.local.shape, -1)
-        values, shape = flat[self.coupling_at : -1], (self.local.size, self.width)
+        values = flat[self.coupling_at : -1]
+        shape = (self.local.size, self.width)
         if self.occupied is None:
             coupling = values.reshape(shape)
         else:
             from scipy import sparse
 
             coupling = sparse.csr_array((values, self.occupied[1], self.row_starts), shape)
-        return Curvature(dense, Arrow(self.local, self.rest, diagonal_blocks, coupling), along)
+        matrix = self.storage.unpack(flat[self.local_at : self.coupling_at])
+        return Curvature(dense, Arrow(self.local, self.rest, matrix, coupling), along)
 
     def pack(self, factor: Cholesky) -> Array:
-        """The covariance on the stored cells, such that its dot product with a stored curvature is the trace."""
-        dense = factor.root @ factor.root.T
+        """The selected inverse: the covariance on the stored cells. C's count twice, since those of C' are 0.
+
+        With S = root root' and B = inv(D) C, it is [[inv(D) + B S B', -B S], [-S B', S]].
+        """
+        corner = factor.root @ factor.root.T
         if (e := factor.elimination) is None:
-            return dense.ravel()
-        count, width = e.local.shape
+            return corner.ravel()
+        cells, rows, columns = self._local_cells
 
-        def of_blocks(some: slice) -> tuple[Array, Array]:
-            """Their covariances within, and with the rest."""
-            rows, shape = slice(some.start * width, some.stop * width), (some.stop - some.start, width, self.width)
-            regression = e.regression[rows]
-            across = cross = regression @ dense
+        def of_rows(some: slice) -> tuple[Array, Array]:
+            across = product = e.regression[some] @ corner
             if self.occupied is not None:
-                cells = slice(self.row_starts[rows.start], self.row_starts[rows.stop])
-                across, regression = (
-                    cross[self.occupied[0][cells] - rows.start, self.occupied[1][cells]],
-                    regression.toarray(),
-                )
-            explained = np.einsum("gir,gjr->gij", cross.reshape(shape), regression.reshape(shape))
-            return (e.block_covariances[some] + explained).ravel(), -2 * across.ravel()
+                own = slice(self.row_starts[some.start], self.row_starts[some.stop])
+                across = product[self.occupied[0][own] - some.start, self.occupied[1][own]]
+            own = slice(*np.searchsorted(rows, [some.start, some.stop]))
+            partners = e.regression[columns[own]]
+            partners = partners if isinstance(partners, np.ndarray) else partners.toarray()
+            return np.einsum("ij,ij->i", product[rows[own] - some.start], partners), -2 * across.ravel()
 
-        within, across = zip(
-            *in_parallel(of_blocks, blocks(count, 8 * BLOCK_CELLS // max(width * self.width, 1))), strict=True
-        )
-        return np.concatenate([dense.ravel(), *within, *across, [0.0]])
+        step = 8 * BLOCK_CELLS * e.local.size // max(len(cells) * self.width, 1)
+        explained, across = zip(*in_parallel(of_rows, blocks(e.local.size, step)), strict=True)
+        within = e.factor.selected_inverse().copy()
+        within[cells] += np.concatenate(explained)
+        return np.concatenate([corner.ravel(), within, *across, [0.0]])
+
+    @cached_property
+    def _local_cells(self) -> tuple[Array, Array, Array]:
+        """The cells of D that are used, with the row and the column of each, in order of rows."""
+        cells, first = np.unique(self.storage.positions, return_index=True)
+        rows, columns = (each[first] for each in self._within)
+        order = np.argsort(rows, kind="stable")
+        return cells[order], rows[order], columns[order]

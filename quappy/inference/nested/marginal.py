@@ -19,7 +19,8 @@ from quappy.arrays import Array
 from quappy.density.objective import GroupedObjective
 from quappy.density.unconstrained import Unconstrained
 from quappy.inference.optimize.newton import End, Optimum, newton
-from quappy.linalg.cholesky import Cholesky, per_block
+from quappy.linalg.block_diagonal import BlockFactor, per_block
+from quappy.linalg.cholesky import Cholesky
 from quappy.transforms.constraints import Constraints
 
 _NODES_BY_WIDTH = {1: (9, 41), 2: (5, 11), 3: (3, 5)}  # Along each axis: usually, and where that is too few.
@@ -195,7 +196,7 @@ class Conditional:
         mean, values = u.copy(), points[:, e.local]
         mean[e.local] = np.einsum("qg,qgi->gi", weights, values)
         values = values - mean[e.local]
-        covariances = np.einsum("qg,qgi,qgj->gij", weights, values, values) + 1e-9 * e.block_covariances
+        covariances = np.einsum("qg,qgi,qgj->gij", weights, values, values) + 1e-9 * e.block_roots @ e.block_roots.mT
         roots = np.sqrt(covariances) if e.local.shape[1] == 1 else np.linalg.cholesky(covariances)
         if (is_log := np.isin(e.local, self.marginal.logs)).any():
             # Match the mean and variance of the quantity itself, and not those of its logarithm.
@@ -203,7 +204,7 @@ class Conditional:
             variances = np.where(is_log, np.maximum(second - 2 * first, 1e-300), covariances.diagonal(axis1=1, axis2=2))
             mean[e.local] += np.where(is_log, first - variances / 2, 0)
             roots = roots * np.sqrt(variances / covariances.diagonal(axis1=1, axis2=2))[:, :, None]
-        return mean, replace(factor, elimination=replace(e, block_roots=roots))
+        return mean, replace(factor, elimination=replace(e, factor=BlockFactor.of_roots(roots)))
 
 
 @lru_cache(maxsize=4)
