@@ -1,21 +1,17 @@
 """Lower a call of one of the language's functions."""
 
-from typing import TYPE_CHECKING
-
 from quappy import limits
 from quappy.errors import ModelError
 from quappy.graph import functions as fn
 from quappy.graph.node import Node, constant, given
 from quappy.language import calls
 from quappy.language.leaves import Spline, Summary, parameters_in
+from quappy.language.lowerer import Lowerer
 from quappy.language.spec import Value, Vector
 from quappy.syntax.tree import Call, Expression
 
-if TYPE_CHECKING:
-    from quappy.language.lowering import Lowering
 
-
-def lower_call(lowering: "Lowering", call: Call) -> Value:
+def lower_call(lowering: Lowerer, call: Call) -> Value:
     name = call.function.name
     if calls.family_of(call):
         raise ModelError(
@@ -46,7 +42,7 @@ def lower_call(lowering: "Lowering", call: Call) -> Value:
     raise calls.unknown_function(call.function)
 
 
-def _variadic(lowering: "Lowering", call: Call) -> Value:
+def _variadic(lowering: Lowerer, call: Call) -> Value:
     name = call.function.name
     if call.keywords or not call.positional:
         raise ModelError(f"{name} takes one or more values, without keywords.", call.span, f"Write {name}(a, b).")
@@ -57,7 +53,7 @@ def _variadic(lowering: "Lowering", call: Call) -> Value:
     return Vector(tuple(lowering.node(argument) for argument in call.positional), name == "softmax")
 
 
-def _data_operand(lowering: "Lowering", call: Call, expression: Expression) -> Node:
+def _data_operand(lowering: Lowerer, call: Call, expression: Expression) -> Node:
     operand = lowering.node(expression)
     if operand.degree:
         raise ModelError(
@@ -68,7 +64,7 @@ def _data_operand(lowering: "Lowering", call: Call, expression: Expression) -> N
     return operand
 
 
-def _summary(lowering: "Lowering", call: Call) -> Node:
+def _summary(lowering: Lowerer, call: Call) -> Node:
     name = call.function.name
     if name in ("min", "max") and len(call.positional) > 1:
         raise ModelError(
@@ -87,7 +83,7 @@ def _summary(lowering: "Lowering", call: Call) -> Node:
     return (x - frozen("min")) / (frozen("max") - frozen("min")) if name == "normalize" else frozen(name)
 
 
-def _spline(lowering: "Lowering", call: Call) -> Spline:
+def _spline(lowering: Lowerer, call: Call) -> Spline:
     matched = calls.match_arguments(call, ["x", "knots", "degree"], ["x"])
 
     def whole(name: str, default: int, lowest: int, highest: int) -> int:

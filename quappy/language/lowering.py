@@ -1,13 +1,13 @@
 """Expressions to graph nodes. Definitions are substituted as shared nodes, so nesting them costs nothing."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 
 from quappy import limits
 from quappy.data.labels import Label, text_label
 from quappy.errors import ModelError, Span
 from quappy.graph import functions as fn
 from quappy.graph.node import ZERO, Node, add, apply, constant, given, variable, walk
-from quappy.language.advice import needs_index, unknown_comparand, unknown_index, unknown_name
+from quappy.language.advice import needs_index, unknown_comparand, unknown_name
 from quappy.language.call_lowering import lower_call
 from quappy.language.leaves import (
     Column,
@@ -16,13 +16,13 @@ from quappy.language.leaves import (
     Matches,
     Product,
     Spline,
-    parameters_in,
     readings,
     reindexed,
 )
-from quappy.language.spec import CONSTANTS, Definition, Scope, Value
+from quappy.language.lowerer import Lowerer
+from quappy.language.spec import CONSTANTS, Definition, Value
 from quappy.syntax.postlexer import too_deep
-from quappy.syntax.tree import Call, Chain, Expression, Index, Name, Number, String, Unary
+from quappy.syntax.tree import Blank, Call, Chain, Expression, Index, Name, Number, String, Unary
 
 _LOGIC: dict[str, Callable[[Node, Node], Node]] = {
     "<": lambda a, b: apply("less", a, b),
@@ -36,12 +36,7 @@ _LOGIC: dict[str, Callable[[Node, Node], Node]] = {
 }
 
 
-class Lowering:
-    """Lowers expressions in a scope, noting there where each leaf came from."""
-
-    def __init__(self, scope: Scope, placeholders: Sequence[str] = ()) -> None:
-        self.scope, self.placeholders, self.depth = scope, placeholders, 0
-
+class Lowering(Lowerer):
     def value(self, expression: Expression) -> Value:
         self.depth += 1
         if self.depth > limits.NESTING:
@@ -62,6 +57,8 @@ class Lowering:
                     return fn.equal(self.condition(operand), ZERO)
                 case Unary(_, sign, operand):
                     return -self.node(operand) if sign == "-" else self.node(operand)
+                case Blank():
+                    raise ModelError("An index is missing here.", expression.span, "Give one for each axis: a[g, 1].")
                 case _:
                     raise ModelError(
                         "Text in quotes is a label, not a number.",
@@ -70,59 +67,6 @@ class Lowering:
                     )
         finally:
             self.depth -= 1
-
-    def node(self, expression: Expression) -> Node:
-        value = self.value(expression)
-        if isinstance(value, Node):
-            return value
-        if isinstance(value, Spline):
-            raise ModelError("A spline basis is a matrix, not a number.", expression.span, "Write bspline(x) @ w.")
-        raise ModelError(
-            "This is a list of values where one is needed.",
-            expression.span,
-            "c(...) gives cutpoints or the vectors of multi_normal, and softmax(...) goes inside categorical(...).",
-        )
-
-    def element(self, name: str, keys: tuple[Key, ...], span: Span) -> Node:
-        leaf = Element(name, keys)
-        self.scope.spans.setdefault(leaf, span)
-        return variable(leaf)
-
-    def is_column(self, expression: Expression) -> bool:
-        return isinstance(expression, Name) and expression.name in self.scope.kinds and not self._is_defined(expression)
-
-    def is_parameter(self, expression: Expression) -> bool:
-        return isinstance(expression, Name) and expression.name in self.scope.parameters
-
-    def column(self, name: Name) -> str:
-        self.scope.spans.setdefault(name.name, name.span)
-        return name.name
-
-    def key(self, expression: Expression) -> Key:
-        if isinstance(expression, Name):
-            if self.is_column(expression) or expression.name in self.placeholders:
-                return Column(self.column(expression))
-            if self._is_defined(expression) and (alias := self._alias(expression)) is not None:
-                return alias
-            if self.scope.lacks(expression.name):
-                raise unknown_index(expression, self.scope)
-        elif isinstance(expression, String):
-            return text_label(expression.value)
-        node = self.node(expression)
-        if node.op == "constant" and node.value.is_integer():
-            return int(node.value)
-        raise ModelError(
-            "An index must be a column of the data, a whole number or a quoted label.",
-            expression.span,
-            "Labels need no arithmetic: they may start at 0 or be words. For anything else, add a column to the data.",
-        )
-
-    def _alias(self, name: Name) -> Column | None:
-        value = self.scope.definitions[name.name].value
-        return value.value if isinstance(value, Node) and isinstance(value.value, Column) else None
-
-    def _is_defined(self, name: Name) -> bool:
-        return name.name in self.scope.definitions
 
     def _name(self, name: Name) -> Value:
         if (definition := self.scope.definitions.get(name.name)) is not None:
@@ -137,17 +81,6 @@ class Lowering:
             return constant(CONSTANTS[name.name])
         raise unknown_name(name, self.scope)
 
-    def condition(self, expression: Expression) -> Node:
-        node = self.node(expression)
-        if node.degree:
-            raise ModelError(
-                f"A condition may use only data, but this one uses the parameter {parameters_in([node])[0].name!r}.",
-                expression.span,
-                "A jump has no derivative. For a change of slope write pmax(x - knot, 0), "
-                "and for a step, inv_logit((x - knot)/width).",
-            )
-        return node
-
     def _chain(self, chain: Chain) -> Node:
         first, operands = chain.operators[0], chain.operands
         if first in "+-":
@@ -157,6 +90,12 @@ class Lowering:
                     self.node(term) if sign == "+" else -self.node(term)
                     for sign, term in zip(signs, operands, strict=True)
                 ]
+            )
+        if first == ":":
+            raise ModelError(
+                "':' means nothing here.",
+                chain.span,
+                "Write an interaction as a product, b*x*z. An index is a column or one label, and never a range.",
             )
         if first == "^":
             return self.node(operands[0]) ** self.node(operands[1])
@@ -216,10 +155,10 @@ class Lowering:
                 index.span,
                 f"Write {base.name} alone: a statement applies to every row. If it is meant as a parameter, rename it.",
             )
-        if not self._is_defined(base) and not self.is_parameter(base):
+        if not self.is_defined(base) and not self.is_parameter(base):
             raise unknown_name(base, self.scope)
         keys = tuple(self.key(key) for key in index.keys)
-        if self._is_defined(base):
+        if self.is_defined(base):
             return self._instance(base, self.scope.definitions[base.name], keys, index.span)
         if base.name in self.scope.correlations:
             return self._correlation(base.name, keys, index.span)

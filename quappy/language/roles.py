@@ -11,7 +11,7 @@ from quappy.graph.node import Node
 from quappy.language.advice import unknown_name
 from quappy.language.calls import FUNCTIONS, INVERSE_LINKS, family_of
 from quappy.language.spec import CONSTANTS, Kind, Scope
-from quappy.syntax.tree import Call, Chain, Expression, Index, Name, Statement, names_in, parts_of
+from quappy.syntax.tree import Call, Expression, Index, Name, Statement, names_in, parts_of
 
 _OTHER_NAMES = {
     **dict.fromkeys(["N", "gaussian", "rnorm", "norm"], "normal"),
@@ -57,6 +57,8 @@ class Roles:
 def assign_roles(statements: Sequence[Statement], columns: Collection[str]) -> Roles:
     roles, stochastic = Roles(), []
     for statement in statements:
+        if unsupported := statement.condition or statement.declaration:
+            raise ModelError("This form is not supported.", unsupported.span)
         if (family := family_of(statement.right)) is not None:
             assert isinstance(statement.right, Call)
             stochastic.append(Stochastic(statement, family, statement.right))
@@ -72,7 +74,6 @@ def assign_roles(statements: Sequence[Statement], columns: Collection[str]) -> R
 
     for each in stochastic:
         left = each.statement.left
-        _refuse_bare_bar(left)
         targets = _targets(left)
         known = [t.name for t in targets or () if t.name.name in columns or t.name.name in roles.definitions]
         if targets and 0 < len(known) < len(targets):
@@ -85,16 +86,6 @@ def assign_roles(statements: Sequence[Statement], columns: Collection[str]) -> R
             parts = [targets] if each.family.shape == "vector" else [[target] for target in targets]
             roles.priors += [(each, part) for part in parts]
     return roles
-
-
-def _refuse_bare_bar(left: Expression) -> None:
-    # Brackets widen a chain's span beyond its first operand.
-    if isinstance(left, Chain) and left.operators == ["|"] and left.span.start == left.operands[0].span.start:
-        raise ModelError(
-            "A '|' on the left of '~' does not choose rows.",
-            left.span,
-            f"Filter the data first. If the outcome is a logical or, write ({left.span.text}).",
-        )
 
 
 def _mixed_targets(known: Name, other: Name, columns: Collection[str]) -> ModelError:

@@ -72,7 +72,7 @@ class Model:
 
 def parse(text: str, start: Mapping[str, Any] | None = None) -> Text:
     statements = parse_model(text)
-    names = frozenset(name.name for s in statements for side in (s.left, s.right) for name in names_in(side))
+    names = frozenset(name.name for s in statements for part in s.expressions for name in names_in(part))
     return Text(statements, names, tuple(str(name).partition("[")[0] for name in start or ()))
 
 

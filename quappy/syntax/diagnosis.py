@@ -14,16 +14,10 @@ _STATEMENT_ENDS = ("_NEWLINE", "_SEMICOLON", "_COMMA")
 _SIGNS = ("TILDE", "ARROW", "EQUALS")
 _STATEMENT_FORMS = "A statement is 'name ~ distribution(...)' or 'name = expression', one to a line."
 _UNCLOSED_QUOTE = "A quote must be closed on the same line."
-_DECLARED_TYPE = re.compile(
-    r"(?:^|[\n,;(>])\s*(real|int|(?:row_)?vector|(?:corr_|cov_)?matrix|cholesky_factor_corr|ordered|simplex)"
-    r"\s*(?:\[[^\]]*\]\s*)?$"
-)
-_NO_SIMPLEX = "Ordered predictors (simplex, dirichlet) are not supported. Give each level its own effect, as in b[E]."
 
 _CHARACTER_REMEDIES = {
     "$": "Name the column alone: write x for d$x, and pass the data to quap. "
     "If the $ is part of a column's name, put the name in `backticks`.",
-    ":": "Write an interaction as a product, b*x*z, and a prior for all elements as b ~ normal(0, 1).",
     "%": "The only R operator of this kind is %*%. For x %in% c(1, 2), write x == 1 | x == 2.",
     "{": "Blocks of R code are not part of the language. Write one statement to a line, and group with ( ).",
     "\\": "A statement runs on by itself after an operator or inside brackets, so no backslash is needed.",
@@ -33,13 +27,8 @@ _CHARACTER_REMEDIES = {
 
 def stray_character(source: str, position: int) -> ModelError:
     character, span = source[position], Span(source, position, position + 1)
-    before = source[max(position - 80, 0) : position]
-    if re.search(r"\bfor *\([^\n]*$", before):
-        return ModelError("The language has no loops.", span, "A statement applies to every row: write mu = a + b*x.")
-    if character == ":" and (declared := _DECLARED_TYPE.search(before)):
-        return ModelError("ulam's declarations are not part of the language.", span, _undeclared(declared[1], span))
-    if character == ":" and re.search(r"\[[^\]\n]*$", before):
-        return ModelError("An index cannot be a range.", span, f"Index by a column, as in a[g]. {_NO_SIMPLEX}")
+    if _is_in_loop(source, position):
+        return _no_loops(span)
     shown = f"'{character}'" if character.isprintable() and character != "'" else repr(character)
     if not character.isascii():
         shown += f" ({unicodedata.name(character, 'unnamed')})"
@@ -49,16 +38,12 @@ def stray_character(source: str, position: int) -> ModelError:
     return ModelError(f"The character {shown} cannot stand here.", span, remedy)
 
 
-def _undeclared(kind: str, colon: Span) -> str:
-    """How to write the statement that ulam declares with this type."""
-    if kind == "simplex":
-        return _NO_SIMPLEX
-    target = re.match(r"\s*([\w.]{1,40})\s*(<<?-|=)?", colon.source[colon.end :])
-    if target is None or kind not in ("vector", "row_vector", "matrix"):
-        return "Remove all up to the ':'. A parameter takes its size and bounds from its prior and its use."
-    name, index = target[1], "[G, D]" if kind == "matrix" else "[D]"
-    rewrite = f"= abar + z{index}*sigma" if target[2] else "~ normal(abar, sigma)"
-    return f"Remove all up to the ':', and index by the data's columns, which give the size: {name}{index} {rewrite}."
+def _is_in_loop(source: str, position: int) -> bool:
+    return bool(re.search(r"\bfor *\([^\n]*$", source[max(position - 80, 0) : position]))
+
+
+def _no_loops(span: Span) -> ModelError:
+    return ModelError("The language has no loops.", span, "A statement applies to every row: write mu = a + b*x.")
 
 
 def stray_token(source: str, before: list[Token], token: Token | None) -> ModelError:
@@ -74,10 +59,10 @@ def stray_token(source: str, before: list[Token], token: Token | None) -> ModelE
     if token is None or (token.type in _STATEMENT_ENDS and not depth):
         return _unfinished(source, statement, token)
     span = span_of(source, token)
+    if _is_in_loop(source, span.start):
+        return _no_loops(span)
     if statement and statement[-1].type in _VALUE_ENDS:
         return _after_value(source, statement, token, is_in_brackets=depth > 0)
-    if token.type == "ARROW" and statement[-1:] == ["<"]:
-        return ModelError("R's '<<-' is not part of the language.", span, "Write 'name = expression'.")
     if token == ">" and not statement:
         return ModelError("This is R's prompt.", span, "Remove the '>' or '+' at the start of each line.")
     remedy = "A comment starts with #." if token == "/" and statement[-1:] == ["/"] else "Put one before it."
@@ -100,10 +85,6 @@ def _unfinished(source: str, statement: list[Token], end: Token | None) -> Model
 
 def _after_value(source: str, statement: list[Token], token: Token, *, is_in_brackets: bool) -> ModelError:
     span, last = span_of(source, token), statement[-1]
-    if token.type == "COMPARE" and statement[0] in ("transpars", "save", "gq"):
-        return ModelError(
-            f"R's '{statement[0]}>' and '<<-' are not part of the language.", span, "Write 'name = expression'."
-        )
     if token.type == "COMPARE":
         return ModelError("Comparisons cannot be chained.", span, "Join them with &, as in 0 < x & x < 1.")
     if token.type in _SIGNS and is_in_brackets:

@@ -10,8 +10,9 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 from quappy import limits
 from quappy.errors import ModelError, Span
 from quappy.syntax.diagnosis import stray_character, stray_token
+from quappy.syntax.left_side import split_at_bar, statement_of
 from quappy.syntax.postlexer import check_brackets, lay_out, span_of
-from quappy.syntax.tree import Call, Chain, Expression, Index, Name, Number, Statement, String, Unary
+from quappy.syntax.tree import Blank, Call, Chain, Expression, Index, Name, Number, Statement, String, Unary
 
 _SPELLINGS = {
     "PLUS": "+",
@@ -26,6 +27,8 @@ _SPELLINGS = {
 }
 _COMPARISONS = {"≤": "<=", "≥": ">=", "≠": "!="}
 _ONLY_IN_MODELS = ("TILDE", "EQUALS", "_NEWLINE", "_SEMICOLON", "_COMMA")
+_DENSITY_SUFFIXES = ("_lpdf", "_lpmf", "_lcdf", "_lccdf")
+_LONGEST_INTEGER = 40  # Digits. A 128-bit id has 39.
 _ASCII_NUMBER = str.maketrans("−–", "--", "L")
 
 # One parser serves every thread, so the text being parsed cannot live on it.
@@ -105,10 +108,12 @@ class _Builder(Transformer[Token, Any]):
 
     def statement(self, parts: list[Any]) -> Statement:
         left, sign, right = parts
-        return Statement(left, right, tilde=sign.type == "TILDE")
+        return statement_of(left, right, tilde=sign.type == "TILDE")
 
     def number(self, parts: list[Token]) -> Number:
-        return Number(_span(parts[0]), float(parts[0].translate(_ASCII_NUMBER)))
+        text = parts[0].translate(_ASCII_NUMBER)
+        is_whole = text.isdecimal() and len(text) <= _LONGEST_INTEGER
+        return Number(_span(parts[0]), float(text), int(text) if is_whole else None)
 
     def string(self, parts: list[Token]) -> String:
         return String(_span(parts[0]), parts[0][1:-1])
@@ -123,6 +128,8 @@ class _Builder(Transformer[Token, Any]):
         opening, inner, closing = parts
         if not isinstance(inner, Name):
             inner.span = _span(opening).through(_span(closing))
+        if isinstance(inner, Chain):
+            inner.is_bracketed = True
         return inner  # type: ignore[no-any-return]
 
     def unary(self, parts: list[Any]) -> Unary:
@@ -139,10 +146,20 @@ class _Builder(Transformer[Token, Any]):
 
     def call(self, parts: list[Any]) -> Call:
         function = self.name(parts)
-        return Call(function.span.through(_span(parts[-1])), function, *_split(parts[2:-1]))
+        positional, keywords = _split(parts[2:-1])
+        if positional and function.name.endswith(_DENSITY_SUFFIXES):
+            # Stan's normal_lpdf(y | mu, sigma) has three arguments.
+            positional[:1] = [part for part in split_at_bar(positional[0]) if part is not None]
+        return Call(function.span.through(_span(parts[-1])), function, positional, keywords)
+
+    def blank(self, parts: list[Any]) -> None:
+        return None
 
     def index(self, parts: list[Any]) -> Index:
-        keys, keywords = _split(parts[2:-1])
+        brackets = _span(parts[1]).through(_span(parts[-1]))
+        if parts[2:-1] == [None]:
+            raise ModelError("This index is empty.", brackets, 'Write a[g], a[1] or a["label"].')
+        keys, keywords = _split([key or Blank(brackets) for key in parts[2:-1]])
         if keywords:
             raise ModelError("An index takes no keywords.", keywords[0][0].span, 'Write a[g], a[1] or a["label"].')
-        return Index(parts[0].span.through(_span(parts[-1])), parts[0], keys)
+        return Index(parts[0].span.through(brackets), parts[0], keys)

@@ -7,6 +7,7 @@ from lark import Token
 
 from quappy import limits
 from quappy.errors import ModelError, Span
+from quappy.syntax.tree import OUTCOME
 
 _CLOSERS = {"OPEN": "CLOSE", "OPEN_INDEX": "CLOSE_INDEX"}
 _OPERATORS = frozenset(
@@ -23,7 +24,7 @@ def lay_out(source: str, tokens: list[Token]) -> Iterator[Token]:
     """The tokens that the parser should see."""
     opened: list[Token] = []
     previous, line_break = "", None
-    for token in _unwrap(source, tokens):
+    for token in _with_outcomes(_unwrap(source, tokens)):
         kind = token.type
         if kind == "_NEWLINE":
             line_break = None if opened or previous in _OPERATORS else token
@@ -61,6 +62,22 @@ def too_deep(span: Span) -> ModelError:
 def _unclosed(source: str, bracket: Token) -> ModelError:
     closer = ")" if bracket == "(" else "]"
     return ModelError(f"This '{bracket}' is never closed.", span_of(source, bracket), f"Add the missing '{closer}'.")
+
+
+def _with_outcomes(tokens: list[Token]) -> list[Token]:
+    """Inside ``custom(...)``, ulam's ``!Y`` is one name. Anywhere else it is "not Y"."""
+    if "custom" not in tokens:
+        return tokens
+    joined = tokens[:1]
+    depth = 0
+    for previous, token in pairwise(tokens):
+        if depth or (previous == "custom" and token == "("):
+            depth += (token == "(") - (token == ")")
+        if depth and previous == "!" and token == "Y" and previous.end_pos == token.start_pos:
+            joined[-1] = Token.new_borrow_pos("NAME", OUTCOME, previous)
+        else:
+            joined.append(token)
+    return joined
 
 
 def _unwrap(source: str, tokens: list[Token]) -> list[Token]:

@@ -11,6 +11,8 @@ from quappy.errors import Span
 class Number:
     span: Span
     value: float
+    integer: int | None = None
+    """The exact value, if it is written as a whole number. A float cannot tell ids above 2^53 apart."""
 
 
 @dataclass(slots=True, eq=False)
@@ -39,6 +41,7 @@ class Chain:
     span: Span
     operands: list["Expression"]
     operators: list[str]
+    is_bracketed: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -56,7 +59,26 @@ class Index:
     keys: list["Expression"]
 
 
-Expression: TypeAlias = Number | String | Name | Unary | Chain | Call | Index
+@dataclass(slots=True, eq=False)
+class Blank:
+    """An index that is left empty, as the first of ``v[, 1]`` is."""
+
+    span: Span
+
+
+Expression: TypeAlias = Number | String | Name | Unary | Chain | Call | Index | Blank
+
+OUTCOME = "!Y"
+"""The name that stands for the outcome inside ``custom(...)``."""
+
+
+@dataclass(slots=True, eq=False)
+class Declaration:
+    """The ``matrix[G, D]`` of ulam's ``matrix[G, D]:a``."""
+
+    span: Span
+    kind: str
+    sizes: list[Expression]
 
 
 @dataclass(slots=True, eq=False)
@@ -64,6 +86,14 @@ class Statement:
     left: Expression
     right: Expression
     tilde: bool
+    condition: Expression | None = None
+    """The rows that ``y | condition ~ ...`` applies to."""
+    declaration: Declaration | None = None
+
+    @property
+    def expressions(self) -> list[Expression]:
+        sizes = self.declaration.sizes if self.declaration else []
+        return [*sizes, self.left, *([self.condition] if self.condition else []), self.right]
 
     @property
     def span(self) -> Span:

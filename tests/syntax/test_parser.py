@@ -4,7 +4,7 @@ import pytest
 
 from quappy.errors import ModelError
 from quappy.syntax.parser import parse_expression, parse_model
-from quappy.syntax.tree import Call, Chain, Index, Name, Number, String, Unary, names_in
+from quappy.syntax.tree import Blank, Call, Chain, Index, Name, Number, String, Unary, names_in
 
 
 def bracketed(tree):
@@ -13,6 +13,8 @@ def bracketed(tree):
             return f"{value:g}"
         case String(_, value):
             return f"<{value}>"
+        case Blank():
+            return "_"
         case Name(_, name):
             return name
         case Unary(_, operator, operand):
@@ -122,22 +124,44 @@ def test_a_model_is_one_string(model):
         parse_model(model)
 
 
+def test_a_stray_character_gets_its_own_remedy():
+    with pytest.raises(ModelError, match="`backticks`"):
+        parse_model("Revenue ($) ~ normal(mu, 1)")
+
+
 @pytest.mark.parametrize(
-    ("text", "remedy"),
+    ("text", "left", "condition", "declared"),
     [
-        ("vector[61]:a ~ dnorm(abar, sigma)", "a[D] ~ normal"),
-        ("alist(y ~ dnorm(mu, 1),\n  matrix[G,D]:b ~ normal(0, 1))", "b[G, D] ~ normal"),
-        ("save> vector[61]:a <<- abar + z*sigma", "a[D] = abar + z[D]*sigma"),
-        ("transpars> vector[61]: a <<- abar + z*sigma", "a[D] = abar + z[D]*sigma"),
-        ("gq> real:gap <<- a - b", "Remove all up to the ':'. A parameter"),
-        ("gq> gap <<- a - b", "name = expression"),
-        ("phi <- bE*sum(delta_j[1:E])", "Ordered predictors"),
-        ("simplex[7]: delta ~ dirichlet(alpha)", "Ordered predictors"),
-        ("mu = a[g] + b*real:z", "interaction"),
-        ("Revenue ($) ~ normal(mu, 1)", "`backticks`"),
+        ("y|k==0 ~ f()", "y", "(k==0)", None),
+        ("y | a | b & c ~ f()", "y", "(a|(b&c))", None),
+        ("(a | b) ~ f()", "(a|b)", None, None),
+        ("(a | b) | c ~ f()", "(a|b)", "c", None),
+        ("save> vector[N - 1]: a <<- z", "a", None, "vector[N - 1]"),
+        ("gq> logit(p) <- z", "logit(p)", None, None),
+        ("save > 0 ~ f()", "(save>0)", None, None),
+        ("vector[4]:alpha[actor] ~ f()", "alpha[actor]", None, "vector[4]"),
+        ("d(H)/d(t) = H", "(d(H)/d(t))", None, None),
     ],
 )
-def test_foreign_syntax_gets_its_own_remedy(text, remedy):
-    with pytest.raises(ModelError) as caught:
-        parse_model(text)
-    assert remedy in str(caught.value).splitlines()[-1]
+def test_the_parts_of_a_left_side(text, left, condition, declared):
+    (statement,) = parse_model(text)
+    assert bracketed(statement.left) == left
+    assert bracketed(statement.condition) == condition
+    assert (statement.declaration and statement.declaration.span.text) == declared
+
+
+@pytest.mark.parametrize(
+    ("text", "tree"),
+    [
+        ("terms(a + b*c:d)", "terms((a+(b*(c:d))))"),
+        ("custom(normal_lpdf(!Y | a + b, 1) - 2*!Y)", "custom((normal_lpdf(!Y,(a+b),1)-(2*!Y)))"),
+        ("custom(x) + (!Y - 1)", "(custom(x)+(!(Y-1)))"),
+        ("v[, 1]", "v[_,1]"),
+    ],
+)
+def test_forms_from_formulas_and_from_stan(text, tree):
+    assert bracketed(parse_expression(text)) == tree
+
+
+def test_a_whole_number_is_kept_exactly():
+    assert parse_expression(str(2**60 + 1)).integer == 2**60 + 1

@@ -1,0 +1,90 @@
+"""What the lowering of any one form may ask for: the meaning of its parts, and of the names in them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from quappy.data.labels import text_label
+from quappy.errors import ModelError, Span
+from quappy.graph.node import Node, variable
+from quappy.language.advice import unknown_index
+from quappy.language.leaves import Column, Element, Key, Spline, parameters_in
+from quappy.language.spec import Scope, Value
+from quappy.syntax.tree import Expression, Name, Number, String
+
+
+class Lowerer(ABC):
+    """Lowers expressions in a scope, noting there where each leaf came from."""
+
+    def __init__(self, scope: Scope, placeholders: Sequence[str] = ()) -> None:
+        self.scope = scope
+        self.placeholders = placeholders
+        self.depth = 0
+
+    @abstractmethod
+    def value(self, expression: Expression) -> Value: ...
+
+    def condition(self, expression: Expression) -> Node:
+        node = self.node(expression)
+        if node.degree:
+            raise ModelError(
+                f"A condition may use only data, but this one uses the parameter {parameters_in([node])[0].name!r}.",
+                expression.span,
+                "A jump has no derivative. For a change of slope write pmax(x - knot, 0), "
+                "and for a step, inv_logit((x - knot)/width).",
+            )
+        return node
+
+    def node(self, expression: Expression) -> Node:
+        value = self.value(expression)
+        if isinstance(value, Node):
+            return value
+        if isinstance(value, Spline):
+            raise ModelError("A spline basis is a matrix, not a number.", expression.span, "Write bspline(x) @ w.")
+        raise ModelError(
+            "This is a list of values where one is needed.",
+            expression.span,
+            "c(...) gives cutpoints or the vectors of multi_normal, and softmax(...) goes inside categorical(...).",
+        )
+
+    def element(self, name: str, keys: tuple[Key, ...], span: Span) -> Node:
+        leaf = Element(name, keys)
+        self.scope.spans.setdefault(leaf, span)
+        return variable(leaf)
+
+    def is_column(self, expression: Expression) -> bool:
+        return isinstance(expression, Name) and expression.name in self.scope.kinds and not self.is_defined(expression)
+
+    def is_parameter(self, expression: Expression) -> bool:
+        return isinstance(expression, Name) and expression.name in self.scope.parameters
+
+    def column(self, name: Name) -> str:
+        self.scope.spans.setdefault(name.name, name.span)
+        return name.name
+
+    def key(self, expression: Expression) -> Key:
+        if isinstance(expression, Name):
+            if self.is_column(expression) or expression.name in self.placeholders:
+                return Column(self.column(expression))
+            if self.is_defined(expression) and (alias := self._alias(expression)) is not None:
+                return alias
+            if self.scope.lacks(expression.name):
+                raise unknown_index(expression, self.scope)
+        elif isinstance(expression, String):
+            return text_label(expression.value)
+        elif isinstance(expression, Number) and expression.integer is not None:
+            return expression.integer
+        node = self.node(expression)
+        if node.op == "constant" and node.value.is_integer():
+            return int(node.value)
+        raise ModelError(
+            "An index must be a column of the data, a whole number or a quoted label.",
+            expression.span,
+            "Labels need no arithmetic: they may start at 0 or be words. For anything else, add a column to the data.",
+        )
+
+    def _alias(self, name: Name) -> Column | None:
+        value = self.scope.definitions[name.name].value
+        return value.value if isinstance(value, Node) and isinstance(value.value, Column) else None
+
+    def is_defined(self, name: Name) -> bool:
+        return name.name in self.scope.definitions
