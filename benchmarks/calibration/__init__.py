@@ -1,0 +1,1 @@
+"""Simulation-based calibration: if the truth is drawn from the prior, its rank in a right posterior is uniform."""
