@@ -2,95 +2,88 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from quappy.arrays import BLOCK_CELLS, Array, blocks, in_parallel
+from quappy.arrays import Array
 from quappy.density.design import Indexed
 from quappy.density.objective import Expansion
-from quappy.density.row_term import Batch, RowTerm
+from quappy.density.row_term import Batch, RowTerm, point_chunks
+from quappy.density.term import Term
 from quappy.linalg.cholesky import Cholesky
 from quappy.linalg.pattern import Pattern
 
 _VALUE, _NOTHING = np.zeros(1, np.intp), np.zeros(0)
-_WORTH_THREADS = 2**20
 
 
 class LogPosterior:
     """`local` (blocks x width) holds the elements whose block-diagonal curvature is to be eliminated."""
 
-    def __init__(self, terms: Sequence[RowTerm], size: int, local: Array | None = None) -> None:
+    def __init__(self, terms: Sequence[Term], size: int, local: Array | None = None) -> None:
         self.size, self.local = size, local
-        self.terms = [term for term in terms if term.kernel.root.degree]
-        self.constant = sum(term.constant() for term in terms if not term.kernel.root.degree)
+        self.terms: list[Term] = []
+        self.constant = 0.0
+        for term in terms:
+            if isinstance(term, RowTerm) and not term.kernel.root.degree:
+                self.constant += term.constant()
+            else:
+                self.terms.append(term)
 
     @cached_property
-    def _slope_places(self) -> list[Array]:
-        """Where each term's results go, in a vector that holds the value and then the gradient."""
-        return [np.concatenate([_VALUE, *(part.elements + 1 for _, part in term.parts)]) for term in self.terms]
-
-    @cached_property
-    def _layout(self) -> tuple[Pattern, Array]:
-        """The curvature's storage, and where every result of `Batch.expand` goes when that follows the gradient."""
-        keys, lengths = [_VALUE[:0]], []
-        for term in self.terms:
-            lengths.append(0)
-            for pair in term.pairs:
-                keys.append((pair.rows * self.size + pair.columns).ravel())
-                if pair.is_mirrored:
-                    keys.append((pair.columns * self.size + pair.rows).ravel())
-                lengths[-1] += pair.count * (1 + pair.is_mirrored)
-        pattern = Pattern(self.size, np.concatenate(keys), self.local)
-        positions, places, start = pattern.positions + (1 + self.size), [], 0
-        for slope_places, length in zip(self._slope_places, lengths, strict=True):
-            places += [slope_places, positions[start : start + length]]
-            start += length
-        return pattern, np.concatenate(places or [_VALUE[:0]])
+    def _layout(self) -> tuple[Pattern, list[slice], Array]:
+        """The curvature's storage, each term's cells in it, and where each result of `Term.hessian` is summed."""
+        cells = [term.cells(self.size) for term in self.terms]
+        pattern = Pattern(self.size, np.concatenate([_VALUE[:0], *cells]), self.local)
+        spans = [slice(*ends) for ends in pairwise(accumulate(map(len, cells), initial=0))]
+        places = [_VALUE[:0]]
+        for term, span in zip(self.terms, spans, strict=True):
+            places += [_VALUE, 1 + term.elements, 1 + self.size + pattern.positions[span]]
+        return pattern, spans, np.concatenate(places)
 
     def log_density(self, points: Array) -> Array:
-        log_densities = np.full(len(points), self.constant, float)
+        values = np.full(len(points), self.constant)
         for term in self.terms:
-            log_densities += np.concatenate(term.total(partial(_log_density, points)))
-        return log_densities
+            values += term.log_density(points)
+        return values
 
-    def gradient(self, point: Array) -> tuple[float, Array]:
-        flat = self._gather([term.total(lambda batch: batch.gradient(point)) for term in self.terms])
-        return float(flat[0]) + self.constant, flat[1:]
-
-    def _gather(self, results: Sequence[list[Array]]) -> Array:
-        values = np.concatenate([_NOTHING, *(array for arrays in results for array in arrays)])
-        return np.bincount(self._all_slope_places, values, 1 + self.size)
-
-    @cached_property
-    def _all_slope_places(self) -> Array:
-        return np.concatenate(self._slope_places)
+    def gradient(self, points: Array) -> tuple[Array, Array]:
+        points = np.asfortranarray(points)
+        values, gradients = np.full(len(points), self.constant), np.zeros(points.shape, order="F")
+        for term in self.terms:
+            values += term.gradient(points, gradients)
+        return values, gradients
 
     def hessian(self, point: Array) -> Expansion:
-        pattern, places = self._layout
-        results = [array for term in self.terms for array in term.total(lambda batch: batch.hessian(point))]
+        pattern, _, places = self._layout
+        results = [array for term in self.terms for array in term.hessian(point)]
         flat = np.bincount(places, np.concatenate(results or [_NOTHING]), 1 + self.size + pattern.length)
         curvature = pattern.unpack(flat[1 + self.size :], partial(self._along, point))
         return Expansion(float(flat[0]) + self.constant, flat[1 : 1 + self.size], curvature)
 
     def _along(self, point: Array, basis: Array) -> Array:
-        total = sum(term.total(lambda batch: batch.along(point, basis))[0] for term in self.terms)
-        return np.reshape(total, (len(basis), len(basis)))
+        return sum((term.along(point, basis) for term in self.terms), np.zeros((len(basis), len(basis))))
 
     @cached_property
     def is_gaussian(self) -> bool:
-        return all(term.kernel.is_gaussian for term in self.terms)
+        return all(term.is_gaussian for term in self.terms)
 
     def volume_gradient(self, point: Array, factor: Cholesky) -> Array:
-        pattern, _ = self._layout
-        stored, results, start = pattern.pack(factor)[pattern.positions], [], 0
-        for term in self.terms:
-            covariances = []
-            for pair in term.pairs:
-                end = start + pair.count * (1 + pair.is_mirrored)
-                covariances.append(stored[start:end].reshape(-1, pair.count).sum(axis=0))
-                start = end
-            results.append(term.total(partial(Batch.volume_gradient, x=point, covariances=covariances)))
-        return self._gather(results)[1:]
+        pattern, spans, _ = self._layout
+        covariance = pattern.pack(factor)[pattern.positions]
+        return self._gather(
+            [term.volume_gradient(point, covariance[span]) for term, span in zip(self.terms, spans, strict=True)]
+        )
+
+    def _gather(self, gradients: Sequence[Array]) -> Array:
+        elements = np.concatenate([_VALUE[:0], *(term.elements for term in self.terms)])
+        return np.bincount(elements, np.concatenate([_NOTHING, *gradients]), self.size)
+
+    @property
+    def _row_terms(self) -> list[RowTerm]:
+        row_terms = [term for term in self.terms if isinstance(term, RowTerm)]
+        assert len(row_terms) == len(self.terms)
+        return row_terms
 
     @cached_property
     def _block_of(self) -> Array:
@@ -115,12 +108,12 @@ class LogPosterior:
             owners = self._row_blocks(batch)
             return [
                 np.bincount(owners, row, length)
-                for some in _chunks(points, batch)
+                for some in point_chunks(points, batch)
                 for row in batch.row_log_densities(points[some])
             ]
 
         log_densities = np.reshape(
-            sum(np.concatenate(term.total(by_block)) for term in self.terms), (len(points), length)
+            sum(np.concatenate(term.total(by_block)) for term in self._row_terms), (len(points), length)
         )
         return log_densities[:, :-1]
 
@@ -130,20 +123,9 @@ class LogPosterior:
         def mixed(batch: Batch) -> list[Array]:
             owners = self._row_blocks(batch)
             slopes = (
-                batch.mixed_gradient(points[some], weights[some].take(owners, 1)) for some in _chunks(points, batch)
+                batch.mixed_gradient(points[some], weights[some].take(owners, 1))
+                for some in point_chunks(points, batch)
             )
             return [sum(map(np.concatenate, slopes))]
 
-        return self._gather([term.total(mixed) for term in self.terms])[1:]
-
-
-def _chunks(points: Array, batch: Batch) -> list[slice]:
-    return blocks(len(points), BLOCK_CELLS // batch.term.size)
-
-
-def _log_density(points: Array, batch: Batch) -> list[Array]:
-    cells = len(points) * batch.term.size
-    if cells <= BLOCK_CELLS:
-        return [batch.log_density(points)]
-    chunks = [points[some] for some in _chunks(points, batch)]
-    return list((in_parallel if cells > _WORTH_THREADS else map)(batch.log_density, chunks))
+        return self._gather([np.concatenate(term.total(mixed)) for term in self._row_terms])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple
 
@@ -11,9 +11,11 @@ import numpy as np
 from quappy.arrays import BLOCK_CELLS, Array, blocks, in_parallel
 from quappy.density.design import Dense, Design, Indexed, Part, Rows, cells, cross, row_covariances, take
 from quappy.density.kernel import Kernel
+from quappy.density.many_points import StackedGradient
 from quappy.graph.node import evaluate
 
 _KEPT_CELLS = 2**22  # A term whose stacked designs are smaller than this keeps them between calls.
+_WORTH_THREADS = 2**20
 
 
 class Pair(NamedTuple):
@@ -64,6 +66,55 @@ class RowTerm:
                 count = len(rows) * (len(columns) if rows.ndim == 2 else 1)
                 pairs.append(Pair((row, column), output, first, second, rows, columns, codes, count))
         return pairs
+
+    @cached_property
+    def elements(self) -> Array:
+        return np.concatenate([part.elements for _, part in self.parts])
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self.kernel.is_gaussian
+
+    @property
+    def is_rough(self) -> bool:
+        return self.kernel.is_rough
+
+    def cells(self, size: int) -> Array:
+        keys = [np.empty(0, np.intp)]
+        for pair in self.pairs:
+            keys.append((pair.rows * size + pair.columns).ravel())
+            if pair.is_mirrored:
+                keys.append((pair.columns * size + pair.rows).ravel())
+        return np.concatenate(keys)
+
+    def log_density(self, points: Array) -> Array:
+        return np.concatenate(self.total(partial(_log_density, points)))
+
+    def gradient(self, points: Array, total: Array) -> Array:
+        if len(points) > 1:
+            return self._stacked_gradient(points, total)
+        # One point does not repay a stacked copy of the designs.
+        flat = np.concatenate(self.total(lambda batch: batch.gradient(points[0])))
+        total[0] += np.bincount(self.elements, flat[1:], total.shape[1])
+        return flat[:1]
+
+    @cached_property
+    def _stacked_gradient(self) -> StackedGradient:
+        return StackedGradient(self.kernel, self.designs, self.inputs, self.size, self.weights)
+
+    def hessian(self, point: Array) -> list[Array]:
+        return self.total(lambda batch: batch.hessian(point))
+
+    def along(self, point: Array, basis: Array) -> Array:
+        return self.total(lambda batch: batch.along(point, basis))[0].reshape(len(basis), -1)
+
+    def volume_gradient(self, point: Array, covariance: Array) -> Array:
+        covariances, start = [], 0
+        for pair in self.pairs:
+            end = start + pair.count * (2 if pair.is_mirrored else 1)
+            covariances.append(covariance[start:end].reshape(-1, pair.count).sum(axis=0))
+            start = end
+        return np.concatenate(self.total(partial(Batch.volume_gradient, x=point, covariances=covariances)))
 
     def constant(self) -> float:
         """The sum, for a kernel that no parameter enters, such as a uniform prior's."""
@@ -176,13 +227,13 @@ class Batch:
         return [np.add.reduce(outputs[0], keepdims=True), *[part.pull(outputs[1 + k]) for k, part in self.term.parts]]
 
     def mixed_gradient(self, points: Array, weights: Array) -> list[Array]:
-        """As `slope`, summed over points with `weights` (points x rows), and without the value."""
+        """As `gradient`, summed over points with `weights` (points x rows), and without the value."""
         outputs = self._weighted(self.run(self.term.kernel.first_order, points))[1:]
         mixed = [np.where(weights > 0, output * weights, 0.0).sum(axis=0) for output in outputs]
-        return [np.zeros(1), *(part.pull(mixed[k]) for k, part in self.term.parts)]
+        return [part.pull(mixed[k]) for k, part in self.term.parts]
 
     def hessian(self, x: Array) -> list[Array]:
-        """As `slope`, then each pair's cells, and again for their mirror image."""
+        """As `gradient`, then each pair's cells, and again for their mirror image."""
         outputs, parts = self._weighted(self.run(self.term.kernel.second_order, x)), self.term.parts
         results = [np.add.reduce(outputs[0], keepdims=True)]
         results += [part.pull(outputs[1 + k]) for k, part in parts]
@@ -212,7 +263,19 @@ class Batch:
                 )
         run = kernel.third_order(*self.term.inputs, *variances.values())
         outputs = self._weighted(run(*[design.value(x) for design in self.term.designs]), first_slope=0)
-        return [np.zeros(1), *(part.pull(outputs[k]) for k, part in parts)]
+        return [part.pull(outputs[k]) for k, part in parts]
 
     def _own(self, codes: Array | None) -> Array | None:
         return codes if self.rows is None or codes is None else codes[self.rows]
+
+
+def point_chunks(points: Array, batch: Batch) -> list[slice]:
+    return blocks(len(points), BLOCK_CELLS // batch.term.size)
+
+
+def _log_density(points: Array, batch: Batch) -> list[Array]:
+    cells = len(points) * batch.term.size
+    if cells <= BLOCK_CELLS:
+        return [batch.log_density(points)]
+    chunks = [points[some] for some in point_chunks(points, batch)]
+    return list((in_parallel if cells > _WORTH_THREADS else map)(batch.log_density, chunks))

@@ -18,29 +18,28 @@ class Unconstrained:
     jacobian: bool = False
 
     def log_density(self, us: Array) -> Array:
+        """For points x coordinates. It is -inf wherever it is not finite."""
         points = self.constraints.constrain(us)
-        log_densities = self.objective.log_density(points)
-        if self.jacobian:
-            log_densities = log_densities + self.constraints.log_jacobian(us)
-        return np.where(np.isfinite(log_densities) & self.constraints.contains(points), log_densities, -np.inf)
+        values = self.objective.log_density(points) + self.constraints.adjustment(us, self.jacobian)
+        return np.where(np.isfinite(values) & self.constraints.contains(points), values, -np.inf)
 
-    def gradient(self, u: Array) -> tuple[float, Array]:
-        point = self.constraints.constrain(u)
-        value, gradient = self.objective.gradient(point)
-        if len(self.constraints.curved):
-            gradient = self.constraints.pull_back(u, gradient, self.jacobian)[0]
-        return value + self._adjustment(u, point), gradient
+    def gradient(self, us: Array) -> tuple[Array, Array]:
+        """As `log_density`, with the gradients."""
+        constraints = self.constraints
+        points = constraints.constrain(us)
+        values, gradients = self.objective.gradient(points)
+        values = values + constraints.adjustment(us, self.jacobian)
+        is_valid = np.isfinite(values) & constraints.contains(points) if constraints.is_checked else np.isfinite(values)
+        return np.where(is_valid, values, -np.inf), constraints.gradient(us, gradients, self.jacobian)
 
     def hessian(self, u: Array) -> Expansion:
-        point = self.constraints.constrain(u)
+        constraints = self.constraints
+        point = constraints.constrain(u)
         here = self.objective.hessian(point)
-        here.value += self._adjustment(u, point)
-        if not len(self.constraints.curved):
+        if constraints.is_checked and not constraints.contains(point):
+            here.value = -np.inf
+        if not constraints.transforms:
             return here
-        gradient, scale, bend, mixing = self.constraints.pull_back(u, here.gradient, self.jacobian)
-        return Expansion(here.value, gradient, here.curvature.transformed(scale, bend, mixing), here.curvature)
-
-    def _adjustment(self, u: Array, point: Array) -> float:
-        if self.constraints.is_checked and not self.constraints.contains(point):
-            return -np.inf
-        return float(self.constraints.log_jacobian(u)) if self.jacobian and len(self.constraints.curved) else 0.0
+        value = here.value + float(constraints.adjustment(u, self.jacobian))
+        gradient, slopes, seconds, mixing = constraints.second_order(u, here.gradient, self.jacobian)
+        return Expansion(value, gradient, here.curvature.transformed(slopes, seconds, mixing), here.curvature)

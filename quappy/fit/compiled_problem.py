@@ -101,7 +101,7 @@ class CompiledProblem:
         return self._objective([*(subsample(term, size) for term in self.likelihood_terms), *self.prior_terms])
 
     def softened(self, softness: float) -> LogPosterior | None:
-        if not any(term.kernel.is_rough for term in self.objective.terms):
+        if not any(term.is_rough for term in self.objective.terms):
             return None
         if softness not in self._softened:
             builder = TermBuilder(softness)

@@ -8,10 +8,10 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.data.source import Source
-from quappy.density.objective import Problem
 from quappy.errors import ModelError, warn
 from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.numerical import NumericalProblem
+from quappy.inference.problem import Problem
 from quappy.model.groups import Groups, find_groups
 from quappy.model.model import Model, Text, bind, parse
 from quappy.model.reader import Reader

@@ -53,9 +53,9 @@ class NumericalProblem:
     def log_density(self, points: Array) -> Array:
         return densities(self.function, points)
 
-    def gradient(self, point: Array) -> tuple[float, Array]:
-        here = self.hessian(point)
-        return here.value, here.gradient
+    def gradient(self, points: Array) -> tuple[Array, Array]:
+        expansions = [self.hessian(point) for point in points]
+        return np.array([each.value for each in expansions]), np.array([each.gradient for each in expansions])
 
     def hessian(self, point: Array) -> Expansion:
         from scipy.differentiate import hessian, jacobian

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from quappy.arrays import Array, Seed, quietly
-from quappy.density.objective import Problem
 from quappy.density.unconstrained import Unconstrained
 from quappy.errors import FitError, listing, warn
 from quappy.fit.failures import failure
@@ -19,6 +18,7 @@ from quappy.inference.importance.sampler import centres_of
 from quappy.inference.mcmc import nutpie_bridge
 from quappy.inference.optimize.newton import End
 from quappy.inference.optimize.search import find_modes, interior_points
+from quappy.inference.problem import Problem
 from quappy.linalg.cholesky import Cholesky
 from quappy.model.groups import Groups
 from quappy.options import check_count, check_output, generator

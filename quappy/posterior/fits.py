@@ -190,7 +190,7 @@ class NestedFit(Fit):
         elements = np.concatenate([np.empty(0, np.intp), *(transform.elements for transform in joint)])
         draws = self.mixture.outer_draws(np.random.default_rng(0), 20_000, elements)
         return elements, np.hstack(
-            [draws[:, :0], *(transform.within(elements).constrain(draws)[0] for transform in joint)]
+            [draws[:, :0], *(transform.forward(draws[:, transform.within(elements).elements]) for transform in joint)]
         )
 
     @cached_property

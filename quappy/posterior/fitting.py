@@ -5,12 +5,12 @@ from typing import Any
 
 from quappy.arrays import quietly
 from quappy.data.source import Source
-from quappy.density.objective import Problem
 from quappy.errors import FitError, listing, warn
 from quappy.fit import failures
 from quappy.fit.inputs import Inputs, inputs_of
 from quappy.inference.optimize.newton import End
 from quappy.inference.optimize.search import MODES, Mode, find_modes
+from quappy.inference.problem import Problem
 from quappy.model.groups import pooled_scalars, unsigned_scale
 from quappy.model.reader import Reader
 from quappy.options import check_choice

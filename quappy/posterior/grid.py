@@ -12,13 +12,13 @@ from scipy import special
 
 from quappy import limits
 from quappy.arrays import Array, quietly
-from quappy.density.objective import Problem
 from quappy.errors import FitError, ModelError, QuappyError, suggest, warn
 from quappy.fit.failures import failure
 from quappy.fit.inputs import Inputs, inputs_of
 from quappy.inference.grid_axes import Axis, blur, closed_log_density, find_axes, log_masses, marginal, points_of
 from quappy.inference.importance.sampler import resample
 from quappy.inference.optimize.search import find_modes
+from quappy.inference.problem import Problem
 from quappy.options import check_count
 from quappy.posterior.base import Posterior
 from quappy.posterior.refinement import refined_around

@@ -6,12 +6,12 @@ import numpy as np
 
 from quappy import limits
 from quappy.arrays import quietly
-from quappy.density.objective import Problem
 from quappy.density.unconstrained import Unconstrained
 from quappy.errors import FitError, QuappyError, warn
 from quappy.fit.inputs import Inputs
 from quappy.inference.importance.sampler import WeightedDraws, centres_of, importance_sample, sample_by_block
 from quappy.inference.optimize.search import Mode, find_modes
+from quappy.inference.problem import Problem
 from quappy.posterior.base import Posterior, as_posterior
 from quappy.posterior.fits import Fit, NestedFit, RefinedFit
 from quappy.posterior.multilevel import nested_draws

@@ -1,47 +1,60 @@
-"""The values that the elements may take, and unconstrained coordinates for them."""
+"""The values that a model's elements may take, and unconstrained coordinates for all of them together."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from quappy.arrays import Array
-from quappy.graph.primitives import softplus
-from quappy.transforms.joint import JointTransform
+from quappy.transforms.bounds import OneBound, TwoBounds
+from quappy.transforms.ordered import Ordered
+from quappy.transforms.simplex import Simplex
+from quappy.transforms.transform import JointTransform, Transform
 
 NO_ELEMENTS = np.empty(0, np.intp)
 
+_OUTWARD = 0.1  # A Newton step toward a mode on an edge is about 1 in its coordinate, however near the edge is.
+
 
 class Constraints:
-    """Bounds, orderings and correlation matrices.
+    """Bounds and joint constraints. Arrays have any leading axes.
 
-    An element with one bound is ``bound ± exp(u)``, and one with two is a logistic between them.
     Elements in `plain` keep their own scale, and their constraints are only checked.
     """
 
     def __init__(
         self, lower: Array, upper: Array, joint: Sequence[JointTransform] = (), plain: Array = NO_ELEMENTS
     ) -> None:
-        self.lower, self.upper, self.all_joint, self.size = lower, upper, joint, len(lower)
+        self.lower, self.upper, self.size = lower, upper, len(lower)
+        self.all_joint, self.plain = joint, plain
+        self.joint = [transform for transform in joint if transform.elements[0] not in plain]
+        self.simplexes = [transform for transform in self.joint if isinstance(transform, Simplex)]
         has_lower, has_upper = lower > -np.inf, upper < np.inf
         self.bounded = (has_lower | has_upper).nonzero()[0]
-        self.joint = [transform for transform in joint if transform.elements[0] not in plain]
-        self.is_checked = bool(len(plain)) or any(has_lower[c.elements].any() for c in joint if c.kind == "ordered")
+        self.is_checked = bool(len(plain)) or any(map(self._escapes_its_bounds, self.joint))
+        """Whether some coordinates give values that are not allowed."""
         for elements in (plain, *(transform.elements for transform in self.joint)):
             has_lower[elements] = has_upper[elements] = False
-        self.half = (has_lower ^ has_upper).nonzero()[0]
-        self.between = (has_lower & has_upper).nonzero()[0]
-        self.sign = np.where(has_lower[self.half], 1.0, -1.0)
-        self.anchor = np.where(has_lower, lower, upper)[self.half]
-        self.ends = lower[self.between], upper[self.between]
-        self.straddles_zero = bool(len(self.between) and (self.ends[0] * self.ends[1] < 0).any())
-        # Where a coordinate's infinity is a finite edge of the space.
+        self.half = half = (has_lower ^ has_upper).nonzero()[0]
+        self.between = between = (has_lower & has_upper).nonzero()[0]
+        self.sign = np.where(has_lower[half], 1.0, -1.0)
+        self.bounds: list[OneBound | TwoBounds] = []
+        if len(half):
+            self.bounds.append(OneBound(half, np.where(has_lower, lower, upper)[half], self.sign))
+        if len(between):
+            self.bounds.append(TwoBounds(between, lower[between], upper[between]))
+        self.transforms: list[Transform] = [*self.bounds, *self.joint]
+        # Where a coordinate's infinity is a finite edge.
         self.edge_below, self.edge_above = has_lower | has_upper, has_lower & has_upper
         for transform in self.joint:
-            self.edge_below[transform.elements[transform.kind == "ordered" :]] = True
-            self.edge_above[transform.elements] = transform.kind == "correlation"
+            below, above = transform.edges
+            self.edge_below[below] = self.edge_above[above] = True
         self.curved = self.edge_below.nonzero()[0]
+
+    def _escapes_its_bounds(self, transform: JointTransform) -> bool:
+        lowest = -np.inf if isinstance(transform, Ordered) else 0 if isinstance(transform, Simplex) else -1
+        highest = np.inf if isinstance(transform, Ordered) else 1
+        return bool(self.lower[transform.elements].max() > lowest or self.upper[transform.elements].min() < highest)
 
     def keeping_plain(self, plain: Array) -> "Constraints":
         return Constraints(self.lower, self.upper, self.all_joint, plain)
@@ -54,71 +67,58 @@ class Constraints:
         return inside
 
     def constrain(self, u: Array) -> Array:
-        points = u.copy()
-        if len(self.half):
-            points[..., self.half] = self.anchor + self.sign * np.exp(u.take(self.half, -1))
-        if len(self.between):
-            (low, high), v = self.ends, u.take(self.between, -1)
-            values = low * expit(-v) + high * expit(v)
-            if self.straddles_zero:
-                # Near the middle of such a range, that sum cancels.
-                values = np.where(np.abs(v) < 1, (low + high) / 2 + (high - low) / 2 * np.tanh(v / 2), values)
-            points[..., self.between] = values
-        for transform in self.joint:
-            points[..., transform.elements] = transform.constrain(u)[0]
+        points = u.copy(order="K")
+        for transform in self.transforms:
+            points[..., transform.elements] = transform.forward(u[..., transform.elements])
         return points
 
-    def unconstrain(self, point: Array) -> Array:
-        u = point.copy()
-        if len(self.half):
-            u[..., self.half] = np.log(self.sign * (point.take(self.half, -1) - self.anchor))
-        if len(self.between):
-            values = point[..., self.between]
-            u[..., self.between] = np.log((values - self.ends[0]) / (self.ends[1] - values))
-        for transform in self.joint:
-            u[transform.elements] = transform.unconstrain(point)
+    def unconstrain(self, points: Array) -> Array:
+        u = points.copy(order="K")
+        for transform in self.transforms:
+            u[..., transform.elements] = transform.inverse(points[..., transform.elements])
         return u
 
     def log_jacobian(self, u: Array) -> Any:
-        total = u[..., self.half].sum(axis=-1)
-        if len(self.between):
-            total = total + self._log_slopes_between(u).sum(axis=-1)
-        return total + sum(transform.constrain(u)[1] for transform in self.joint)
+        return sum(transform.log_jacobian(u[..., transform.elements]) for transform in self.transforms)
+
+    def adjustment(self, u: Array, jacobian: bool) -> Any:
+        """What the density of the coordinates adds to that of the elements. `gradient` includes its gradient."""
+        spare = sum(simplex.spare_log_density(u[..., simplex.elements]) for simplex in self.simplexes)
+        return spare + self.log_jacobian(u) if jacobian else spare
 
     def log_slopes(self, u: Array) -> Array:
-        """Each element's share of the log Jacobian, but for the charts."""
+        """Each element's share of the log Jacobian of the bounds."""
         shares = np.zeros_like(u)
-        shares[..., self.half], shares[..., self.between] = u[..., self.half], self._log_slopes_between(u)
+        for bound in self.bounds:
+            shares[..., bound.elements] = bound.log_slopes(u[..., bound.elements])
         return shares
 
-    def _log_slopes_between(self, u: Array) -> Array:
-        v = u[..., self.between]
-        return np.log(self.ends[1] - self.ends[0]) + v - 2 * softplus(v)
+    def gradient(self, u: Array, gradient: Array, jacobian: bool) -> Array:
+        """The gradient in u, given that in the elements."""
+        pulled = gradient.copy(order="K")
+        for transform in self.transforms:
+            at = transform.elements
+            pulled[..., at] = transform.pull_back(u[..., at], gradient[..., at], jacobian)
+        return pulled
 
-    def pull_back(
-        self, u: Array, gradient: Array, weight: float
+    def second_order(
+        self, u: Array, gradient: Array, jacobian: bool
     ) -> tuple[Array, Array, Array, list[tuple[Array, Array, Array]]]:
-        """The chain rule, with `weight` times the log Jacobian added.
-
-        Returns the gradient in `u`, and the arguments of `Curvature.transformed`.
-        """
-        scale, bend, pulled = np.ones(self.size), np.zeros(self.size), gradient.copy()
-        if len(self.half):
-            scale[self.half] = slope = self.sign * np.exp(u[self.half])
-            push = gradient[self.half] * slope
-            pulled[self.half], bend[self.half] = push + weight, -push
-        if len(self.between):
-            v = u[self.between]
-            p, q = expit(v), expit(-v)
-            scale[self.between] = slope = (self.ends[1] - self.ends[0]) * p * q
-            push = gradient[self.between] * slope
-            pulled[self.between], bend[self.between] = push + weight * (q - p), 2 * weight * p * q - push * (q - p)
+        """At one point: the gradient in u, and then the arguments of `Curvature.transformed`."""
+        pulled, slopes, seconds = gradient.copy(), np.ones(self.size), np.zeros(self.size)
+        for bound in self.bounds:
+            at = bound.elements
+            pulled[at], slopes[at], seconds[at] = bound.second_order(u[at], gradient[at], jacobian)
         mixing = []
         for transform in self.joint:
-            jacobian, pulled[transform.elements], hessian = transform.pull_back(u, gradient, weight)
-            mixing.append((transform.elements, jacobian, -hessian))
-        return pulled, scale, bend, mixing
+            at = transform.elements
+            pulled[at], slope, second = transform.second_order(u[at], gradient[at], jacobian)
+            mixing.append((at, slope, -second))
+        return pulled, slopes, -seconds, mixing
+
+    def pull_back(self, u: Array, gradient: Array, weight: float) -> Any:
+        return self.second_order(u, gradient, bool(weight))
 
     def heading_out(self, step: Array) -> Array:
         """Whether each coordinate of a step makes for a finite edge."""
-        return ((step < -0.1) & self.edge_below) | ((step > 0.1) & self.edge_above)
+        return ((step < -_OUTWARD) & self.edge_below) | ((step > _OUTWARD) & self.edge_above)

@@ -10,12 +10,13 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from quappy.arrays import Array
-from quappy.density.objective import GroupedObjective, Problem
+from quappy.density.objective import GroupedObjective
 from quappy.density.unconstrained import Unconstrained
 from quappy.inference.importance import pareto
 from quappy.inference.optimize.newton import End, Optimum, is_near, newton
 from quappy.inference.optimize.probing import misfit
 from quappy.inference.optimize.search import Mode, interior_points
+from quappy.inference.problem import Problem
 from quappy.transforms.constraints import Constraints
 
 _PIECES = 7

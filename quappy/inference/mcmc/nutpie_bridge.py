@@ -47,7 +47,7 @@ def sample(
 
     @quietly
     def log_density(z: Array) -> tuple[float, Array]:
-        value, gradient = unconstrained.gradient(unwhitened(z))
+        (value,), (gradient,) = unconstrained.gradient(unwhitened(z)[None])
         return value, gaussian.whiten_gradient(gradient) if gaussian else gradient
 
     offsets = [np.zeros(size), *(gaussian.whiten(start - origin) for start in starts[1:] if gaussian)]

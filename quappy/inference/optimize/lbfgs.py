@@ -11,13 +11,13 @@ _MOST_STEPS = 30
 
 def lbfgs(unconstrained: Unconstrained, u: Array, factor: Cholesky, tolerance: float) -> Array:
     """L-BFGS from `factor`'s covariance, until a step is under `tolerance` sds or gains nothing."""
-    value, gradient = unconstrained.gradient(u)
+    (value,), (gradient,) = unconstrained.gradient(u[None])
     history: list[tuple[Array, Array]] = []
     for _ in range(_MOST_STEPS):
         step = _direction(gradient, history, factor)
         if not (promised := gradient @ step) > tolerance**2:
             break
-        new_value, new_gradient = unconstrained.gradient(u + step)
+        (new_value,), (new_gradient,) = unconstrained.gradient((u + step)[None])
         # Close to the top, rounding in the value can hide a real gain.
         if not (np.isfinite(new_value) and (new_value > value or promised < 1e-4)):
             break

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.density.objective import Objective, Problem
+from quappy.density.objective import Objective
 from quappy.density.unconstrained import Unconstrained
 from quappy.inference.optimize.lbfgs import lbfgs
 from quappy.inference.optimize.newton import End, Optimum, is_near, newton
 from quappy.inference.optimize.probing import checked, misfit
+from quappy.inference.problem import Problem
 from quappy.linalg.cholesky import Cholesky
 from quappy.transforms.constraints import Constraints
 
@@ -140,7 +141,7 @@ def _newton_once(problem: Problem, objective: Objective, start: Array, peaks: Se
             assert optimum.factor is not None
             # Only distances from other summits are judged by this factor, and they are in `space`'s coordinates.
             u = constraints.unconstrain(point)
-            stretch = constraints.pull_back(u, point, 0)[1] / straight.pull_back(optimum.u, point, 0)[1]
+            stretch = constraints.second_order(u, point, False)[1] / straight.second_order(optimum.u, point, False)[1]
             optimum.expansion.natural = optimum.expansion.natural or optimum.expansion.curvature
             return replace(
                 optimum, u=u, factor=Cholesky(np.sqrt(optimum.factor.conditional_variances / stretch**2)[:, None], 0.0)
