@@ -77,6 +77,7 @@ NORMAL = Family(
     mean=lambda mu, sigma: mu,
     spread=(1,),
     log_concave=True,
+    location_scale=(0, 1),
 )
 
 LOGNORMAL = Family(
@@ -107,6 +108,7 @@ STUDENT_T = Family(
     centre=lambda nu, mu, sigma: mu,
     main=1,
     spread=(0, 2),
+    location_scale=(1, 2),
 )
 
 CAUCHY = Family(
@@ -119,6 +121,7 @@ CAUCHY = Family(
     mean=None,
     centre=lambda location, scale: location,
     spread=(1,),
+    location_scale=(0, 1),
 )
 
 LOGISTIC = Family(
@@ -131,6 +134,7 @@ LOGISTIC = Family(
     mean=lambda location, scale: location,
     spread=(1,),
     log_concave=True,
+    location_scale=(0, 1),
 )
 
 LAPLACE = Family(
@@ -143,6 +147,7 @@ LAPLACE = Family(
     mean=lambda location, scale: location,
     spread=(1,),
     log_concave=True,
+    location_scale=(0, 1),
 )
 
 HALF_NORMAL = Family(
@@ -154,6 +159,7 @@ HALF_NORMAL = Family(
     mean=lambda sigma: sigma * math.sqrt(2 / math.pi),
     spread=(0,),
     log_concave=True,
+    location_scale=(None, 0),
 )
 
 HALF_CAUCHY = Family(
@@ -165,6 +171,7 @@ HALF_CAUCHY = Family(
     mean=None,
     centre=lambda scale: scale,
     spread=(0,),
+    location_scale=(None, 0),
 )
 
 UNIFORM = Family(

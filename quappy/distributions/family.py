@@ -19,10 +19,12 @@ class Domain:
     upper: float = math.inf
     closed: bool = False
     whole: bool = False
+    infinite: bool = False
+    """Whether it holds the infinities at its ends."""
 
     def contains(self, values: Any) -> Any:
         if self.closed:
-            inside = (values >= self.lower) & (values <= self.upper) & (values < math.inf)
+            inside = (values >= self.lower) & (values <= self.upper) & (self.infinite | (values < math.inf))
         else:
             inside = (values > self.lower) & (values < self.upper)
         return inside & (values == np.rint(values)) if self.whole else inside
@@ -33,6 +35,7 @@ class Domain:
 
 
 REAL = Domain("a finite number")
+EXTENDED = Domain("a number, or infinite", closed=True, infinite=True)
 POSITIVE = Domain("above 0", 0)
 NON_NEGATIVE = Domain("0 or more", 0, closed=True)
 UNIT = Domain("strictly between 0 and 1", 0, 1)
@@ -43,7 +46,7 @@ BINARY = Domain("0 or 1", 0, 1, closed=True, whole=True)
 CATEGORY = Domain("one of the categories", 0, closed=True, whole=True)
 
 # An argument that is not a scalar reaches a family's functions as a tuple.
-Shape = Literal["scalar", "vector", "cutpoints", "scores", "correlation"]
+Shape = Literal["scalar", "vector", "cutpoints", "scores", "log_weights", "correlation"]
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,17 @@ class Argument:
     shape: Shape = "scalar"
     reciprocal: str | None = None
     """A keyword that gives one over this argument, as ``scale=`` does for a rate."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Something that each row's outcome and data must satisfy together."""
+
+    holds: Callable[..., Node]
+    """``(x, *arguments)`` to a node that is 0 where the rule is broken. It reads no parameter."""
+    fault: str
+    """Finishes the sentence "'y' is 3 in row 5, ..."."""
+    remedy: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,3 +100,46 @@ class Family:
     """``(*arguments)`` to the probability of each category."""
     centre: Callable[..., Any] | None = None
     """``(*arguments)`` to a typical value, where the mean is missing or lies far out in a tail."""
+    location_scale: tuple[int | None, int] | None = None
+    """The positions of a location, if it has one, and a scale: x is location + scale * z, and z is free of both."""
+    log_tail: Callable[..., Node] | None = None
+    """``(x, side, *arguments)`` to log P(X <= x) if `side` is -1, and log P(X > x) if it is 1, for x in the support.
+
+    `tails.log_cdf` and `tails.log_ccdf` take any x.
+    """
+    log_excess: Callable[..., Node] | None = None
+    """``(x, *arguments)`` to log E[(X - mean) 1(X >= x)], which gives the mean between any two limits."""
+
+    # The rest describe a family that is built from others. It has their arguments as its own.
+    parts: tuple[tuple["Family", slice], ...] = ()
+    """The families inside it, each with the place of its arguments."""
+    rules: tuple[Rule, ...] = ()
+    has_zero_mass: bool = False
+    """Whether a family of amounts gives 0 a probability of its own."""
+    mean_between: Callable[..., Any] | None = None
+    """``(low, high, *arguments)`` as arrays, to the mean given that the value lies there, ends included."""
+    memberships: Callable[..., list[Node]] | None = None
+    """``(x, *arguments)`` to the log probability that the row is from each component of a mixture."""
+    is_censored: Callable[..., Node] | None = None
+    """``(x, *arguments)`` to a node that is 1 where the true value was not seen."""
+    is_weighted: bool = False
+    """Whether the last argument says how many times a row counts."""
+
+    @property
+    def unweighted(self) -> "Family":
+        """The family of one observation. Its arguments are the first of this one's."""
+        return self.parts[0][0] if self.is_weighted else self
+
+    @property
+    def uncensored(self) -> "Family":
+        """The family of the true value, without weights or censoring. Its arguments are the first of this one's."""
+        single = self.unweighted
+        return single.parts[0][0] if single.is_censored else single
+
+    @property
+    def is_ordinal(self) -> bool:
+        return any(argument.shape == "cutpoints" for argument in self.arguments)
+
+    def log_density_at(self, x: Any, *arguments: Any) -> Node:
+        """`log_density`, after any `focus`."""
+        return self.log_density(*(self.focus(x, *arguments) if self.focus else (x, *arguments)))

@@ -57,6 +57,10 @@ def complement(p: Node) -> Node:
     return exp(-apply("hazard", p.args[0])) if p.op == "inv_cloglog" else 1 - p
 
 
+def log1m(p: Node) -> Node:
+    return log(complement(p)) if p.op in ("expit", "ndtr", "inv_cloglog") else log1p(-p)
+
+
 def logit(p: Node) -> Node:
     return log(p) - log(complement(p))
 
@@ -99,6 +103,15 @@ def logsumexp(terms: Sequence[Node]) -> Node:
     # The shift cancels, so it needs no derivative.
     shift = apply("peak", *terms)
     return shift + log(add(*(exp(term - shift) for term in terms)))
+
+
+def log_mix(p: Node, first: Node, second: Node) -> Node:
+    """log(p exp(first) + (1 - p) exp(second))."""
+    return logaddexp(log(p) + first, log1m(p) + second)
+
+
+def less(a: Operand, b: Operand) -> Node:
+    return apply("less", lift(a), lift(b))
 
 
 def equal(a: Node, b: Operand) -> Node:

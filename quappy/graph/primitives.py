@@ -1,5 +1,6 @@
 """What each operation of the graph computes, in forms that hold up in the tails."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import reduce
@@ -76,17 +77,24 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "sqrt": np.sqrt,
     "abs": np.abs,
     "sign": np.sign,
+    "floor": np.floor,
     "snap": snap,
     "sin": np.sin,
     "cos": np.cos,
     "tan": np.tan,
+    "atan": np.arctan,
+    "acot": lambda x: np.arctan2(1.0, x),  # pi/2 - atan(x), which does not cancel.
+    "sinh": np.sinh,
+    "cosh": np.cosh,
     "tanh": np.tanh,
+    "atanh": np.arctanh,
     "expit": expit,
     "softplus": softplus,
     "log1mexp": log1mexp,
     "logaddexp": np.logaddexp,
     "ndtr": special.ndtr,
     "log_ndtr": special.log_ndtr,
+    "inverse_mills": lambda x: math.sqrt(2 / math.pi) / special.erfcx(-math.sqrt(0.5) * x),  # The slope of log_ndtr.
     "inv_cloglog": lambda x: -np.expm1(-np.exp(x)),
     "polygamma": polygamma,
     "rising": rising,
