@@ -3,13 +3,17 @@
 import difflib
 import inspect
 import re
+import traceback
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
+from types import FrameType
 from typing import Any, NamedTuple
 
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
 _CONTEXT = 60
+# The packages whose frames lie between a user's line and an error.
+_LIBRARIES = ("quappy", "contextlib", "concurrent", "functools", "lark", "numpy", "IPython")
 
 
 class Span(NamedTuple):
@@ -55,6 +59,12 @@ class QuappyError(ValueError):
 
     def __init__(self, cause: str, span: Span | None = None, remedy: str = "") -> None:
         super().__init__(_compose(cause, span, remedy))
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of its own traceback: the user's lines and the message."""
+        frames = [each for each in traceback.walk_tb(self.__traceback__) if not _is_library(each[0])]
+        lines = [text.rstrip() for text in traceback.StackSummary.extract(frames).format()]
+        return [*lines, f"{type(self).__name__}: {self}"]
 
 
 class ModelError(QuappyError):
@@ -113,10 +123,16 @@ class QuappyWarning(UserWarning):
 
 def warn(cause: str, span: Span | None = None, remedy: str = "") -> None:
     """Warn, pointing at the first caller outside quappy."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("quappy", "contextlib", "numpy"):
-        frame, level = frame.f_back, level + 1
+    frame = inspect.currentframe()
+    level = 1
+    while frame and _is_library(frame):
+        frame = frame.f_back
+        level += 1
     warnings.warn(_compose(cause, span, remedy), QuappyWarning, stacklevel=level)
+
+
+def _is_library(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:

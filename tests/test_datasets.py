@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pooch
@@ -21,6 +22,7 @@ def cache(monkeypatch, tmp_path):
     """An empty cache, and a registry of one made-up data set."""
     monkeypatch.delenv("QUAPPY_DATA", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
     monkeypatch.setattr(pooch, "os_cache", lambda project: tmp_path / "cache")
     monkeypatch.setattr(datasets, "checksums", lambda: {"Beetles": hashlib.sha256(BEETLES).hexdigest()})
     return tmp_path / "cache"
@@ -31,7 +33,7 @@ def server(monkeypatch, cache):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.server.requests.append(self.path)
-            self.send_response(self.server.status)
+            self.send_response(self.server.at_first.pop(0) if self.server.at_first else self.server.status)
             self.end_headers()
             self.wfile.write(self.server.body)
 
@@ -40,6 +42,7 @@ def server(monkeypatch, cache):
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.status, server.body = [], 200, BEETLES
+        server.at_first = []
         monkeypatch.setattr(datasets, "ADDRESS", f"http://127.0.0.1:{server.server_port}/data/")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -75,8 +78,14 @@ def test_other_bytes_are_refused_and_not_kept(server, cache):
 
 def test_a_refusal_by_the_server(server):
     server.status = 404
-    with pytest.raises(DataError, match="could not be downloaded"):
+    with pytest.raises(DataError, match=r"could not be downloaded.* answered 404 Not Found"):
         load_data("Beetles")
+
+
+def test_a_busy_server_is_asked_again(server):
+    server.at_first = [429, 503]
+    assert len(load_data("Beetles")) == 2
+    assert len(server.requests) == 3
 
 
 def test_no_network(cache, monkeypatch):
@@ -111,6 +120,9 @@ def test_a_foreign_local_file(server, monkeypatch, tmp_path, content):
         ("Howell1.csv", "Did you mean 'Howell1'"),
         ("chimpanzee", "Did you mean 'chimpanzees'"),
         ("iris", "The data sets are .*'WaffleDivorce'"),
+        ("cars", "comes with R"),
+        ("homeworkch3", "birth1 and birth2"),
+        ("Primates301_nex", "tree.*\n.*Primates301_vcov_matrix"),
         (["x"], "The data sets are"),
     ],
 )
@@ -128,6 +140,8 @@ def test_pooch_is_imported_on_first_use():
 def test_every_data_set_loads(book_data, name):
     table = book_data(name)
     assert hashlib.sha256(datasets.local_path(name).read_bytes()).hexdigest() == datasets.checksums()[name]
+    if datasets.local_path(name).suffix == ".rda":
+        return
     assert all(re.fullmatch(r"[A-Za-z][\w.]*", column) for column in table.columns)
     assert list(table.index) == list(range(len(table)))
     for column in table.select_dtypes(exclude="number"):
@@ -139,3 +153,20 @@ def test_figures_printed_in_the_book(book_data):
     assert (len(howell), (howell.age >= 18).sum(), round(howell.height.mean(), 2)) == (544, 352, 138.26)
     assert list(admissions.iloc[0]) == ["A", "male", 512, 313, 825]
     assert {"Divorce.SE", "Marriage.SE"} <= set(book_data("WaffleDivorce"))
+
+
+def test_the_files_in_r_s_own_format(book_data):
+    islands, koster = book_data("islandsDistMatrix"), book_data("KosterLeckie")
+    assert list(islands.index) == list(islands.columns)
+    assert round(islands.loc["Malekula", "Hawaii"], 1) == 5.7
+    assert book_data("Primates301_vcov_matrix").shape == (301, 301)
+    assert (len(koster["kl_dyads"]), len(koster["kl_households"])) == (300, 25)
+    assert book_data("kl_dyads").equals(koster["kl_dyads"])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_damaged_r_file(monkeypatch, tmp_path):
+    monkeypatch.setenv("QUAPPY_DATA", str(tmp_path))
+    (tmp_path / "islandsDistMatrix.rda").write_bytes(b"<html>")
+    with pytest.raises(DataError, match="Replace it"):
+        load_data("islandsDistMatrix")

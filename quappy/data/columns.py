@@ -10,8 +10,11 @@ import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array
+from quappy.data.foreign import foreign_column, foreign_table
 from quappy.data.labels import Label, Labelled, Levels, sort_key, text_label
 from quappy.errors import DataError, Span
+
+_LARGEST_EXACT = 2**53  # Beyond it, float64 skips whole numbers.
 
 
 class BadColumn(Exception):
@@ -37,6 +40,7 @@ def as_array(raw: Any) -> Any:
     """A NumPy or pandas array with the same values, which may share memory with `raw`."""
     if isinstance(raw, pd.Series | pd.Index):
         return raw.values if isinstance(raw.dtype, np.dtype) else raw.array
+    raw = foreign_column(raw)
     if isinstance(raw, pd.api.extensions.ExtensionArray):
         return raw
     if isinstance(raw, np.ma.MaskedArray):
@@ -58,10 +62,32 @@ def read_numbers(raw: Any) -> Array:
     return _to_floats(_one_column(raw))
 
 
+def read_exactly(raw: Any, floats: Array) -> Array | None:
+    """The column in its own type, if a comparison could come out otherwise for its `floats`. A gap holds 0 or NaN."""
+    values = _one_column(raw)
+    dtype = getattr(values.dtype, "numpy_dtype", values.dtype)
+    if dtype.kind == "f":
+        return floats.astype(dtype) if isinstance(dtype, np.dtype) and dtype.itemsize < 8 else None
+    if not floats.size or not max(np.fmax.reduce(floats, None), -np.fmin.reduce(floats, None)) >= _LARGEST_EXACT:
+        return None
+    if isinstance(values, np.ndarray) and dtype.kind in "iu":
+        return values.copy()
+    cells = np.where(np.isnan(floats), 0, np.asarray(values.astype(object)))
+    if not all(isinstance(cell, numbers.Integral) for cell in cells.flat):
+        return None
+    try:
+        return cells.astype(np.int64 if cells.min() < 0 else np.uint64)
+    except OverflowError:
+        # No integer type of pandas holds these either.
+        return None
+
+
 def read_matrix(raw: Any) -> Matrix:
-    if not isinstance(raw, pd.DataFrame) and hasattr(raw, "columns") and hasattr(raw, "to_pandas"):
+    if not isinstance(raw, pd.DataFrame) and hasattr(raw, "columns"):
         # As an array it would lose its column names, and new data would be matched by position.
-        raise BadColumn("is a table of another library", "Convert it with .to_pandas().")
+        if (table := foreign_table(raw)) is None:
+            raise BadColumn("is a table that cannot be read", "Convert it to a pandas DataFrame.")
+        raw = pd.DataFrame(dict(table))
     if isinstance(raw, pd.DataFrame):
         names = tuple(_label(name, lenient=True) for name in raw.columns)
         if len(set(map(str, names))) < len(names):
@@ -84,8 +110,8 @@ def read_matrix(raw: Any) -> Matrix:
 def read_labels(raw: Any) -> Labelled:
     values = _one_column(raw)
     shape = values.shape
-    if isinstance(values.dtype, pd.ArrowDtype) and getattr(values.dtype.pyarrow_dtype, "ordered", False):
-        # Arrow's form of an ordered categorical.
+    if isinstance(values.dtype, pd.ArrowDtype) and hasattr(values.dtype.pyarrow_dtype, "ordered"):
+        # Arrow's form of a categorical.
         values = values.__arrow_array__().to_pandas().array
     if isinstance(values, pd.Categorical):
         labels = [_label(label, lenient=True) for label in values.categories]
@@ -107,6 +133,26 @@ def read_labels(raw: Any) -> Labelled:
             problem.row = int((codes == code).argmax())
             raise
     return _merged(codes.reshape(shape), labels, Levels(()))
+
+
+def holds_labels(raw: Any) -> bool:
+    """Whether it is a categorical or text."""
+    values = _one_column(raw)
+    if isinstance(values, pd.Categorical) or hasattr(getattr(values.dtype, "pyarrow_dtype", None), "ordered"):
+        return True
+    if values.dtype.kind in "fiubMm":
+        return False
+    cells = pd.Series(np.ravel(values) if isinstance(values, np.ndarray) else values).dropna()
+    if values.dtype == object and all(map(_is_number, set(map(type, cells)))):
+        return False
+    # One stray word makes pandas read a whole column of numbers as text.
+    is_number = pd.to_numeric(cells.astype(str).drop_duplicates().str.replace(",", ""), errors="coerce").notna()
+    if is_number.mean() > 0.5:
+        raise BadColumn(
+            "is text, but most of its values read as numbers",
+            "Convert it with pandas.to_numeric. If they are labels, write factor(...), or use .astype('category').",
+        )
+    return True
 
 
 def split_junk(raw: Any, reader: Callable[[Any], Any]) -> tuple[Array, Array] | None:

@@ -9,7 +9,16 @@ import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array, in_parallel
-from quappy.data.columns import BadColumn, read_labels, read_matrix, read_numbers, split_junk
+from quappy.data.columns import (
+    BadColumn,
+    holds_labels,
+    read_exactly,
+    read_labels,
+    read_matrix,
+    read_numbers,
+    split_junk,
+)
+from quappy.data.foreign import LazyColumns, foreign_table
 from quappy.data.gaps import Junk, Unchecked
 from quappy.data.labels import Labelled
 from quappy.data.table import Needs, Table, row_name
@@ -20,7 +29,7 @@ _WORTH_THREADS = 200_000
 
 
 class Source:
-    """A DataFrame or a mapping, and constants beside it. Only the columns that are asked for are touched."""
+    """A table or a mapping, and constants beside it. Only the columns that are asked for are touched."""
 
     def __init__(self, data: Any, constants: Mapping[str, Any] | None = None) -> None:
         self.data = _as_columns({} if data is None else data)
@@ -41,10 +50,17 @@ class Source:
         return name in self.names
 
     def is_scalar(self, name: str) -> bool:
-        if self.is_frame and name not in self.constants:
+        if isinstance(self.data, pd.DataFrame | LazyColumns) and name not in self.constants:
             return False
         raw = self._raw(name, None)
         return isinstance(raw, str | bytes) or not hasattr(raw, "__len__") or getattr(raw, "ndim", 1) == 0
+
+    def holds_labels(self, name: str) -> bool:
+        """For a column whose use does not say how to read it."""
+        try:
+            return holds_labels(self._raw(name, None))
+        except BadColumn as bad:
+            raise bad.about(name, None, partial(row_name, None)) from None
 
     def read(self, needs: Needs, *, drop: bool = False, remedy: str = "") -> tuple[Table, Array | None]:
         """The needed columns, and which rows were complete if some were dropped.
@@ -88,7 +104,9 @@ class Source:
         labels = {
             name: Labelled(np.full(size, c.codes), c.levels) if name in scalars else c for name, c in labels.items()
         }
-        table = Table(size, numbers, labels, matrices, scalars, index)
+        exact = {name: read_exactly(raws[name], np.asarray(values)) for name, values in numbers.items()}
+        exact = {name: values for name, values in exact.items() if values is not None}
+        table = Table(size, numbers, labels, matrices, scalars, index, exact)
         return Unchecked(table, needs, tuple(sorted(junk, key=lambda each: list(spans).index(each.name))))
 
     def _raw(self, name: str, span: Span | None) -> Any:
@@ -122,6 +140,8 @@ class Source:
     def _size(self, lengths: dict[str, int]) -> int:
         if self.is_frame:
             lengths = {"the data": len(self.data), **lengths}
+        elif isinstance(self.data, LazyColumns):
+            lengths = {"the data": self.data.size, **lengths}
         elif not lengths:
             # Nothing that is needed has rows, so the other columns say how many were meant.
             lengths = {
@@ -137,20 +157,29 @@ class Source:
                     remedy="Give every column the same length. A single value for all rows goes in as a scalar.",
                 )
         if not size:
-            raise DataError("The data has no rows.", remedy="Check the filter or the file that it came from.")
+            raise _no_rows()
         return size
+
+
+def _no_rows() -> DataError:
+    return DataError("The data has no rows.", remedy="Check the filter or the file that it came from.")
 
 
 def _as_columns(data: Any) -> Any:
     if isinstance(data, pd.DataFrame | Mapping):
         return data
+    if (table := foreign_table(data)) is not None:
+        if not table.size:
+            raise _no_rows()
+        return table
     if isinstance(data, str | os.PathLike):
         remedy = "Read the file first: pandas.read_csv(path), or qp.load_data(name) for the book's data."
     elif isinstance(data, pd.Series):
         remedy = "Pass data.to_frame() if it is a column, or data.to_dict() if it is a row."
     else:
-        remedy = (
-            "Pass data.to_pandas()." if hasattr(data, "to_pandas") else 'Pass pandas.DataFrame(data), or {"y": values}.'
-        )
+        method = next((name for name in ("collect", "compute", "read_all", "to_pandas") if hasattr(data, name)), None)
+        remedy = f"Pass data.{method}()." if method else 'Pass pandas.DataFrame(data), or {"y": values}.'
     kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}".removeprefix("builtins.")
-    raise DataError(f"The data must be a pandas DataFrame or a mapping of columns, not a {kind}.", remedy=remedy)
+    raise DataError(
+        f"The data must be a table in memory, a list of records or a mapping of columns, not a {kind}.", remedy=remedy
+    )

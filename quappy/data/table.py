@@ -53,6 +53,8 @@ class Table:
     matrices: dict[str, Matrix] = field(default_factory=dict)
     scalars: frozenset[str] = frozenset()
     row_labels: Any = None
+    exact: dict[str, Array] = field(default_factory=dict)
+    """Some of the numbers again, in the type that they came in: float32, or whole numbers that float64 would merge."""
 
     @property
     def index(self) -> Any:
@@ -73,4 +75,5 @@ class Table:
             labels={name: column.take(rows) for name, column in self.labels.items()},
             matrices={name: Matrix(matrix.values[rows], matrix.names) for name, matrix in self.matrices.items()},
             row_labels=self.index[rows],
+            exact={name: values[rows] if np.ndim(values) else values for name, values in self.exact.items()},
         )

@@ -38,7 +38,7 @@ def arrow(values, kind=None):
 
 
 class ForeignFrame:
-    """Like a Polars frame."""
+    """A table of a library that nothing here knows."""
 
     columns = ("x", "y")
 
@@ -244,7 +244,7 @@ def test_bad_labels(column, complaint):
         (np.where(X[4] == DESIGN, np.inf, DESIGN), "the value inf in row 4"),
         (np.zeros((6, 2, 2)), "has 3 axes"),
         (np.zeros((6, 0)), "has no columns"),
-        (ForeignFrame(), ".to_pandas()"),
+        (ForeignFrame(), "Convert it to a pandas DataFrame"),
     ],
 )
 def test_bad_matrices(matrix, complaint):
@@ -255,11 +255,10 @@ def test_bad_matrices(matrix, complaint):
     ("data", "complaint"),
     [
         (ForeignFrame(), "Pass data.to_pandas()."),
-        (pa.table(FRAME), "Pass data.to_pandas()."),
         ("data.csv", "pandas.read_csv(path)"),
         (Path("data.csv"), "pandas.read_csv(path)"),
         (FRAME.y, "data.to_frame()"),
-        ([{"x": 1, "y": 2}], "pandas.DataFrame(data)"),
+        ([[1, 2]], "pandas.DataFrame(data)"),
         (FRAME.head(0), "no rows"),
         (FRAME[["x", "x", "y"]], "2 columns named 'x'"),
         ({"x": X[:4], "y": Y}, "'y' has 6 rows, but 'x' has 4"),
