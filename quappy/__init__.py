@@ -14,15 +14,10 @@ from quappy.analysis.prediction import link, probs, sim
 from quappy.analysis.samples import draws, extract_prior, extract_samples
 from quappy.datasets import load_data
 from quappy.errors import DataError, FitError, ModelError, QuappyError, QuappyWarning
-from quappy.posterior.base import Posterior
-from quappy.posterior.chains import nuts
-from quappy.posterior.fits import Fit
-from quappy.posterior.fitting import quap
+from quappy.posterior.base import Fit, Posterior, load
+from quappy.posterior.fitting import grid, nuts, quap, refine, ulam
 from quappy.posterior.function import quap_function
-from quappy.posterior.grid import grid
 from quappy.posterior.prior import prior
-from quappy.posterior.refinement import refine
-from quappy.storage.archive import load
 
 if TYPE_CHECKING:
     from quappy.plots import dens, pairs, plot_coefs, plot_compare, plot_fit, postcheck, shade, simplehist
@@ -34,9 +29,9 @@ __all__ = [
     "extract_prior", "extract_samples", "grid", "inv_logit", "link", "load", "load_data", "log_lik", "logit", "lppd",
     "normalize", "nuts", "pairs", "plot_coefs", "plot_compare", "plot_fit", "postcheck", "precis", "predict", "prior",
     "probs", "quap", "quap_function", "refine", "shade", "sim", "simplehist", "standardize", "to_arviz",
+    "ulam",
 ]  # fmt: skip
 _R_NAMES = {
-    "ulam": "Use qp.nuts(model, data), or qp.quap, which fits multilevel models too.",
     "coef": "Use fit.coef.",
     "vcov": "Use fit.vcov.",
     "plot": "Use qp.plot_coefs, qp.plot_compare or qp.plot_fit.",

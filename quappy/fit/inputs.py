@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from quappy.approximations.approximation import Approximation
+from quappy.approximations.gaussian import Gaussian
 from quappy.arrays import Array
 from quappy.data.source import Source
-from quappy.errors import ModelError, warn
+from quappy.errors import ModelError, QuappyError, warn
 from quappy.fit.compiled_problem import CompiledProblem
-from quappy.fit.numerical import NumericalProblem
+from quappy.fit.numerical import NumericalProblem, has_density, nears_an_edge
 from quappy.inference.problem import Problem
 from quappy.model.groups import Groups, find_groups
 from quappy.model.model import Model, Text, bind, parse
@@ -25,7 +28,10 @@ class Options:
     start: dict[str, Any] = field(default_factory=dict)
     missing: str = "raise"
     method: str = "auto"
+    """That of `quap`, or else the name of the call: "ulam", "nuts", "grid" or "prior"."""
     integrate: tuple[str, ...] | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The call's own arguments, such as ``ess`` and ``seed``, as plain numbers and lists."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +50,40 @@ class Inputs:
     def groups(self) -> Groups | None:
         return find_groups(self.model, self.options.integrate)
 
-    def allows(self, draws: Array) -> Array:
-        return allowed_draws(self.model, draws)
+    def draw_filter(self, approximation: Approximation) -> Callable[[Array], Array]:
+        """The test of which draws the model allows."""
+        if self.function and isinstance(approximation, Gaussian) and nears_an_edge(self.function, approximation):
+            return partial(has_density, self.function)
+        return partial(allowed_draws, self.model)
+
+    def log_likelihood(self, point: Array) -> float:
+        self._require_text("log-likelihood of its own")
+        return CompiledProblem(self.model).log_likelihood(point)
+
+    def with_data(self, data: Any, constants: Mapping[str, Any] | None) -> tuple["Inputs", Reader]:
+        """The same text and options. Constants that are not given again keep their values."""
+        self._require_text("data to replace")
+        options = self.options
+        if options.constants:
+            given = Source(data, constants)
+            kept = {name: self.model.as_given(name) for name in options.constants if name not in given}
+            constants = kept | given.constants
+        return inputs_of(
+            self.model.text,
+            data,
+            constants=constants,
+            start=options.start,
+            missing=options.missing,
+            method=options.method,
+            integrate=options.integrate,
+            settings=options.settings,
+        )
+
+    def _require_text(self, lacking: str) -> None:
+        if self.function:
+            raise QuappyError(
+                f"A fit of a Python function has no {lacking}.", remedy="Write the model as text for quap."
+            )
 
     def log_prior_mass(self) -> float:
         return 0.0 if self.function else log_prior_mass(self.model)
@@ -60,18 +98,19 @@ def inputs_of(
     missing: str = "raise",
     method: str = "auto",
     integrate: Sequence[str] | None = None,
-    prior_only: bool = False,
+    settings: Mapping[str, Any] | None = None,
 ) -> tuple[Inputs, Reader]:
     """The reader already holds the columns' values that checking the model needed."""
     check_choice("missing", missing, ("raise", "drop"))
     start = plain_start(start)
     source = Source(data, constants)
     text = text if isinstance(text, Text) else parse(text, start)
-    model, reader = bind(text, source, drop=missing == "drop", prior_only=prior_only)
+    model, reader = bind(text, source, drop=missing == "drop", prior_only=method == "prior")
     for notice in model.spec.warnings:
         warn(*notice)
     chosen = None if integrate is None else (integrate,) if isinstance(integrate, str) else tuple(integrate)
-    options = Options(tuple(name for name in source.constants if name in model.table), start, missing, method, chosen)
+    used = tuple(name for name in source.constants if name in model.table)
+    options = Options(used, start, missing, method, chosen, dict(settings or {}))
     return Inputs(model, options), reader
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from quappy.approximations.gaussian import Gaussian
 from quappy.arrays import Array
 from quappy.density.objective import Expansion
 from quappy.linalg.curvature import Curvature
@@ -13,10 +14,21 @@ Function = Callable[[Array], float]
 
 # Steps are as long as lowers the log-density by this much, whatever the units: about a tenth of an sd.
 _FALL = 0.01
+_FARTHEST_DRAW = 6  # In sds.
 
 
 def densities(function: Function, points: Array) -> Array:
     return np.array([function(point) for point in points])
+
+
+def has_density(function: Function, points: Array) -> Array:
+    return np.isfinite(densities(function, points))
+
+
+def nears_an_edge(function: Function, gaussian: Gaussian) -> bool:
+    """A function has no stated bounds, and is too slow to ask about every draw without a reason."""
+    reach = _FARTHEST_DRAW * np.vstack([gaussian.cholesky.root.T, gaussian.covariance() / gaussian.sds[:, None]])
+    return not has_density(function, gaussian.mean + np.vstack([reach, -reach])).all()
 
 
 class NumericalProblem:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from quappy.approximations.grid_masses import Axis as Axis
+from quappy.approximations.grid_masses import just_inside, marginal, points_of
 from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.density.objective import Objective
 from quappy.inference.importance.sampler import WeightedDraws
@@ -16,31 +18,9 @@ _NEGLIGIBLE = 2e-6  # The share of the mass that an outermost slice of cells may
 _TRIAL_POINTS = {1: 200, 2: 48, 3: 24, 4: 14}
 
 
-@dataclass(frozen=True)
-class Axis:
-    values: Array
-    edges: Array | None = None
-    """The cells' walls. Without them, the values are the only ones allowed."""
-
-    def within(self, cells: Array, rng: np.random.Generator) -> Array:
-        if self.edges is None:
-            return self.values[cells]
-        return rng.uniform(self.edges[cells], self.edges[cells + 1])
-
-    def quantiles(self, masses: Array, probabilities: Array) -> Array:
-        if self.edges is None:
-            return np.quantile(self.values, probabilities, weights=masses, method="inverted_cdf")
-        from scipy.interpolate import PchipInterpolator
-
-        # Straight lines between the walls of coarse cells would widen every interval.
-        places = np.linspace(0, len(masses), 16 * len(masses) + 1)
-        cumulative = PchipInterpolator(places[::16], np.append(0, np.cumsum(masses)))(places)
-        return np.interp(np.interp(probabilities, cumulative, places), places[::16], self.edges)
-
-
 def closed_log_density(objective: Objective, constraints: Constraints, points: Array) -> Array:
     """The log-density, also on the bounds themselves, where a formula such as 0 log 0 has only a limit."""
-    inner = np.clip(points, np.nextafter(constraints.lower, np.inf), np.nextafter(constraints.upper, -np.inf))
+    inner = just_inside(points, constraints)
     log_densities = objective.log_density(points)
     if (undefined := np.isnan(log_densities) & (inner != points).any(axis=1)).any():
         log_densities[undefined] = objective.log_density(inner[undefined])
@@ -48,11 +28,6 @@ def closed_log_density(objective: Objective, constraints: Constraints, points: A
         inner
     )
     return np.where(is_inside & ~np.isnan(log_densities), log_densities, -np.inf)
-
-
-def points_of(axes: Sequence[Axis], cells: Array) -> Array:
-    places = np.unravel_index(cells, [len(axis.values) for axis in axes])
-    return np.column_stack([axis.values[place] for axis, place in zip(axes, places, strict=True)])
 
 
 def log_masses(log_density: LogDensity, axes: Sequence[Axis]) -> Array:
@@ -64,10 +39,6 @@ def log_masses(log_density: LogDensity, axes: Sequence[Axis]) -> Array:
     # A cell that rounding has pushed onto a spike at a bound holds nothing. A given value there is for the caller.
     is_lost = np.isnan(masses) | ((masses == np.inf) & all(axis.edges is not None for axis in axes))
     return np.where(is_lost, -np.inf, masses)
-
-
-def marginal(masses: Array, axis: int) -> Array:
-    return masses.sum(axis=tuple(other for other in range(masses.ndim) if other != axis))
 
 
 @dataclass

@@ -1,22 +1,33 @@
-"""The interface that every posterior has. An implementation supplies draws, and any summary that it knows exactly."""
+"""`Posterior`: an approximation, under the names of its model. Every analysis is written against it."""
 
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from quappy.approximations.approximation import Approximation
+from quappy.approximations.chains import Chains
+from quappy.approximations.gaussian import Gaussian
+from quappy.approximations.grid_masses import Grid, points_of
+from quappy.approximations.weighted_draws import WeightedDraws
 from quappy.arrays import Array, Seed, quietly
 from quappy.data.labels import Label
 from quappy.errors import FitError, QuappyError
 from quappy.fit.inputs import Inputs
+from quappy.fit.methods import METHODS
+from quappy.fit.result import NotConverged, Result
 from quappy.model.model import Model
+from quappy.model.reader import Reader
 from quappy.options import check_count, check_output, generator
 from quappy.posterior import printout
+from quappy.predictive.selection import select
+from quappy.storage import archive
+
+_Kind = TypeVar("_Kind", bound=Approximation)
 
 _BATCH_CELLS = 2**20
 _KEPT_CELLS = 2**24
@@ -25,8 +36,8 @@ _FEWEST_ACCEPTED = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(ABC):
-    """What `quap`, `refine`, `grid`, `nuts` and `prior` return. It never changes, so threads can share it.
+class Posterior:
+    """What `quap`, `ulam`, `refine`, `grid`, `nuts` and `prior` return. It never changes, so threads can share it.
 
     Examples
     --------
@@ -36,7 +47,17 @@ class Posterior(ABC):
     """
 
     inputs: Inputs
-    method: ClassVar[str]
+    result: Result
+
+    @property
+    def method(self) -> str:
+        """How it was computed: "laplace", "nested", "refined", "sampled", "nuts", "grid" or "prior"."""
+        return self.result.method
+
+    @property
+    def text(self) -> str:
+        """The model, as it was written. It is empty for a Python function."""
+        return "" if self.inputs.function else self.model.spec.text
 
     @property
     def coef(self) -> pd.Series:
@@ -87,18 +108,61 @@ class Posterior(ABC):
     @quietly
     def log_evidence(self) -> float:
         """The log marginal likelihood."""
-        return float(self.log_normaliser() - self.inputs.log_prior_mass())
+        if self.result.log_mass is None:
+            raise QuappyError(
+                f"A posterior with the method {self.method!r} has no estimate of the evidence.",
+                remedy='Use grid, or quap with method="laplace" or "nested".',
+            )
+        return float(self.result.log_mass - self.inputs.log_prior_mass())
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the posterior, its model and its columns into one file, for `quappy.load`."""
-        from quappy.storage import archive
+    @property
+    def integrated(self) -> tuple[str, ...]:
+        """The names of the group effects."""
+        return self.result.integrated
 
-        archive.save(self, path)
+    @property
+    def k(self) -> float:
+        """After importance sampling, the Pareto shape of the weights."""
+        return self._as(WeightedDraws, "k").k
+
+    @property
+    def ess(self) -> float:
+        """After any sampling, the least effective sample size of an element."""
+        if isinstance(self.approximation, Chains):
+            return float(np.nanmin(self.approximation.ess[: self.model.layout.size]))
+        return self._as(WeightedDraws, "ess").ess
+
+    @property
+    def divergences(self) -> int:
+        """After MCMC, how many transitions diverged after warm-up."""
+        return int(self._as(Chains, "divergences").diverging.sum())
+
+    @property
+    @quietly
+    def table(self) -> pd.DataFrame:
+        """For a grid, a row for each cell: the parameters, the derived quantities, and `posterior`, which sums to 1."""
+        grid = self._as(Grid, "table")
+        selection = select(self.model, None, all_derived=True)
+        values = selection.values(points_of(grid.axes, np.arange(grid.masses.size)).T)
+        return pd.DataFrame(np.column_stack([values.T, grid.masses.ravel()]), columns=[*selection.names, "posterior"])
+
+    def _as(self, kind: type[_Kind], attribute: str) -> _Kind:
+        if not isinstance(self.approximation, kind):
+            raise AttributeError(f"A posterior with the method {self.method!r} has no {attribute!r}.")
+        return self.approximation
+
+    @quietly
+    def refit(self, data: Any, *, constants: Mapping[str, Any] | None = None) -> Self:
+        """What the same call would give on other data, without parsing or compiling again."""
+        inputs, reader = self.inputs.with_data(data, constants)
+        return replace(self, inputs=inputs, result=fitted(inputs, reader))
+
+    def save(self, path: str | os.PathLike[str], *, data: bool = False) -> None:
+        """Write the posterior and its model into one file, for `quappy.load`. With `data`, the fitted rows too."""
+        archive.save(self.inputs, self.result, path, data=data)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from quappy.storage import archive
-
-        return archive.from_bytes, (archive.to_bytes(self), self.inputs.function)
+        return _unpickled, (archive.to_bytes(self.inputs, self.result), self.inputs.function)
 
     def __repr__(self) -> str:
         return printout.as_text(self._description())
@@ -108,8 +172,8 @@ class Posterior(ABC):
 
     @quietly
     def _description(self) -> printout.Description:
-        text = "" if self.inputs.function else self.model.spec.text
-        return printout.Description(self.headline(), text, self.nobs, self.model.layout.names, *self.moments)
+        headline = self.approximation.description()
+        return printout.Description(headline, self.text, self.nobs, self.model.layout.names, *self.moments)
 
     def _labelled(self, values: Array) -> pd.Series:
         return pd.Series(values, self.model.layout.index, copy=True)
@@ -120,27 +184,21 @@ class Posterior(ABC):
     def model(self) -> Model:
         return self.inputs.model
 
-    @abstractmethod
-    def headline(self) -> str:
-        """How it was computed."""
+    @property
+    def approximation(self) -> Approximation:
+        return self.result.approximation
 
-    @abstractmethod
-    def propose(self, rng: np.random.Generator, count: int) -> Array:
-        """About `count` draws x elements. Those that the model forbids are then rejected."""
-
-    def is_allowed(self, draws: Array) -> Array:
-        return self.inputs.allows(draws)
-
-    def log_normaliser(self) -> float:
-        raise QuappyError(f"What {self.method} returns has no estimate of the evidence.", remedy="Use quap or grid.")
+    @cached_property
+    def _allows(self) -> Callable[[Array], Array]:
+        return self.inputs.draw_filter(self.approximation)
 
     def batches(self, n: int, seed: Seed = None) -> Iterator[Array]:
         """The first `n` draws, as elements x some draws. Batch sizes do not depend on `n`, so neither does draw i."""
         rng, largest = generator(seed), max(_BATCH_CELLS // self.model.layout.size, 8)
         proposed = accepted = 0
         while accepted < n:
-            draws = self.propose(rng, min(9000 if proposed else 1000, largest))
-            allowed = self.is_allowed(draws)
+            draws = self.approximation.sample(rng, min(9000 if proposed else 1000, largest))
+            allowed = self.approximation.sift(draws, self._allows)
             batch = (draws if allowed.all() else draws[allowed])[: n - accepted]
             proposed, accepted = proposed + len(draws), accepted + len(batch)
             if len(batch):
@@ -149,7 +207,7 @@ class Posterior(ABC):
                 raise FitError(
                     "Almost every draw breaks a bound or an ordering, or puts an argument outside its domain.",
                     remedy="Use priors and links that keep it in range, such as log(...) or logit(...), "
-                    "or use qp.nuts.",
+                    "or use qp.ulam.",
                 )
 
     def points(self, n: int, seed: Seed = None) -> Array:
@@ -169,48 +227,127 @@ class Posterior(ABC):
 
     def summary_points(self) -> Array:
         """The draws from which anything without an exact summary is summarised."""
+        if isinstance(self.approximation, Chains):
+            return self.approximation.points
         return self.points(int(np.clip(_SUMMARY_CELLS // self.model.layout.size, 400, 10_000)))
 
     def chains(self, n: int, seed: Seed = None) -> Array:
-        """Elements x chains x draws."""
+        """Elements x chains x draws: all of them after MCMC, and otherwise one chain of `n`."""
+        if isinstance(self.approximation, Chains):
+            return self.approximation.trace.copy()
         return self.points(n, seed)[:, None]
 
     @cached_property
     @quietly
     def moments(self) -> tuple[Array, Array]:
         """Each element's mean and sd."""
+        if (exact := self.approximation.moments()) is not None:
+            return exact
         points = self.summary_points()
         return points.mean(axis=1), points.std(axis=1, ddof=1)
 
     def quantiles(self, probabilities: Array) -> Array:
         """Probabilities x elements."""
-        return np.quantile(self.summary_points(), probabilities, axis=1)
+        exact = self.approximation.quantiles(probabilities)
+        return np.quantile(self.summary_points(), probabilities, axis=1) if exact is None else exact
 
     def covariance(self) -> Array:
-        return np.atleast_2d(np.cov(self.summary_points()))
+        exact = self.approximation.covariance()
+        return np.atleast_2d(np.cov(self.summary_points())) if exact is None else exact
 
     def diagnostics(self) -> Mapping[str, Array]:
-        """More columns for `precis`: a value for each element, then for each element of the derived quantities."""
+        return self.diagnostics_at(np.arange(len(select(self.model, None, all_derived=True).names)))
+
+    def diagnostics_at(self, positions: Array) -> Mapping[str, Array]:
+        """More columns for `precis`, at positions among the elements and then the derived quantities' elements."""
+        match self.approximation:
+            case Chains(rhat=rhat, ess=ess):
+                return {"rhat": rhat[positions], "ess": ess[positions]}
+            case WeightedDraws(ess=least):
+                return {"ess": np.full(len(positions), least)}
         return {}
 
     def distortion(self) -> float:
-        """The sd of the log of the true density over the draws' own, where the method leaves one."""
-        return 0.0
+        """For a bell curve, the sd over its draws of the log of the true density over its own."""
+        if not isinstance(gaussian := self.approximation, Gaussian):
+            return 0.0
+        noise = np.random.default_rng(0).standard_normal((64, gaussian.cholesky.rank))
+        draws = gaussian.mean + gaussian.completed(gaussian.cholesky.unwhiten(noise))
+        errors = self.inputs.problem().objective.log_density(draws) + np.vecdot(noise, noise) / 2
+        errors = errors[self._allows(draws)]
+        return float(errors.std()) if len(errors) > 1 else 0.0
 
     def sample_statistics(self) -> Mapping[str, Array]:
-        """What a sampler recorded, as chains x draws."""
-        return {}
+        """What a sampler recorded, as chains x draws. It is empty but after MCMC."""
+        return {"diverging": self.approximation.diverging.copy()} if isinstance(self.approximation, Chains) else {}
 
     def joint_density(self, first: int, second: int) -> tuple[Array, Array, Array] | None:
         """Two elements' values, and the probability of each pair (first x second), where that is known exactly."""
-        return None
+        return self.approximation.joint_density(first, second) if isinstance(self.approximation, Grid) else None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Posterior):
+    """What `quap`, `ulam` and `refine` return: a posterior with a mode.
+
+    Examples
+    --------
+    >>> fit = qp.quap("k ~ binomial(n, p); p ~ uniform(0, 1)", {"k": 6, "n": 9})
+    >>> fit.refit({"k": 30, "n": 60}).mode.round(2).to_dict()
+    {'p': 0.5}
+    """
+
+    @property
+    def mode(self) -> pd.Series:
+        """The most probable value of each element. Where the search found no mode, the draw nearest the medians."""
+        return self._labelled(self.result.mode)
+
+    @cached_property
+    @quietly
+    def log_posterior(self) -> float:
+        """Log prior plus log-likelihood at the mode, with every constant."""
+        return float(self.inputs.problem().objective.log_density(np.array([self.result.mode]))[0])
+
+    @cached_property
+    @quietly
+    def log_likelihood(self) -> float:
+        """The log-likelihood at the mode."""
+        return self.inputs.log_likelihood(self.result.mode)
+
+
+def fitted(inputs: Inputs, reader: Reader | None = None) -> Result:
+    """Run the method that the options name."""
+    try:
+        return METHODS[inputs.options.method](inputs, reader)
+    except NotConverged as error:
+        raise FitError(str(error), posterior=posterior_of(inputs, error.attempt)) from None
+
+
+def posterior_of(inputs: Inputs, result: Result) -> Posterior:
+    return Posterior(inputs, result) if result.mode is None else Fit(inputs, result)
+
+
+def load(path: str | os.PathLike[str]) -> Posterior:
+    """Open a posterior that `save` wrote. No code in the file is run.
+
+    Examples
+    --------
+    >>> qp.quap("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}).save("globe.quap")
+    >>> qp.load("globe.quap").coef.round(2).to_dict()
+    {'p': 0.67}
+    """
+    return posterior_of(*archive.load(path))
+
+
+def _unpickled(content: bytes, function: Callable[[Array], float] | None) -> Posterior:
+    return posterior_of(*archive.from_bytes(content, function))
 
 
 def as_posterior(x: Any, function: str) -> Posterior:
     if not isinstance(x, Posterior):
         raise QuappyError(
             f"{function} needs a posterior, not a {type(x).__name__}.",
-            remedy="Pass what quap, refine, grid, nuts or prior returned.",
+            remedy="Pass what quap, ulam, refine, grid, nuts or prior returned.",
         )
     return x
 

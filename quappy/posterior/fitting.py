@@ -1,22 +1,15 @@
-"""`quap`: from text and data to a fit, by the method that the posterior's shape allows."""
+"""The calls that turn a model's text and its data into a posterior."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from quappy.arrays import quietly
-from quappy.data.source import Source
-from quappy.errors import FitError, listing, warn
-from quappy.fit import failures
-from quappy.fit.inputs import Inputs, inputs_of
-from quappy.inference.optimize.newton import End
-from quappy.inference.optimize.search import MODES, Mode, find_modes
-from quappy.inference.problem import Problem
-from quappy.model.groups import pooled_scalars, unsigned_scale
-from quappy.model.reader import Reader
-from quappy.options import check_choice
-from quappy.posterior.fits import Fit, LaplaceFit, RefinedFit
-from quappy.posterior.multilevel import fit_nested
-from quappy.posterior.refinement import distrust, refined_around
+from quappy.arrays import Seed, quietly
+from quappy.errors import QuappyError
+from quappy.fit.gridded import grid_settings
+from quappy.fit.inputs import inputs_of
+from quappy.options import check_choice, check_count, generator
+from quappy.posterior.base import Fit, Posterior, as_posterior, fitted
 
 
 @quietly
@@ -57,86 +50,143 @@ def quap(
        mean    sd  5.5%  94.5%
     p  0.67  0.16  0.42   0.92
     """
-    check_choice("method", method, ("auto", "laplace"))
+    check_choice("method", method, ("auto", "laplace", "nested"))
     inputs, reader = inputs_of(
         model, data, constants=constants, start=start, missing=missing, method=method, integrate=integrate
     )
-    return fit_inputs(inputs, reader)
+    return Fit(inputs, fitted(inputs, reader))
 
 
 @quietly
-def refit(inputs: Inputs, data: Any, constants: Mapping[str, Any] | None) -> Fit:
-    options, model = inputs.options, inputs.model
-    if options.constants:
-        given = Source(data, constants)
-        constants = {name: model.as_given(name) for name in options.constants if name not in given} | given.constants
-    return fit_inputs(
-        *inputs_of(
-            model.text,
-            data,
-            constants=constants,
-            start=options.start,
-            missing=options.missing,
-            method=options.method,
-            integrate=options.integrate,
-        )
+def ulam(
+    model: str,
+    data: Any,
+    *,
+    ess: int = 1000,
+    seed: Seed = None,
+    constants: Mapping[str, Any] | None = None,
+    start: Mapping[str, Any] | None = None,
+    missing: str = "raise",
+) -> Fit:
+    """The posterior itself, by importance sampling where its diagnostics allow, and otherwise by MCMC.
+
+    It needs no mode, and no likelihood. `precis` gains `ess`, and after MCMC `rhat`.
+
+    Parameters
+    ----------
+    ess
+        The least effective sample size, in every element.
+    seed
+        Without one, the same call gives the same answer every time.
+
+    Raises
+    ------
+    FitError
+        If the posterior is improper, or sampling does not converge. In that case `.posterior` holds the attempt.
+
+    Examples
+    --------
+    >>> qp.ulam("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}).coef.round(2).to_dict()  # Exactly, 7/11.
+    {'p': 0.64}
+    """
+    settings = {"ess": check_count("ess", ess), "seed": _plain_seed(seed)}
+    inputs, reader = inputs_of(
+        model, data, constants=constants, start=start, missing=missing, method="ulam", settings=settings
     )
+    return Fit(inputs, fitted(inputs, reader))
 
 
-def fit_inputs(inputs: Inputs, reader: Reader | None = None) -> Fit:
-    model, is_auto = inputs.model, inputs.options.method == "auto"
-    if (groups := inputs.groups()) is not None and is_auto:
-        return fit_nested(inputs, reader or model.reader(), groups)
-    problem = inputs.problem(reader)
-    modes = find_modes(problem)
-    best = modes[0]
-    if best.end is not End.NO_DENSITY and len(collapsed := problem.collapsed(best.point)):
-        raise failures.failure(model, End.SPIKE, collapsed)
-    objection = failures.objection(model, best) if best.end is not End.NO_DENSITY else ""
-    if objection and is_auto and (refined := _instead_of_the_bell(inputs, problem, modes, objection)):
-        return refined
-    if best.end is End.SPIKE and is_auto and (pooled := pooled_scalars(model.spec)) is not None:
-        return fit_nested(inputs, model.reader(), pooled)
-    if best.gaussian is None:
-        raise failures.failure(model, best.end, best.suspects)
-    if objection and is_auto:
-        warn(
-            f"{objection}, and importance sampling could not mend that. This is the bell curve, cut to the bounds.",
-            remedy="Use qp.nuts for the posterior itself.",
+@quietly
+def refine(fit: Posterior) -> Fit:
+    """Correct a fit for skew, bounds and other modes, by importance sampling.
+
+    The result has `k` and `ess`. It warns if they show that it cannot be trusted.
+
+    Examples
+    --------
+    >>> fit = qp.quap("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6})
+    >>> qp.refine(fit).coef.round(2).to_dict()  # The exact mean is 7/11.
+    {'p': 0.64}
+    """
+    posterior = as_posterior(fit, "refine")
+    if not isinstance(posterior, Fit):
+        raise QuappyError(
+            f"Only an approximation can be refined or checked, and a posterior by {posterior.method} is none.",
+            remedy="Pass what quap returned.",
         )
-    elif groups is not None:
-        warn(
-            f"This is the joint mode, which understates the spread of the group effects {listing(groups.effects)}.",
-            remedy='Leave out method="laplace" to integrate them.',
-        )
-    elif is_auto and (unsigned := unsigned_scale(model)):
-        warn(
-            "{1!r} multiplies {0!r} as a scale would, but may be negative, so this is only a joint mode.".format(
-                *unsigned
-            ),
-            remedy="If it is a scale, give it a positive prior, such as exponential(1), for a multilevel fit.",
-        )
-    elif best.end is not End.PEAK:
-        warn(f"{objection}, so the bell curve misleads.", remedy='Leave out method="laplace", or use qp.refine.')
-    elif rival := failures.rival(model, modes):
-        warn(rival, remedy="Use priors that choose between the modes, or qp.refine, which weighs them all.")
-    return LaplaceFit(inputs, best.point, best.log_mass, best.gaussian)
+    if posterior.method in ("refined", "sampled"):
+        return posterior
+    inputs = replace(posterior.inputs, options=replace(posterior.inputs.options, method="ulam"))
+    return Fit(inputs, fitted(inputs))
 
 
-def _instead_of_the_bell(inputs: Inputs, problem: Problem, modes: Sequence[Mode], objection: str) -> RefinedFit | None:
-    best = modes[0]
-    if best.end is End.STUCK or best.is_improper(problem.constraints):
-        return None
-    try:
-        fit = refined_around(inputs, problem, modes)
-    except FitError:
-        return None
-    if fit.weighted_draws.is_reliable:
-        plain = 'Pass method="laplace" for the plain bell curve.' if best.gaussian else ""
-        rival = failures.rival(inputs.model, modes)
-        warn(f"{objection}, so this fit was refined by importance sampling. {rival}".rstrip(), remedy=plain)
-        return fit
-    if best.gaussian is None and best.end in MODES:
-        warn(f"{objection}, so this fit was refined by importance sampling. {distrust(fit)}", remedy="Use qp.nuts.")
-        return fit
-    return None
+@quietly
+def grid(
+    model: str,
+    data: Any,
+    *,
+    points: int | None = None,
+    axes: Mapping[str, Any] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    missing: str = "raise",
+) -> Posterior:
+    """The exact posterior of up to four elements, on a grid.
+
+    Parameters
+    ----------
+    points
+        How many values each element gets. Their ranges are found from the posterior.
+    axes
+        The values to use for some or all elements, by name. Draws of those are then these values.
+
+    Examples
+    --------
+    >>> posterior = qp.grid("k ~ binomial(2, p); p ~ uniform(0, 1)", {"k": 2}, axes={"p": [0, 0.5, 1]})
+    >>> posterior.table
+         p  posterior
+    0  0.0        0.0
+    1  0.5        0.2
+    2  1.0        0.8
+    """
+    inputs, reader = inputs_of(
+        model, data, constants=constants, missing=missing, method="grid", settings=grid_settings(points, axes)
+    )
+    return Posterior(inputs, fitted(inputs, reader))
+
+
+@quietly
+def nuts(
+    model: str,
+    data: Any,
+    *,
+    chains: int = 4,
+    draws: int = 1000,
+    seed: Seed = None,
+    constants: Mapping[str, Any] | None = None,
+    start: Mapping[str, Any] | None = None,
+    missing: str = "raise",
+) -> Posterior:
+    """Sample the posterior with the No-U-Turn sampler. It needs the extra ``quappy[mcmc]``.
+
+    `precis` gains `rhat` and `ess`, and there is a warning if they or the divergences are bad.
+
+    Examples
+    --------
+    >>> posterior = qp.nuts("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}, seed=1)
+    >>> qp.precis(posterior).loc["p", ["mean", "rhat"]].round(1).tolist()
+    [0.6, 1.0]
+    """
+    settings = {
+        "chains": check_count("chains", chains),
+        "draws": check_count("draws", draws, 10),
+        "seed": _plain_seed(seed),
+    }
+    inputs, reader = inputs_of(
+        model, data, constants=constants, start=start, missing=missing, method="nuts", settings=settings
+    )
+    return Posterior(inputs, fitted(inputs, reader))
+
+
+def _plain_seed(seed: Seed) -> int | None:
+    """One that can be saved, and used again by `refit`."""
+    return None if seed is None else int(generator(seed).integers(2**53))

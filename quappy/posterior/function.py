@@ -10,8 +10,7 @@ from quappy.arrays import Array, quietly
 from quappy.errors import FitError, ModelError, warn
 from quappy.fit.inputs import Options, inputs_of, plain_start
 from quappy.fit.numerical import densities
-from quappy.posterior.fits import Fit
-from quappy.posterior.fitting import fit_inputs
+from quappy.posterior.base import Fit, fitted
 
 _GENTLEST_FALL = 0.4  # A bell curve falls by 1.28 at the ends of its 89% interval.
 _NO_PEAK = "A mode at the edge of the function's domain looks the same. Model text has bounds, and quap handles those."
@@ -43,17 +42,19 @@ def quap_function(log_density: Callable[..., Any], start: Mapping[str, Any]) -> 
             remedy='Write quap_function(log_density, {"mu": 0, "sigma": 1}).',
         )
     function = _OfVector(log_density, shapes)
-    inputs, _ = inputs_of(_naming_text(shapes), None, prior_only=True)
+    inputs, _ = inputs_of(_naming_text(shapes), None, method="prior")
     inputs = replace(inputs, options=Options(start=start, method="laplace"), function=function)
     first = np.concatenate([np.ravel(values) for values in start.values()])
     if not np.isfinite(value := function(first)):
         raise FitError(f"The log-density is {value} at the start values.", remedy="Start where it is finite.")
     try:
-        fit = fit_inputs(inputs)
+        fit = Fit(inputs, fitted(inputs))
     except FitError as error:
         raise FitError(str(error).splitlines()[0], remedy=_NO_PEAK) from None
     ends = fit.quantiles(np.array([0.055, 0.945]))
-    moved = fit.peak + (ends - fit.peak)[:, :, None] * (fit.covariance() / np.square(fit.moments[1])[:, None])
+    moved = fit.result.mode + (ends - fit.result.mode)[:, :, None] * (
+        fit.covariance() / np.square(fit.moments[1])[:, None]
+    )
     falls, describe = (
         fit.log_posterior - np.array([densities(function, side) for side in moved]),
         fit.model.layout.describe,

@@ -1,33 +1,19 @@
 """`prior`: what a model believes before it has seen the outcome."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from quappy.arrays import Array, quietly
+from quappy.arrays import quietly
 from quappy.errors import QuappyError
 from quappy.fit.inputs import inputs_of
-from quappy.posterior.base import Posterior
-from quappy.predictive.prior_draws import draw_prior, require_proper
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Prior(Posterior):
-    method = "prior"
-
-    def headline(self) -> str:
-        return "Prior, summarised from draws"
-
-    def propose(self, rng: np.random.Generator, count: int) -> Array:
-        return draw_prior(self.model, rng, count)
+from quappy.posterior.base import Posterior, fitted
 
 
 @quietly
 def prior(
     model: str | Posterior, data: Any = None, *, constants: Mapping[str, Any] | None = None, missing: str = "raise"
-) -> Prior:
+) -> Posterior:
     """The prior of a fit or of a model's text, to use wherever a posterior goes.
 
     The data needs no outcome, unless a prior uses it. Draws obey the bounds and orderings that a fit would.
@@ -39,7 +25,7 @@ def prior(
     (50, 3)
     """
     if not isinstance(model, Posterior):
-        inputs, _ = inputs_of(model, data, constants=constants, missing=missing, prior_only=True)
+        inputs, _ = inputs_of(model, data, constants=constants, missing=missing, method="prior")
     elif data is not None or constants is not None:
         raise QuappyError(
             "A fit brings its own data.", remedy="Give new rows to link or sim, or pass the model's text."
@@ -47,6 +33,5 @@ def prior(
     elif model.inputs.function:
         raise QuappyError("A Python function has no prior of its own.", remedy="Write the model as text.")
     else:
-        inputs = model.inputs
-    require_proper(inputs.model, "the prior cannot be drawn from")
-    return Prior(inputs)
+        inputs = replace(model.inputs, options=replace(model.inputs.options, method="prior"))
+    return Posterior(inputs, fitted(inputs))

@@ -6,40 +6,34 @@ import os
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
+from quappy.approximations.approximation import Approximation
+from quappy.approximations.chains import Chains
+from quappy.approximations.gaussian import Gaussian
+from quappy.approximations.grid_masses import Grid
+from quappy.approximations.weighted_draws import WeightedDraws
 from quappy.arrays import Array, quietly
 from quappy.errors import DataError, QuappyError
 from quappy.fit.inputs import Inputs
+from quappy.fit.result import PriorDraws, Result
 from quappy.model.model import parse, rebind
-from quappy.posterior.base import Posterior
-from quappy.posterior.chains import Chains
-from quappy.posterior.fits import LaplaceFit, NestedFit, RefinedFit
-from quappy.posterior.grid import Grid
-from quappy.posterior.prior import Prior
 from quappy.storage.encoding import Decoder, Encoder
 
 FORMAT, VERSION = "quappy posterior", 1
 
-_FIELDS = {"bell": "gaussian", "cloud": "weighted_draws"}
-_KEYS = {name: key for key, name in _FIELDS.items()}
-_METHODS: dict[str, Callable[..., Posterior]] = {
-    kind.method: kind for kind in (LaplaceFit, RefinedFit, NestedFit, Grid, Chains, Prior)
-}
 
-
-def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
-    if posterior.inputs.function:
+def save(inputs: Inputs, result: Result, path: str | os.PathLike[str], *, data: bool) -> None:
+    if inputs.function:
         raise QuappyError("A fit of a Python function cannot be saved, as the file holds no code.", remedy="Pickle it.")
     target = _as_path(path).resolve()
     # Written beside the target and then renamed, so that a reader sees the old file or the new, never a part.
     draft = target.parent / f".{uuid4().hex}.tmp"
     try:
         with draft.open("xb") as file:
-            _write(posterior, file)
+            _write(inputs, result, file)
             file.flush()
             os.fsync(file.fileno())
         if target.is_file():
@@ -52,15 +46,7 @@ def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
             draft.unlink()
 
 
-def load(path: str | os.PathLike[str]) -> Posterior:
-    """Open a posterior that `save` wrote. No code in the file is run.
-
-    Examples
-    --------
-    >>> qp.quap("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}).save("globe.quap")
-    >>> qp.load("globe.quap").coef.round(2).to_dict()
-    {'p': 0.67}
-    """
+def load(path: str | os.PathLike[str]) -> tuple[Inputs, Result]:
     with _as_path(path).open("rb") as file:
         return _read(file, repr(os.fspath(path)), None)
 
@@ -74,49 +60,51 @@ def _as_path(path: Any) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def to_bytes(posterior: Posterior) -> bytes:
+def to_bytes(inputs: Inputs, result: Result) -> bytes:
     file = io.BytesIO()
-    _write(posterior, file)
+    _write(inputs, result, file)
     return file.getvalue()
 
 
-def from_bytes(content: bytes, function: Callable[[Array], float] | None) -> Posterior:
+def from_bytes(content: bytes, function: Callable[[Array], float] | None) -> tuple[Inputs, Result]:
     return _read(io.BytesIO(content), "The pickle", function)
 
 
-def _write(posterior: Posterior, file: IO[bytes]) -> None:
-    model = posterior.model
+def _write(inputs: Inputs, result: Result, file: IO[bytes]) -> None:
+    model = inputs.model
     with zipfile.ZipFile(file, "w") as archive:
         encode = Encoder(archive)
         header = {
             "format": FORMAT,
             "version": VERSION,
-            "method": posterior.method,
+            "method": result.method,
             "text": model.spec.text,
             "prior_only": model.is_prior_only,
             "elements": model.layout.names,
-            "options": encode(posterior.inputs.options),
+            "options": encode(inputs.options),
             "table": encode(model.table),
-            "posterior": {
-                _KEYS.get(each.name, each.name): encode(getattr(posterior, each.name)) for each in fields(posterior)[1:]
-            },
+            "posterior": {key: encode(value) for key, value in vars(result).items() if key != "approximation"}
+            | {"kind": result.approximation.kind, "arrays": encode(result.approximation.to_arrays())},
         }
         archive.writestr("header.json", json.dumps(header))
 
 
 @quietly
-def _read(file: IO[bytes], name: str, function: Callable[[Array], float] | None) -> Posterior:
+def _read(file: IO[bytes], name: str, function: Callable[[Array], float] | None) -> tuple[Inputs, Result]:
     try:
         with zipfile.ZipFile(file) as archive:
             header = json.loads(archive.read("header.json"))
             _check_version(header, name)
             decode = Decoder(archive)
             options, table = decode(header["options"]), decode(header["table"])
-            parts = {_FIELDS.get(key, key): decode(value) for key, value in header["posterior"].items()}
+            parts = {key: decode(value) for key, value in header["posterior"].items()}
         model = rebind(parse(header["text"], options.start), table, prior_only=header["prior_only"])
         if model.layout.names != header["elements"]:
             raise ValueError("The elements are not the model's.")
-        return _METHODS[header["method"]](Inputs(model, options, function), **parts)
+        kind, arrays = parts.pop("kind"), parts.pop("arrays")
+        kinds: dict[str, type[Approximation]] = {each.kind: each for each in (Gaussian, WeightedDraws, Grid, Chains)}
+        approximation = PriorDraws(model) if kind == "prior" else kinds[kind].from_arrays(arrays, model.constraints)
+        return Inputs(model, options, function), Result(approximation=approximation, **parts)
     except (QuappyError, MemoryError):
         raise
     # A damaged archive can make zipfile, NumPy or pandas raise nearly anything.

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import solve_triangular
 
+from quappy.approximations.weighted_draws import resample as resample
 from quappy.arrays import Array
 from quappy.density.objective import GroupedObjective
 from quappy.density.unconstrained import Unconstrained
@@ -223,13 +224,6 @@ def weighted(points: Array, log_weights: Array) -> WeightedDraws:
 
 def _effective(weights: Array) -> float:
     return float(weights.sum() ** 2 / np.square(weights).sum())
-
-
-def resample(rng: np.random.Generator, weights: Array, count: int) -> Array:
-    """Positions in random order, each as near its expected number of times as can be."""
-    cumulative = np.cumsum(weights)
-    marks = (np.arange(count) + rng.random()) * (cumulative[-1] / count)
-    return rng.permutation(np.searchsorted(cumulative, marks))
 
 
 def _weigh(
