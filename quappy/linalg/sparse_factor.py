@@ -1,0 +1,247 @@
+"""Local elements with a sparse curvature D, of which some sets may be held to a sum of 0.
+
+D need be positive definite only where those sums are 0. So one element of each set is pinned, which gives
+D + P P' = L L', and the pins are taken out again afterwards. With the k sets as the columns of A, and
+
+    inv(L) [A, P] = Q [[T, *], [0, U], [0, 0]],
+
+the coordinates Q' L' x are independent standard normals, but for the first k, which are 0, and the next k, whose
+precision is I - U U'.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.linalg import lapack
+
+from quappy import limits
+from quappy.arrays import Array
+from quappy.errors import ModelError
+from quappy.linalg.sparse_order import elimination_order
+from quappy.linalg.sparse_root import DenseRoot, Root, factorise
+
+_LEAST_PIVOT = 1e-13  # A squared pivot that is a smaller share of its diagonal is rounding error.
+_SHIFTS = 10.0 ** np.arange(-12, 20, 2)  # Shares of the diagonal to add, until a matrix is definite.
+_MOST_CELLS = 2 * limits.DENSE_ELEMENTS**2
+
+
+class SparseStorage:
+    """The diagonal, then each cell below it.
+
+    `sums` numbers from 0 the sets that sum to 0, and is -1 for other elements. `independent` lists elements that
+    are thought not to touch each other.
+    """
+
+    def __init__(self, sums: Array, independent: Array, rows: Array, columns: Array) -> None:
+        self.sums = sums
+        self.size = size = len(sums)
+        is_off = rows != columns
+        high = np.maximum(rows[is_off], columns[is_off])
+        low = np.minimum(rows[is_off], columns[is_off])
+        codes, keys = pd.factorize(high * size + low)
+        self.positions = rows.copy()
+        self.positions[is_off] = size + codes
+        self.length = size + len(keys)
+        high, low = np.divmod(keys, size)
+        self.rows = np.append(np.arange(size), high)
+        self.columns = np.append(np.arange(size), low)
+        self.order = elimination_order(size, high, low, independent)
+        self.places = np.argsort(self.order.elements)
+        ends = self.places[self.rows], self.places[self.columns]
+        self.ordered_cells = np.maximum(*ends), np.minimum(*ends)
+        self.set_sizes = np.bincount(sums + 1)[1:]
+        self.pinned = np.empty(len(self.set_sizes), np.intp)
+        self.pinned[sums[sums >= 0]] = np.flatnonzero(sums >= 0)
+        if (cells := self.order.cells + 2 * size * len(self.pinned)) > _MOST_CELLS:
+            raise ModelError(
+                f"The model's {size:,} group effects need a factorisation of {cells:,} numbers, "
+                f"and the limit is {_MOST_CELLS:,}.",
+                remedy="Merge rare labels of one of the crossed indices, or fit fewer series at a time.",
+            )
+
+    def unpack(self, cells: Array) -> "SparseMatrix":
+        values = cells.copy()
+        # A cell has received its mirror image too.
+        values[self.size :] /= 2
+        return SparseMatrix(self, values)
+
+
+@dataclass(frozen=True)
+class SparseMatrix:
+    storage: SparseStorage
+    values: Array
+
+    def total(self) -> float:
+        return float(self.values.sum())
+
+    def diagonal(self) -> Array:
+        return self.values[: self.storage.size]
+
+    def transformed(self, scale: Array, bend: Array) -> "SparseMatrix":
+        scaled = replace(self, values=self.values * scale[self.storage.rows] * scale[self.storage.columns])
+        return scaled.shifted(bend)
+
+    def shifted(self, diagonal: Array) -> "SparseMatrix":
+        values = self.values.copy()
+        values[: len(diagonal)] += diagonal
+        return replace(self, values=values)
+
+    def times(self, vectors: Array) -> Array:
+        storage = self.storage
+        lower = sparse.csr_array((self.values, (storage.rows, storage.columns)), (storage.size, storage.size))
+        return vectors @ lower + vectors @ lower.T - vectors * self.diagonal()
+
+    def factor(self) -> "SparseFactor":
+        try:
+            return SparseFactor.of(self)
+        except np.linalg.LinAlgError:
+            pass
+        scale = np.where(self.diagonal() == 0, 1.0, np.abs(self.diagonal()))
+        for shift in _SHIFTS:
+            try:
+                SparseFactor.of(self.shifted(shift * scale))
+            except np.linalg.LinAlgError:
+                continue
+            # The least shift that works may leave the matrix all but singular, and a step endless.
+            factor = SparseFactor.of(self.shifted(2 * shift * scale))
+            break
+        else:
+            factor = SparseFactor.of(replace(self, values=np.zeros_like(self.values)).shifted(np.ones(len(scale))))
+        # One step of inverse iteration finds the directions that lack curvature.
+        weakest = factor.solve(np.sqrt(scale) * np.random.default_rng(0).standard_normal(len(scale)))
+        reach = np.abs(weakest) * np.sqrt(scale)
+        if shift > _SHIFTS[1]:
+            return replace(factor, rising=weakest / reach.max())
+        return replace(factor, flat=np.flatnonzero(reach > 1e-3 * reach.max()))
+
+
+@dataclass(frozen=True)
+class SparseFactor:
+    matrix: SparseMatrix
+    pins: Array
+    """P P', on the diagonal."""
+    root: Root
+    reflections: tuple[Array, Array] | None
+    """Q, as LAPACK's Householder vectors and their factors."""
+    release: Array
+    """A root of inv(I - U U')."""
+    log_volume: float
+    rising: Array | None = None
+    flat: Array | None = None
+
+    @classmethod
+    def of(cls, matrix: SparseMatrix) -> "SparseFactor":
+        """Raises LinAlgError unless the matrix is positive definite where the sums are 0."""
+        storage = matrix.storage
+        count = len(storage.pinned)
+        pins = np.abs(matrix.diagonal()[storage.pinned]) / storage.set_sizes
+        values = matrix.values.copy()
+        values[storage.pinned] += pins
+        root = factorise(storage.order, *storage.ordered_cells, values)
+        if not (np.square(root.pivots) > _LEAST_PIVOT * values[storage.order.elements]).all():
+            raise np.linalg.LinAlgError
+        log_volume = -float(np.log(root.pivots).sum())
+        if not count:
+            return cls(matrix, pins, root, None, np.empty((0, 0)), log_volume)
+        directions = np.zeros((2 * count, storage.size))
+        directions[:count] = storage.sums[storage.order.elements] == np.arange(count)[:, None]
+        directions[:count] /= np.sqrt(storage.set_sizes)[:, None]
+        directions[count + np.arange(count), storage.places[storage.pinned]] = np.sqrt(pins)
+        vectors, factors, _, _ = lapack.dgeqrf(root.forward(directions).T, lwork=128 * count)
+        upper = np.triu(vectors[count : 2 * count, count:])
+        remaining = DenseRoot.of(np.eye(count) - upper @ upper.T)
+        if not remaining.pivots.min() ** 2 > _LEAST_PIVOT:
+            raise np.linalg.LinAlgError
+        log_volume -= np.log(np.abs(vectors.diagonal()[:count]) * remaining.pivots).sum()
+        return cls(matrix, pins, root, (vectors, factors), remaining.backward(np.eye(count)).T, log_volume)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "SparseFactor":
+        """Raises ValueError if the arrays do not make a positive definite matrix."""
+        rows, columns, values, sums, singles = (arrays[f"sparse_{name}"] for name in _SAVED)
+        size = len(sums)
+        is_within = all(((each >= 0) & (each < size)).all() for each in (rows, columns, singles, np.maximum(sums, 0)))
+        if not (is_within and size and sums.min() >= -1 and rows.shape == columns.shape == values.shape):
+            raise ValueError("the cells of a sparse matrix do not fit its size")
+        if (np.bincount(sums + 1)[1:] < 2).any():
+            raise ValueError("a set that sums to 0 has fewer than two elements")
+        storage = SparseStorage(sums, singles, rows.astype(np.intp), columns.astype(np.intp))
+        return cls.of(SparseMatrix(storage, np.bincount(storage.positions, values, storage.length)))
+
+    def to_arrays(self) -> dict[str, Array]:
+        """D on and below its diagonal, which is far smaller than its factor, and how it is to be factorised."""
+        storage = self.matrix.storage
+        singles = storage.order.elements[: storage.order.singles]
+        arrays = (storage.rows, storage.columns, self.matrix.values, storage.sums, singles)
+        return {f"sparse_{name}": array for name, array in zip(_SAVED, arrays, strict=True)}
+
+    @property
+    def rank(self) -> int:
+        return self.matrix.storage.size - len(self.pins)
+
+    @property
+    def variances(self) -> Array:
+        return self._selected_inverse[: self.matrix.storage.size]
+
+    def solve(self, vectors: Array) -> Array:
+        return self.unwhiten(self.whiten_gradient(vectors))
+
+    def unwhiten(self, noise: Array) -> Array:
+        storage = self.matrix.storage
+        count = len(self.pins)
+        rotated = noise.reshape(-1, self.rank)
+        if count:
+            released = rotated[:, :count] @ self.release.T
+            rotated = self._rotate(np.hstack([np.zeros_like(released), released, rotated[:, count:]]), "N")
+        return self.root.backward(rotated).take(storage.places, 1).reshape(*noise.shape[:-1], storage.size)
+
+    def whiten_gradient(self, gradients: Array) -> Array:
+        storage = self.matrix.storage
+        count = len(self.pins)
+        whitened = self.root.forward(gradients.reshape(-1, storage.size).take(storage.order.elements, 1))
+        if count:
+            whitened = self._rotate(whitened, "T")[:, count:]
+            whitened[:, :count] = whitened[:, :count] @ self.release
+        return whitened.reshape(*gradients.shape[:-1], self.rank)
+
+    def whiten(self, offsets: Array) -> Array:
+        # R' D R = I.
+        pulled = self.matrix.times(offsets.reshape(-1, offsets.shape[-1]))
+        return self.whiten_gradient(pulled.reshape(offsets.shape))
+
+    def regression(self, coupling: Any) -> Array:
+        return self.solve((coupling if isinstance(coupling, np.ndarray) else coupling.toarray()).T).T
+
+    def selected_inverse(self) -> Array:
+        return self._selected_inverse
+
+    @cached_property
+    def _selected_inverse(self) -> Array:
+        storage = self.matrix.storage
+        entries = self.root.inverse_at(*storage.ordered_cells)
+        if not (count := len(self.pins)):
+            return entries
+        # The first 2k coordinates do not have the unit covariance that the pinned matrix gives them.
+        loadings = self.root.backward(self._rotate(np.eye(2 * count, storage.size), "N"))
+        released = self.release.T @ loadings[count:]
+        rows, columns = storage.ordered_cells
+        for loading in loadings:
+            entries -= loading[rows] * loading[columns]
+        for loading in released:
+            entries += loading[rows] * loading[columns]
+        return entries
+
+    def _rotate(self, vectors: Array, transpose: str) -> Array:
+        """Q v, or Q' v."""
+        assert self.reflections is not None
+        if not len(vectors):
+            return vectors
+        return lapack.dormqr("L", transpose, *self.reflections, vectors.T, 64 * len(vectors) + 4160)[0].T
+
+
+_SAVED = ("rows", "columns", "values", "sums", "singles")
