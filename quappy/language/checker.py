@@ -26,6 +26,7 @@ def check(
     started: Collection[str] = (),
     categories: Mapping[str, int] | None = None,
     needs_likelihood: bool = True,
+    keeps_leftovers: bool = False,
 ) -> Spec:
     """`kinds` has the names in the data, `started` those with start values, and `categories` the outcomes' counts."""
     roles = assign_roles(statements, kinds)
@@ -54,7 +55,7 @@ def check(
 
     warnings = list(_r_differences(roles))
     defined = [node for definition in scope.definitions.values() for node in _nodes_of(definition.value)]
-    if needs_likelihood:
+    if likelihoods and not keeps_leftovers:
         priors = _without_leftovers(priors, likelihoods, defined, scope, warnings)
     modelled = [node for density in (*likelihoods, *priors) for node in density.argument_nodes if node.degree]
     shapes = infer_shapes(scope, priors, [*modelled, *defined], builder.labels)
@@ -62,7 +63,7 @@ def check(
     positive = positive_parameters(priors, uses)
     priors = [with_risks(with_outcome(prior, shapes), positive) for prior in _parents_first(priors)]
     likelihoods = [with_risks(likelihood, positive) for likelihood in likelihoods]
-    read = [node for density in (*likelihoods, *priors) for node in density.nodes]
+    read = [node for density in (*likelihoods, *priors) for node in (*density.nodes, *density.condition_nodes)]
     return Spec(
         text=statements[0].span.source,
         scope=scope,
@@ -129,14 +130,25 @@ def _refuse_fixed_likelihoods(likelihoods: Sequence[Density]) -> None:
 
 
 def _refuse_repeats(likelihoods: Sequence[Density], priors: Sequence[Density]) -> None:
+    """Likelihoods that all have conditions may share an outcome. Only the data can tell whether they overlap."""
+    conditions: dict[str, list[Node | None]] = {}
+    for likelihood in likelihoods:
+        for name in likelihood.names:
+            earlier = conditions.setdefault(name, [])
+            if earlier and (likelihood.condition is None or None in earlier):
+                raise ModelError(
+                    f"{name!r} has two likelihoods.",
+                    likelihood.span,
+                    f"Keep one of them, or give each its own rows: {name} | k == 1 ~ ...",
+                )
+            earlier.append(likelihood.condition)
     seen: set[object] = set()
-    for kind, densities in (("likelihoods", likelihoods), ("priors", priors)):
-        for density in densities:
-            literals = tuple((axis, str(key)) for axis, key in enumerate(density.keys) if not isinstance(key, Column))
-            for name in density.names:
-                if (name, literals) in seen:
-                    raise ModelError(f"{name!r} has two {kind}.", density.span, "Keep one of them.")
-                seen.add((name, literals))
+    for prior in priors:
+        literals = tuple((axis, str(key)) for axis, key in enumerate(prior.keys) if not isinstance(key, Column))
+        for name in prior.names:
+            if (name, literals) in seen:
+                raise ModelError(f"{name!r} has two priors.", prior.span, "Keep one of them.")
+            seen.add((name, literals))
 
 
 def _no_likelihood(
@@ -146,7 +158,7 @@ def _no_likelihood(
     ends.sort(key=lambda prior: (not prior.parents, nearest(prior.names[0], scope.kinds) is None))
     if not scope.kinds and priors:
         return ModelError(
-            "There is no data, so the model has no likelihood.", remedy="Pass the data, or use qp.prior(model)."
+            "There is no data, so the model has no likelihood.", remedy="Pass the data, or use qp.prior or qp.ulam."
         )
     if outcomes := [name for name in scope.definitions if name in scope.kinds and name not in mentions]:
         return ModelError(

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from quappy.data.labels import Label
 from quappy.graph.functions import rewrite
-from quappy.graph.node import Node, leaves, variable
+from quappy.graph.node import ONE, Node, leaves, variable
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +87,13 @@ def readings(nodes: Iterable[Node]) -> Iterator[tuple[str, Reading]]:
 
 def parameters_in(nodes: Iterable[Node]) -> list[Element | Product]:
     return [leaf for leaf in leaves(nodes) if isinstance(leaf, Element | Product)]
+
+
+def is_logical(node: Node) -> bool:
+    """Whether it is the result of a comparison."""
+    if node.op == "add" and len(node.args) == 2 and node.args[0] is ONE and node.args[1].op == "negative":
+        node = node.args[1].args[0]
+    return node.op in ("less", "less_equal", "equal", "both", "either") or isinstance(node.value, Matches)
 
 
 def reindexed(nodes: Sequence[Node], swaps: Mapping[Key, Key]) -> list[Node]:

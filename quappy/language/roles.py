@@ -8,7 +8,7 @@ from quappy.distributions import FAMILIES
 from quappy.distributions.family import Family
 from quappy.errors import ModelError, Span, listing, nearest, suggest
 from quappy.graph.node import Node
-from quappy.language.advice import unknown_name
+from quappy.language.advice import not_in_the_data, unknown_name
 from quappy.language.calls import FUNCTIONS, INVERSE_LINKS, family_of
 from quappy.language.spec import CONSTANTS, Kind, Scope
 from quappy.syntax.tree import Call, Expression, Index, Name, Statement, names_in, parts_of
@@ -57,13 +57,19 @@ class Roles:
 def assign_roles(statements: Sequence[Statement], columns: Collection[str]) -> Roles:
     roles, stochastic = Roles(), []
     for statement in statements:
-        if unsupported := statement.condition or statement.declaration:
-            raise ModelError("This form is not supported.", unsupported.span)
+        if statement.declaration:
+            raise ModelError("This form is not supported.", statement.declaration.span)
         if (family := family_of(statement.right)) is not None:
             assert isinstance(statement.right, Call)
             stochastic.append(Stochastic(statement, family, statement.right))
             continue
         defining = _defining(statement, columns)
+        if statement.condition:
+            raise ModelError(
+                "A definition holds on every row, so it takes no condition.",
+                statement.condition.span,
+                f"Write {statement.left.span.text} = ifelse({statement.condition.span.text}, yes, no).",
+            )
         name = defining.target.name
         if name.name in roles.definitions:
             raise ModelError(f"{name.name!r} is defined twice.", name.span, "Keep one definition, or rename the other.")
@@ -82,6 +88,10 @@ def assign_roles(statements: Sequence[Statement], columns: Collection[str]) -> R
             outcomes = _listed(left) or [left]
             groups = [outcomes] if each.family.shape == "vector" else [[outcome] for outcome in outcomes]
             roles.likelihoods += [(each, group) for group in groups]
+        elif each.statement.condition:
+            name = targets[0].name
+            scope = Scope(dict.fromkeys(columns, "rows"), {})
+            raise not_in_the_data(name.name, name.span, scope, "Only an outcome can have a row condition.")
         else:
             parts = [targets] if each.family.shape == "vector" else [[target] for target in targets]
             roles.priors += [(each, part) for part in parts]
@@ -112,10 +122,11 @@ def in_dependency_order(uses: Mapping[str, Iterable[str]], spans: Mapping[str, S
         ) from None
 
 
-def columns_to_come(statements: Sequence[Statement], columns: Mapping[str, Kind]) -> set[str]:
+def columns_to_come(statements: Sequence[Statement], columns: Mapping[str, Kind], needs_likelihood: bool) -> set[str]:
     """For a prior alone: the names that would be columns, had the data been complete.
 
     These are the outcomes and, if the data has no columns at all, every name that the text does not introduce.
+    Unless it `needs_likelihood`, a model that can stand without data has none.
     """
     definitions = {
         d.target.name.name: d.statement for s in statements if not family_of(s.right) for d in [_defining(s, columns)]
@@ -123,15 +134,17 @@ def columns_to_come(statements: Sequence[Statement], columns: Mapping[str, Kind]
     stochastic = [(statement, family) for statement in statements if (family := family_of(statement.right))]
     drawn = {target.name.name for statement, _ in stochastic for target in _targets(statement.left) or ()}
     used = {name.name for statement in statements for name in names_in(statement.right)}
-    unknown = {name.name for statement in statements for name in names_in(statement.left)} | used
+    unknown = {name.name for statement in statements for part in statement.expressions for name in names_in(part)}
     unknown -= {*columns, *definitions, *drawn, *CONSTANTS}
+    if not (needs_likelihood or unknown or any(family.support.whole for _, family in stochastic)):
+        return set()
     rows = {name for name, kind in columns.items() if kind == "rows"}
     indexed = {t.name.name for s in statements for part in parts_of(s.right) if (t := _target(part)) and t.keys}
     coming = set() if rows else set(unknown)
     for statement, family in stochastic:
         targets = _targets(statement.left)
-        if targets is None:
-            coming |= {name.name for name in names_in(statement.left)} & unknown
+        if targets is None or statement.condition:
+            coming |= {name.name for name in names_in(statement.left)} & (unknown | drawn if targets else unknown)
             continue
         reached: set[str] = set()
         pending = [statement.right]

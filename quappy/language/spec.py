@@ -58,6 +58,8 @@ class Density:
     """The arguments that the parameters' own bounds do not keep inside their domain."""
     risks: tuple[int, ...] = ()
     """The arguments that can be valid at the mode and yet not for a draw."""
+    condition: Node | None = None
+    """For a likelihood: an expression of data that is not 0 on its rows. None means every row."""
 
     @cached_property
     def argument_nodes(self) -> list[Node]:
@@ -69,7 +71,11 @@ class Density:
 
     @cached_property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for name, _ in readings(self.nodes)))
+        return list(dict.fromkeys(name for name, _ in readings([*self.nodes, *self.condition_nodes])))
+
+    @property
+    def condition_nodes(self) -> list[Node]:
+        return [] if self.condition is None else [self.condition]
 
     @cached_property
     def argument_columns(self) -> list[str]:

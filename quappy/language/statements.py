@@ -1,7 +1,7 @@
 """Lower the stochastic statements: match each family's arguments, and give vector arguments their length."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from quappy import limits
@@ -11,7 +11,7 @@ from quappy.errors import ModelError
 from quappy.graph.node import Node, apply, constant, given, lift
 from quappy.language.advice import not_in_the_data
 from quappy.language.calls import match_arguments
-from quappy.language.leaves import Category, Column, Element, Key, parameters_in
+from quappy.language.leaves import Category, Column, Element, Key, is_logical, parameters_in
 from quappy.language.lowering import Lowering, correlation_label
 from quappy.language.roles import Stochastic, Target
 from quappy.language.spec import Density, Nodes, Scope, Vector
@@ -48,7 +48,9 @@ class Densities:
                 raise _not_an_outcome(outcome, self.scope)
         if family.support.whole and nodes[0].args:
             nodes = [apply("snap", nodes[0])]
-        return self._density(stochastic, lowering, names, tuple(nodes) if family.shape == "vector" else nodes[0], ())
+        density = self._density(stochastic, lowering, names, tuple(nodes) if family.shape == "vector" else nodes[0], ())
+        condition = stochastic.statement.condition
+        return replace(density, condition=_row_condition(lowering, condition, first)) if condition else density
 
     def prior(self, stochastic: Stochastic, targets: Sequence[Target]) -> Density:
         """The outcome is a stand-in, until the parameters' shapes are known."""
@@ -185,6 +187,20 @@ class Densities:
                 f"{name.name!r} has one size here and another elsewhere.", name.span, "Use two parameters."
             )
         return tuple(lowering.element(name.name, (label,), name.span) for label in labels)
+
+
+def _row_condition(lowering: Lowering, condition: Expression, outcome: Expression) -> Node:
+    node = lowering.condition(condition)
+    # A bare column is refused: y | n is brms's way to give trials, and a | b may be meant as a logical or.
+    if not is_logical(node) or node.op == "constant":
+        text = condition.span.text
+        raise ModelError(
+            "After '|' comes a comparison of data, which chooses the rows of this likelihood.",
+            condition.span,
+            f"To choose rows, write {outcome.span.text} | {text} == 1. "
+            f"If the outcome is a logical or, write ({outcome.span.text} | {text}).",
+        )
+    return node
 
 
 def _not_an_outcome(outcome: Expression, scope: Scope) -> ModelError:

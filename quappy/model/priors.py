@@ -1,24 +1,27 @@
 """Bind each prior to the elements that it covers."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.data.labels import Labelled, Levels
-from quappy.data.table import Table
+from quappy.data.labels import Labelled
 from quappy.distributions.family import POSITIVE, Domain
-from quappy.errors import DataError, ModelError, Span
+from quappy.errors import ModelError, Span
 from quappy.graph.node import AFFINE, Node, lift
 from quappy.language.leaves import Column, Element
 from quappy.language.spec import Density, Spec
+from quappy.model.by_label import label_reader as label_reader
 from quappy.model.layout import Layout
 from quappy.model.reader import Reader
 from quappy.model.validation import check_arguments
 from quappy.transforms.constraints import Constraints
-from quappy.transforms.joint import JointTransform
+from quappy.transforms.correlation import Correlation
+from quappy.transforms.ordered import Ordered
+from quappy.transforms.transform import JointTransform
 
 
 @dataclass(frozen=True)
@@ -90,71 +93,8 @@ def element_reader(prior: Density, elements: Array, reader: Reader) -> Reader:
             for k, c, axis in zip(prior.keys, codes, parameter.axes, strict=True)
             if isinstance(k, Column)
         }
-    return label_reader(keys, elements.shape[1], prior.argument_columns, reader, prior.span)
-
-
-def label_reader(
-    keys: Mapping[str, Labelled], size: int, columns: Sequence[str], reader: Reader, span: Span | None
-) -> Reader:
-    """A reader with the rows of `keys`, and the data's `columns` at the value that they have for those labels."""
-    table = reader.table
-    for column in columns:
-        if column not in table and column not in keys:
-            raise DataError(
-                f"This needs the column {column!r}, which is not in the data.", span, "Pass data that has it."
-            )
-    varying = [
-        c for c in columns if c not in table.scalars and (c not in keys or (c in table.numbers and c in table.labels))
-    ]
-    wanted = replace(
-        table,
-        numbers={name: values for name, values in table.numbers.items() if name in columns},
-        labels={name: values for name, values in table.labels.items() if name in columns},
-        matrices={name: values for name, values in table.matrices.items() if name in columns},
-    ).take(_first_rows(keys, table, varying, span) if varying else np.zeros(size, np.intp))
-    return Reader(reader.learned, replace(wanted, labels=wanted.labels | dict(keys)), reader.spans)
-
-
-def _first_rows(keys: Mapping[str, Labelled], table: Table, columns: Sequence[str], span: Span | None) -> Array:
-    if not keys or not all(name in table.labels for name in keys):
-        raise ModelError(
-            f"This prior varies with the column {columns[0]!r}, but no column says which rows belong to which element.",
-            span,
-            "Index it by a column of the data, as in a[g].",
-        )
-    shape = [len(key.levels) for key in keys.values()]
-    of_rows = np.ravel_multi_index([_positions(key.levels, table.labels[name]) for name, key in keys.items()], shape)
-    first = np.full(np.prod(shape), -1)
-    first[of_rows[::-1]] = np.arange(table.size)[::-1]
-    rows: Array = first[np.ravel_multi_index([key.codes for key in keys.values()], shape)]
-    if rows.min() < 0:
-        labels = ", ".join(repr(key.label(int(rows.argmin()))) for key in keys.values())
-        raise DataError(
-            f"This prior needs {columns[0]!r} for the label {labels}, which no row has.",
-            span,
-            "Remove unused categories: column.cat.remove_unused_categories().",
-        )
-    for name in columns:
-        values = (
-            table.numbers[name]
-            if name in table.numbers
-            else table.labels[name].codes
-            if name in table.labels
-            else table.matrices[name].values
-        )
-        if (differs := (values != values[first[of_rows]]).reshape(table.size, -1).any(axis=1)).any():
-            row = int(differs.argmax())
-            raise DataError(
-                f"This prior depends on {name!r}, which differs between {table.row_name(first[of_rows[row]])} and "
-                f"{table.row_name(row)} although they share a label.",
-                span,
-                "A prior may use only columns that are constant within each label. Move this one to the likelihood.",
-            )
-    return rows
-
-
-def _positions(levels: Levels, column: Labelled) -> Array:
-    return levels.positions(column.levels)[column.codes]
+    name = f"{prior.names[0]}:{prior.span.text}"
+    return label_reader(keys, elements.shape[1], prior.argument_columns, reader, prior.span, name)
 
 
 def support_of(prior: Prior) -> tuple[Any, Any]:
@@ -168,19 +108,22 @@ def support_of(prior: Prior) -> tuple[Any, Any]:
 def _scaled_uses(spec: Spec, reader: Reader) -> Iterator[tuple[Element, Domain, Span]]:
     """In ``poisson(exposure*rate)``, the rate is as positive as if it stood alone."""
     for density, position in ((each, position) for each in spec.likelihoods for position in each.risks):
-        node, domain = density.arguments[position], density.family.arguments[position].domain
-        if (
-            isinstance(node, Node)
-            and domain.lower == 0
-            and all(name in reader.table for name in density.argument_columns)
-        ):
-            while node.op in ("multiply", "divide") and node.degree == AFFINE:
-                factor, inner = sorted(node.args, key=lambda arg: arg.degree)
-                if not np.all(reader.value(factor) >= 0):
-                    break
-                node = inner
-            if isinstance(node.value, Element):
-                yield node.value, POSITIVE, density.argument_spans[position]
+        node, span = density.arguments[position], density.argument_spans[position]
+        if not isinstance(node, Node) or density.family.arguments[position].domain.lower != 0:
+            continue
+        factors = []
+        while node.op in ("multiply", "divide") and node.degree == AFFINE:
+            factor, node = sorted(node.args, key=lambda arg: arg.degree)
+            factors.append(factor)
+        if isinstance(node.value, Element) and all(name in reader.table for name in density.argument_columns):
+            key = f"positive factors {position}:{density.span.text}"
+            if reader.learn(key, partial(_are_positive, factors, density, reader)):
+                yield node.value, POSITIVE, span
+
+
+def _are_positive(factors: Sequence[Node], density: Density, reader: Reader) -> bool:
+    own = reader.where(density.condition) if all(name in reader.table for name in density.columns) else reader
+    return all(np.all(own.value(factor) >= 0) for factor in factors)
 
 
 def constraints_of(spec: Spec, priors: Sequence[Prior], reader: Reader) -> Constraints:
@@ -199,10 +142,8 @@ def constraints_of(spec: Spec, priors: Sequence[Prior], reader: Reader) -> Const
                     span,
                     "Change the prior.",
                 )
-    joint = [JointTransform("ordered", np.array([reader.position(leaf) for leaf in chain])) for chain in spec.orderings]
-    joint += [
-        JointTransform("correlation", prior.elements[:, 0])
-        for prior in priors
-        if prior.density.family.shape == "correlation"
+    joint: list[JointTransform] = [
+        Ordered(np.array([reader.position(leaf) for leaf in chain])) for chain in spec.orderings
     ]
+    joint += [Correlation(prior.elements[:, 0]) for prior in priors if prior.density.family.shape == "correlation"]
     return Constraints(lower, upper, joint)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,13 +16,7 @@ from quappy.language.leaves import Category, Column, Element, Matches, Product, 
 from quappy.model import splines
 from quappy.model.layout import Layout
 
-_STATISTICS: dict[str, Callable[[Array], Any]] = {
-    "mean": np.mean,
-    "sd": lambda x: np.std(x, ddof=1) if x.size > 1 else np.float64("nan"),
-    "median": np.median,
-    "min": np.min,
-    "max": np.max,
-}
+_Fact = TypeVar("_Fact")
 
 
 @dataclass(frozen=True)
@@ -32,6 +26,8 @@ class Learned:
     layout: Layout
     categories: Mapping[str, Levels]
     frozen: dict[Summary | Spline, Any] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+    """What `Reader.learn` has noted. With these and the labels, a model can be bound again without its rows."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +44,28 @@ class Reader:
     def __init__(self, learned: Learned, table: Table, spans: Mapping[Any, Span]) -> None:
         self.learned, self.table, self.spans = learned, table, spans
         self._known: dict[Any, Any] = {}
+        self._subsets: dict[Node, Reader] = {}
+
+    def learn(self, key: str, compute: Callable[[], _Fact]) -> _Fact:
+        """A fact about the fitted rows, in plain values and arrays. `key` is its kind, ':', and the text that asks."""
+        facts = self.learned.facts
+        if key not in facts:
+            facts[key] = compute()
+        fact: _Fact = facts[key]
+        return fact
+
+    def rows_where(self, condition: Node | None) -> Array:
+        if condition is None:
+            return np.arange(self.table.size)
+        return np.flatnonzero(np.broadcast_to(self.value(condition), self.table.size))
+
+    def where(self, condition: Node | None) -> "Reader":
+        """A reader of the rows on which a condition holds."""
+        if condition is None:
+            return self
+        if condition not in self._subsets:
+            self._subsets[condition] = Reader(self.learned, self.table.take(self.rows_where(condition)), self.spans)
+        return self._subsets[condition]
 
     def value(self, node: Node) -> Any:
         """An expression of data alone."""
@@ -72,11 +90,11 @@ class Reader:
             return self.learned.frozen[leaf]
         column = self.table.labels[leaf.column]
         if isinstance(leaf, Matches):
-            values = (column.codes == column.levels.position(leaf.label)).astype(float)
+            values = ((column.codes == column.levels.position(leaf.label)) & (column.codes >= 0)).astype(float)
         else:
             categories = self.learned.categories[leaf.column]
             values = categories.positions(column.levels)[column.codes].astype(float)
-            if values.min() < 0:
+            if values.min(initial=0) < 0:
                 raise self.unseen(leaf.column, int(values.argmin()), categories)
         return values[0] if leaf.column in self.table.scalars else values
 
@@ -86,21 +104,6 @@ class Reader:
             return simulated
         is_numeric = not any(isinstance(label, str) for label in levels.labels)
         return np.array(levels.labels, float if is_numeric else object)[simulated.astype(np.intp)]
-
-    def freeze(self, what: Summary | Spline, span: Span) -> None:
-        values = np.atleast_1d(self.value(what.operand))
-        if not np.isfinite(values).all():
-            row = int(np.isfinite(values).argmin())
-            raise DataError(
-                f"This summarises the value {values[row]}, from {self.table.row_name(row)}.",
-                span,
-                "Mend or remove the row.",
-            )
-        self.learned.frozen[what] = (
-            splines.quantile_knots(values, what.knots, span)
-            if isinstance(what, Spline)
-            else _STATISTICS[what.kind](values)
-        )
 
     def position(self, leaf: Element) -> int | None:
         """The one element that a leaf stands for, or None if a column picks it."""

@@ -47,6 +47,7 @@ def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> No
 
 def check_arguments(density: Density, reader: Reader, positions: Sequence[int] | None = None) -> None:
     """Check the arguments that are data alone."""
+    reader = reader.where(density.condition)
     for position in range(len(density.arguments)) if positions is None else positions:
         argument, span = density.family.arguments[position], density.argument_spans[position]
         nodes = flatten([density.arguments[position]])
@@ -73,6 +74,7 @@ def requirement(density: Density, argument: Argument) -> str:
 
 def check_outcome(density: Density, reader: Reader) -> None:
     family = density.family
+    reader = reader.where(density.condition)
     for name, node in zip(density.names, flatten([density.outcome]), strict=True):
         check_finite([node], reader, density.span)
         values = reader.value(node)
