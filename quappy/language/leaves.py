@@ -32,6 +32,13 @@ class Category:
 
 
 @dataclass(frozen=True, slots=True)
+class Whole:
+    """A whole number in a comparison, too large for a constant to hold exactly."""
+
+    value: int
+
+
+@dataclass(frozen=True, slots=True)
 class Summary:
     """A statistic of the fitted rows, frozen."""
 

@@ -16,6 +16,7 @@ from quappy.language.leaves import (
     Matches,
     Product,
     Spline,
+    Whole,
     readings,
     reindexed,
 )
@@ -128,7 +129,15 @@ class Lowering(Lowerer):
                 return given(leaf) if operator == "==" else 1 - given(leaf)
         if operator in ("==", "!=") and isinstance(right, Name) and self.scope.lacks(right.name):
             raise unknown_comparand(right, self.scope)
-        return _LOGIC[operator](self.condition(left), self.condition(right))
+        return _LOGIC[operator](self._comparand(left), self._comparand(right))
+
+    def _comparand(self, expression: Expression) -> Node:
+        """An id keeps all its digits."""
+        is_negated = isinstance(expression, Unary) and expression.operator == "-"
+        number = expression.operand if isinstance(expression, Unary) and is_negated else expression
+        if isinstance(number, Number) and number.integer is not None and 2**53 <= number.integer < 2**64:
+            return given(Whole(-number.integer if is_negated else number.integer))
+        return self.condition(expression)
 
     def _product(self, left: Expression, right: Expression) -> Node:
         matrix = self.column(left) if isinstance(left, Name) and self.is_column(left) else self.value(left)

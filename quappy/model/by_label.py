@@ -37,7 +37,7 @@ def label_reader(
     scalars = _only(table, [column for column in columns if column in table.scalars])
     repeated = {column: Labelled(np.zeros(size, np.intp), each.levels) for column, each in scalars.labels.items()}
     own = replace(own, numbers=own.numbers | scalars.numbers, labels=own.labels | repeated | dict(keys))
-    return Reader(reader.learned, replace(own, scalars=table.scalars), reader.spans)
+    return Reader(reader.learned, replace(own, scalars=table.scalars, exact=own.exact | scalars.exact), reader.spans)
 
 
 def _only(table: Table, columns: Sequence[str]) -> Table:
@@ -46,6 +46,7 @@ def _only(table: Table, columns: Sequence[str]) -> Table:
         numbers={name: values for name, values in table.numbers.items() if name in columns},
         labels={name: values for name, values in table.labels.items() if name in columns},
         matrices={name: values for name, values in table.matrices.items() if name in columns},
+        exact={name: values for name, values in table.exact.items() if name in columns},
     )
 
 

@@ -81,7 +81,7 @@ class Model:
         if name in table.matrices:
             return pd.DataFrame(table.matrices[name].values, table.index, table.matrices[name].names)
         if name in table.numbers:
-            return table.numbers[name]
+            return table.exact.get(name, table.numbers[name])
         column = table.labels[name]
         return (
             column.levels.labels[0]

@@ -12,8 +12,9 @@ from quappy.data.table import Table
 from quappy.errors import DataError, Span, listing, suggest
 from quappy.graph.node import Node, evaluate, walk
 from quappy.graph.primitives import PRIMITIVES
-from quappy.language.leaves import Category, Column, Element, Matches, Product, Spline, Summary
+from quappy.language.leaves import Category, Column, Element, Matches, Product, Spline, Summary, Whole
 from quappy.model import splines
+from quappy.model.comparisons import COMPARISONS, compare
 from quappy.model.layout import Layout
 
 _Fact = TypeVar("_Fact")
@@ -79,13 +80,19 @@ class Reader:
         """Parts that are known already are not visited again, so a chain of summaries stays linear."""
         values: dict[Node, Any] = {}
         for part in walk([node], descend=lambda part: part not in self._known):
-            is_new = part.args and part not in self._known
-            values[part] = PRIMITIVES[part.op](*[values[arg] for arg in part.args]) if is_new else self.value(part)
+            if not part.args or part in self._known:
+                values[part] = self.value(part)
+            elif self.table.exact and part.op in COMPARISONS:
+                values[part] = compare(part, self.table, lambda arg: values[arg] if arg in values else self.value(arg))
+            else:
+                values[part] = PRIMITIVES[part.op](*[values[arg] for arg in part.args])
         return values[node]
 
-    def leaf(self, leaf: Column | Matches | Category | Summary) -> Any:
+    def leaf(self, leaf: Column | Matches | Category | Summary | Whole) -> Any:
         if isinstance(leaf, Column):
             return self.table.numbers[leaf.name]
+        if isinstance(leaf, Whole):
+            return np.float64(leaf.value)
         if isinstance(leaf, Summary):
             return self.learned.frozen[leaf]
         column = self.table.labels[leaf.column]
