@@ -1,11 +1,12 @@
 """Array types, and the one way that work is cut into blocks and shared among cores."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from functools import cache
-from threading import Lock
+from threading import Lock, Thread
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -24,7 +25,8 @@ BLOCK_CELLS = 2**15
 # A search visits points where densities overflow. Results are checked, so NumPy's warnings would only be noise.
 quietly = np.errstate(all="ignore")
 
-_CORES = min(os.cpu_count() or 1, 8)
+_MOST_THREADS = 8  # Beyond this, threads mostly wait for the interpreter's lock.
+_FEWEST_SHARED = 4  # Fewer items do not repay starting a thread.
 _cores_taken = Lock()
 
 
@@ -33,15 +35,57 @@ def blocks(size: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
 
+def usable_cores() -> int:
+    """The cores that this process may run on, or fewer if OMP_NUM_THREADS asks for fewer."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # The variable may list a count for each level of nesting.
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if asked.isdecimal() and int(asked) > 0:
+        allowed = min(allowed, int(asked))
+    return min(allowed, _MOST_THREADS)
+
+
 def in_parallel(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
     """``map``, in order, on all cores if there is enough to share and no other call has them."""
-    if len(items) >= 4 and _CORES > 1:
+    if len(items) >= _FEWEST_SHARED and (cores := usable_cores()) > 1:
         with single_threaded_blas() as has_cores:
             if has_cores:
-                # NumPy's error state belongs to a thread, so workers do not inherit the caller's.
-                with ThreadPoolExecutor(_CORES, initializer=np.seterr, initargs=("ignore",)) as pool:
-                    return iter(list(pool.map(function, items)))
+                return iter(_shared_among(cores, function, items))
     return map(function, items)
+
+
+def _shared_among(cores: int, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """The caller works too, so the job is done however few threads can start."""
+    futures = [Future[_Result]() for _ in items]
+    pending = deque(zip(items, futures, strict=True))
+
+    def work() -> None:
+        # NumPy's error state belongs to a thread, and so does the limit on a BLAS that is built on OpenMP.
+        with np.errstate(all="ignore"), _thread_pools().limit(limits=1, user_api="blas"):
+            while True:
+                try:
+                    item, future = pending.popleft()
+                except IndexError:
+                    return
+                try:
+                    future.set_result(function(item))
+                except Exception as error:
+                    future.set_exception(error)
+                    pending.clear()
+
+    started = []
+    try:
+        with suppress(RuntimeError):
+            for helper in [Thread(target=work) for _ in range(cores - 1)]:
+                helper.start()
+                started.append(helper)
+        work()
+    finally:
+        pending.clear()
+        for helper in started:
+            helper.join()
+    # Items are taken in order, so the first error comes before any item that was abandoned.
+    return [future.result(timeout=0) for future in futures]
 
 
 @contextmanager
