@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 from quappy.analysis.check import check
 from quappy.analysis.comparison import coeftab, compare, ensemble
 from quappy.analysis.criteria import PSIS, WAIC, log_lik, lppd
+from quappy.analysis.expected import expected
 from quappy.analysis.export import to_arviz
-from quappy.analysis.helpers import bspline, inv_logit, logit, normalize, standardize
+from quappy.analysis.helpers import inv_logit, logit, normalize, standardize
 from quappy.analysis.intervals import HPDI, PI, chainmode
 from quappy.analysis.precis import precis
 from quappy.analysis.predict import predict
@@ -18,6 +19,7 @@ from quappy.posterior.base import Fit, Posterior, load
 from quappy.posterior.fitting import grid, nuts, quap, refine, ulam
 from quappy.posterior.function import quap_function
 from quappy.posterior.prior import prior
+from quappy.predictive.spline_basis import bspline
 
 if TYPE_CHECKING:
     from quappy.plots import dens, pairs, plot_coefs, plot_compare, plot_fit, postcheck, shade, simplehist
@@ -25,11 +27,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "HPDI", "PI", "PSIS", "WAIC", "DataError", "Fit", "FitError", "ModelError", "Posterior", "QuappyError",
-    "QuappyWarning", "bspline", "chainmode", "check", "coeftab", "compare", "dens", "draws", "ensemble",
+    "QuappyWarning", "bspline", "chainmode", "check", "coeftab", "compare", "dens", "draws", "ensemble", "expected",
     "extract_prior", "extract_samples", "grid", "inv_logit", "link", "load", "load_data", "log_lik", "logit", "lppd",
     "normalize", "nuts", "pairs", "plot_coefs", "plot_compare", "plot_fit", "postcheck", "precis", "predict", "prior",
-    "probs", "quap", "quap_function", "refine", "shade", "sim", "simplehist", "standardize", "to_arviz",
-    "ulam",
+    "probs", "quap", "quap_function", "refine", "shade", "sim", "simplehist", "standardize", "to_arviz", "ulam",
 ]  # fmt: skip
 _R_NAMES = {
     "coef": "Use fit.coef.",

@@ -3,15 +3,18 @@
 import math
 import numbers
 from collections.abc import Collection
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from quappy import limits
-from quappy.arrays import Seed
-from quappy.errors import QuappyError, listing, suggest
+from quappy.arrays import Array, Seed
+from quappy.errors import DataError, QuappyError, listing, suggest
 
 _DEFAULT_SEED = 20_200_316
+_NOT_NUMBERS = (str, bytes, complex, np.complexfloating, np.datetime64, np.timedelta64)
 
 
 def brief(value: Any) -> str:
@@ -57,3 +60,28 @@ def generator(seed: Seed, stream: int = 0) -> np.random.Generator:
     if seed is not None and (not isinstance(seed, numbers.Integral) or seed < 0):
         raise QuappyError(f"seed must be a whole number, 0 or more, or a NumPy Generator, not {brief(seed)}.")
     return np.random.default_rng([_DEFAULT_SEED if seed is None else int(seed), stream])
+
+
+def as_numbers(x: Any, function: str) -> Array:
+    """Floats, with NaN for what is missing. NumPy would cast dates, text and complex numbers, but they are refused."""
+    try:
+        values = x.to_numpy() if isinstance(x, pd.Series | pd.DataFrame | pd.Index) else np.asarray(x)
+        if values.dtype.kind == "O" and not any(isinstance(each, _NOT_NUMBERS) for each in values.flat):
+            values = np.where(pd.isna(values), np.nan, values).astype(float)
+        is_numeric = values.dtype.kind in "fiub"
+    except (TypeError, ValueError, OverflowError):
+        is_numeric = False
+    if not is_numeric:
+        raise DataError(f"{function} needs numbers, in an array, a Series or a DataFrame.")
+    if not values.size:
+        raise DataError(f"{function} was given no values.")
+    values = values.astype(float, copy=False)
+    return np.where(np.ma.getmask(x), np.nan, values) if isinstance(x, np.ma.MaskedArray) else values
+
+
+def require_extra(function: str, *modules: str, extra: str) -> None:
+    if absent := [module for module in modules if find_spec(module) is None]:
+        raise QuappyError(
+            f"{function} needs {listing(absent)}, from the extra quappy[{extra}].",
+            remedy=f'In a clone of quappy, run: pip install ".[{extra}]"',
+        )

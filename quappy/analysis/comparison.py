@@ -7,17 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from quappy.analysis.criteria import PSIS, WAIC, psis_of, standard_error
+from quappy.analysis.criteria import PSIS, WAIC, Var, psis_score, waic_score
 from quappy.analysis.prediction import link, sim
 from quappy.arrays import Array, Seed, quietly
-from quappy.distributions.family import Family
 from quappy.errors import DataError, QuappyError, listing, warn
-from quappy.inference.importance.sampler import resample
-from quappy.language.spec import flatten
 from quappy.options import brief, check_count, check_output, generator
 from quappy.posterior.base import Posterior, as_posterior, model_of
-from quappy.predictive.outcomes import likelihood_named, outcome_named
-from quappy.predictive.prepared_rows import Groups, checked_groups
+from quappy.predictive.observations import Observations, observations_of
+from quappy.predictive.outcomes import Outcome, outcome_named
+from quappy.predictive.rows import Groups, Rows, checked_groups
 from quappy.predictive.selection import Pars, pick
 
 _CHOICE_STREAM = 3
@@ -29,7 +27,7 @@ def compare(
     func: Callable[..., Any] = WAIC,
     *,
     n: int = 1000,
-    var: str | None = None,
+    var: Var = None,
     seed: Seed = None,
 ) -> pd.DataFrame:
     """Rank models of the same outcome by `WAIC` or `PSIS`, best first.
@@ -45,18 +43,21 @@ def compare(
     >>> qp.compare({"level": level, "line": line})["weight"].round(2).to_dict()
     {'line': 1.0, 'level': 0.0}
     """
-    for fit in _named(fits, "compare").values():
-        model_of(fit, "compare")
+    models = {label: model_of(fit, "compare")[1] for label, fit in _named(fits, "compare").items()}
     if func is not WAIC and func is not PSIS:
         raise QuappyError(f"func cannot be {brief(func)}.", remedy="Pass func=qp.WAIC or func=qp.PSIS.")
-    _check_same_outcome(fits, var)
-    name, options = func.__name__, dict[str, Any](n=n, pointwise=True, var=var, seed=seed)
-    tables = [
-        WAIC(fit, **options) if func is WAIC else psis_of(fit, f" of {label!r}", **options)
+    observed = {label: observations_of(Rows(model), var) for label, model in models.items()}
+    (first, expected), *others = observed.items()
+    for label, observations in others:
+        _check_comparable(f"{first!r}", expected, f"{label!r}", observations)
+    scores = [
+        waic_score(fit, observed[label], n, seed)
+        if func is WAIC
+        else psis_score(fit, observed[label], n, seed, f" of {label!r}")
         for label, fit in fits.items()
     ]
-    pointwise = [table[name].to_numpy() for table in tables]
-    totals = np.sum(pointwise, axis=1)
+    name = func.__name__
+    totals = np.array([score.total(score.deviance) for score in scores])
     best = totals.argmin()
     if not np.isfinite(totals[best]):
         raise QuappyError(
@@ -65,10 +66,10 @@ def compare(
         )
     columns = {
         name: totals,
-        "SE": [*map(standard_error, pointwise)],
+        "SE": [score.error for score in scores],
         f"d{name}": totals - totals[best],
-        "dSE": [standard_error(each - pointwise[best]) for each in pointwise],
-        f"p{name}": [table["penalty"].sum() for table in tables],
+        "dSE": [score.error_against(scores[best]) for score in scores],
+        f"p{name}": [score.total(score.penalty) for score in scores],
         "weight": special.softmax(-totals / 2),
     }
     return pd.DataFrame(columns, list(fits)).sort_values(name, kind="stable")
@@ -118,9 +119,10 @@ def ensemble(
     seed = int(seed.integers(2**62)) if isinstance(seed, np.random.Generator) else seed
     weights = compare(_named(fits, "ensemble"), func, var=var, seed=seed)["weight"]
     groups = checked_groups([column for fit in fits.values() for column in fit.levels], groups)
-    chosen = resample(generator(seed, _CHOICE_STREAM), weights.to_numpy(), n)
+    places = (np.arange(n) + 0.5) / n
+    chosen = generator(seed, _CHOICE_STREAM).permutation(np.searchsorted(np.cumsum(weights.to_numpy())[:-1], places))
     used = [(fits[name], rows) for at, name in enumerate(weights.index) if len(rows := np.flatnonzero(chosen == at))]
-    _warn_of_mixed_scales({outcome_named(fit.model, var)[0].family for fit, _ in used})
+    _warn_of_mixed_scales([outcome_named(fit.model, var) for fit, _ in used])
 
     def averaged(function: Callable[..., Array]) -> Array:
         whole = None
@@ -136,21 +138,13 @@ def ensemble(
     return {"link": averaged(link), "sim": averaged(sim)}
 
 
-def _warn_of_mixed_scales(families: set[Family]) -> None:
-    if len(families) > 1 and not all(map(_links_to_its_mean, families)):
+def _warn_of_mixed_scales(outcomes: list[Outcome]) -> None:
+    families = sorted({name for outcome in outcomes for name in outcome.families})
+    if len({outcome.families for outcome in outcomes}) > 1 and not all(each.links_to_its_mean for each in outcomes):
         warn(
-            f'"link" mixes the main arguments of {listing(sorted(family.name for family in families))}, '
-            "which do not mean the same.",
+            f'"link" mixes the main arguments of {listing(families)}, which do not mean the same.',
             remedy='Use "sim", which is on the scale of the outcome.',
         )
-
-
-def _links_to_its_mean(family: Family) -> bool:
-    """Found by trying a value, with one trial where there are trials."""
-    if family.mean is None or any(argument.shape != "scalar" for argument in family.arguments):
-        return family.mean is None
-    others = [1.0 if each.domain.whole else 0.5 if each.domain.upper == 1 else 3.0 for each in family.arguments]
-    return bool(family.mean(*others[: family.main], 0.25, *others[family.main + 1 :]) == 0.25)
 
 
 def _named(fits: Any, function: str) -> dict[str, Posterior]:
@@ -161,35 +155,42 @@ def _named(fits: Any, function: str) -> dict[str, Posterior]:
     return {name: as_posterior(fit, function) for name, fit in fits.items()}
 
 
-def _check_same_outcome(fits: Mapping[str, Posterior], var: str | None) -> None:
-    (first, expected), *others = ((name, observed(fit, var)) for name, fit in fits.items())
-    for name, values in others:
-        if len(values) != len(expected):
-            raise DataError(
-                f"{first!r} and {name!r} score different numbers of outcomes together, so they cannot be compared.",
-                remedy="Give both the same names on the left of multi_normal.",
-            )
-        if values.shape != expected.shape:
-            raise DataError(
-                f"{first!r} was fitted to {expected.shape[1]:,} rows and {name!r} to {values.shape[1]:,}, "
-                "so they cannot be compared.",
-                remedy="Drop the rows that any of the models lacks, and fit them all to the rest.",
-            )
-        is_numeric = object not in (values.dtype, expected.dtype)
-        agree = np.isclose(values, expected, rtol=1e-12, atol=0) if is_numeric else values == expected
-        if not agree.all():
-            row = fits[name].model.table.row_name(int(agree.all(axis=0).argmin()))
-            raise DataError(
-                f"The outcome values of {first!r} and {name!r} differ, first in {row}, so they cannot be compared.",
-                remedy="Fit them to the same outcome, in the same order and units. For log(y), use y ~ lognormal(...).",
-            )
+def _check_comparable(first: str, ours: Observations, second: str, theirs: Observations) -> None:
+    expected, values = ours.values(), theirs.values()
+    if len(values) != len(expected):
+        raise DataError(
+            f"{first} and {second} score different numbers of outcomes together, so they cannot be compared.",
+            remedy="List the same outcomes in var=.",
+        )
+    if values.shape != expected.shape:
+        raise DataError(
+            f"{first} was fitted to {expected.shape[1]:,} rows and {second} to {values.shape[1]:,}, "
+            "so they cannot be compared.",
+            remedy="Drop the rows that any of the models lacks, and fit them all to the rest.",
+        )
 
+    def first_of(rows: Array) -> str:
+        return theirs.prepared.reader.table.row_name(int(rows.argmax()))
 
-def observed(fit: Posterior, var: str | None = None) -> Array:
-    """The fitted values of an outcome, as components x rows."""
-    _, model = model_of(fit, "This")
-    likelihood, reader = likelihood_named(model, var), model.reader()
-    if absent := [column for column in likelihood.columns if column not in model.table]:
-        raise DataError(f"This needs the column {absent[0]!r}.", likelihood.span, "Pass data that has it.")
-    values = [np.broadcast_to(reader.value(node), model.rows_of(likelihood)) for node in flatten([likelihood.outcome])]
-    return np.array([reader.outcome_values(name, each) for name, each in zip(likelihood.names, values, strict=True)])
+    if (differs := ours.weights != theirs.weights).any():
+        raise DataError(
+            f"{first} and {second} count {first_of(differs)} a different number of times, so they cannot be compared.",
+            remedy="Give both the same weights, and likelihoods that cover the same rows.",
+        )
+    counts = ours.weights > 0
+    is_numeric = object not in (values.dtype, expected.dtype)
+    agree = np.isclose(values, expected, rtol=1e-12, atol=0) if is_numeric else values == expected
+    if (differs := counts & ~(agree | (pd.isna(values) & pd.isna(expected))).all(axis=0)).any():
+        raise DataError(
+            f"The outcome values of {first} and {second} differ, first in {first_of(differs)}, "
+            "so they cannot be compared.",
+            remedy="Fit them to the same outcome, in the same order and units. For log(y), use y ~ lognormal(...).",
+        )
+    excess = ours.are_probabilities() - theirs.are_probabilities()
+    if (differs := counts & (np.abs(excess) > 0).any(axis=0)).any():
+        discrete, continuous = (first, second) if np.nanmax(excess[:, differs.argmax()]) > 0 else (second, first)
+        raise DataError(
+            f"{discrete} gives {first_of(differs)} a probability, and {continuous} gives it a density, "
+            "which depends on the units. They cannot be compared.",
+            remedy="Compare counts with counts, and amounts with amounts that have the same censoring and exact zeros.",
+        )

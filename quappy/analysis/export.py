@@ -1,29 +1,32 @@
 """`to_arviz`: hand a posterior to ArviZ."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from quappy.analysis.criteria import without_nan
 from quappy.arrays import Array, Seed, quietly
-from quappy.data.labels import Levels
-from quappy.inference.mcmc.nutpie_bridge import require_extra
-from quappy.language.spec import Density, flatten
-from quappy.model.model import Model
-from quappy.options import check_count, check_output
+from quappy.options import check_count, check_output, require_extra
 from quappy.posterior.base import Posterior, as_posterior
-from quappy.predictive.prepared_rows import prepare_rows
-from quappy.predictive.quantities import derived_quantity
+from quappy.predictive.noise import independent_noise
+from quappy.predictive.observations import Observations, fitted_observations
+from quappy.predictive.outcomes import outcome_named
+from quappy.predictive.rows import Rows
+from quappy.predictive.simulation import plan_simulation
+from quappy.predictive.variables import Variable, variables_of
 
 _DRAWS = ("chain", "draw")
+_ROWS = ("row", "once")
 _TOO_LARGE = "Export fewer draws with n=. WAIC and PSIS take any number of rows."
 
 
 @quietly
 def to_arviz(x: Posterior, *, n: int = 1000, seed: Seed = None) -> Any:
-    """Export the draws, the log-likelihood and the observed data. It needs the extra ``quappy[mcmc]``.
+    """Export the draws, the log-likelihood, simulated and observed outcomes, and a sampler's statistics.
 
     Labels become coordinates. Chains keep all their draws, and any other posterior gives one chain of `n`.
+    It needs the extra ``quappy[mcmc]``.
 
     Returns
     -------
@@ -36,70 +39,88 @@ def to_arviz(x: Posterior, *, n: int = 1000, seed: Seed = None) -> Any:
     (1, 1000)
     """
     posterior = as_posterior(x, "to_arviz")
-    require_extra("to_arviz")
+    require_extra("to_arviz", "arviz", extra="mcmc")
     import arviz
     import xarray
 
     model = posterior.model
-    scored = [each for each in model.spec.likelihoods if all(column in model.table for column in each.columns)]
-    check_output(check_count("n", n), sum(map(model.rows_of, scored)), _TOO_LARGE)
+    scored = fitted_observations(model)
+    width = 2 * sum(observations.prepared.size for observations in scored)
+    check_output(check_count("n", n), width, _TOO_LARGE)
     chains = posterior.chains(n, seed)
-    points, shape = chains.reshape(len(chains), -1), chains.shape[1:]
-    variables = {name: (points[each.elements], each.axes) for name, each in model.layout.parameters.items()}
-    for name in model.spec.derived:
-        quantity = derived_quantity(model, name)
-        variables[name] = quantity.values(points), quantity.axes
+    points = chains.reshape(len(chains), -1)
+    check_output(points.shape[1], width, "WAIC and PSIS take any number of rows.")
+    counts = {dimension: np.arange(length) for dimension, length in zip(_DRAWS, chains.shape[1:], strict=True)}
+
+    def by_chain(values: Array, dimensions: dict[str, int]) -> tuple[tuple[str, ...], Array]:
+        return (*_DRAWS, *dimensions), values.T.reshape(*chains.shape[1:], *dimensions.values())
+
+    variables = list(variables_of(model, points))
     coordinates: dict[str, list[Any]] = {}
-    arrays = {
-        _legal(name): (
-            (*_DRAWS, *_dimensions(model, name, axes, coordinates)),
-            values.T.reshape(*shape, *map(len, axes)),
-        )
-        for name, (values, axes) in variables.items()
-    }
-    counts = {dimension: np.arange(length) for dimension, length in zip(_DRAWS, shape, strict=True)}
-    groups = {"posterior": xarray.Dataset(arrays, coordinates | counts)}
+    names = [variable.name for variable in variables]
+    arrays = {_legal(each.name): by_chain(each.values, _dimensions(each, names, coordinates)) for each in variables}
+    plain = {dimension: _storable(pd.Index(labels)) for dimension, labels in coordinates.items()}
+    groups = {"posterior": xarray.Dataset(arrays, plain | counts)}
     if statistics := posterior.sample_statistics():
         groups["sample_stats"] = xarray.Dataset({name: (_DRAWS, values) for name, values in statistics.items()}, counts)
-    log_likelihood, observed, reader = {}, {}, model.reader()
-    for likelihood in scored:
-        rows = model.rows_of(likelihood)
-        dimension = "row" if rows == model.table.size else "once"
-        values = _log_likelihood(model, likelihood, points).T.reshape(*shape, rows)
-        log_likelihood[_legal(", ".join(likelihood.names), "row", "once")] = (*_DRAWS, dimension), values
-        for name, node in zip(likelihood.names, flatten([likelihood.outcome]), strict=True):
-            values = reader.outcome_values(name, np.full(rows, reader.value(node)))
-            observed[_legal(name, "row", "once")] = dimension, values
-    if observed:
-        labels = {"row": model.table.index.to_flat_index().to_numpy(copy=True)}
+
+    log_likelihood, observed, simulated = {}, {}, {}
+    for observations in scored:
+        size = observations.prepared.size
+        rows = {"row" if size == model.table.size else "once": size}
+        (outcome,) = observations.outcomes
+        values = _log_likelihood(observations, points)
+        log_likelihood[_legal(", ".join(outcome.names), *_ROWS)] = by_chain(values, rows)
+        for name, values in zip(outcome.names, observations.values(), strict=True):
+            observed[_legal(name, *_ROWS)] = [*rows], values
+        for name, values in _simulated(observations, points, seed).items():
+            simulated[_legal(name, *_ROWS)] = by_chain(values[:size], rows)
+    if scored:
+        labels = {"row": _storable(model.table.index)}
         groups["log_likelihood"] = xarray.Dataset(log_likelihood, counts | labels)
         groups["observed_data"] = xarray.Dataset(observed, labels)
+        if simulated:
+            groups["posterior_predictive"] = xarray.Dataset(simulated, counts | labels)
     return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(groups)
+
+
+def _log_likelihood(observations: Observations, points: Array) -> Array:
+    return observations.prepared.fill(lambda block: [observations.log_likelihood(block)], 1, points, None)[0]
+
+
+def _simulated(observations: Observations, points: Array, seed: Seed) -> dict[str, Array]:
+    """Each component, given the observed values of any other outcome, as its log-likelihood is."""
+    (outcome,) = observations.outcomes
+    if not outcome.can_be_simulated:
+        return {}
+    components = [outcome_named(outcome.model, name) for name in outcome.names]
+    prepared, work = plan_simulation(Rows(outcome.model), components)
+    values = prepared.fill(work, len(components), points, seed, independent_noise(seed))
+    return {each.name: each.labelled(own) for each, own in zip(components, values, strict=True)}
 
 
 def _legal(name: str, *taken: str) -> str:
     """A variable cannot share a name with a dimension, and xarray reads a slash as a path."""
-    return name.replace("/", "÷") + "_" * (name in (*_DRAWS, *taken))
+    legal = name.replace("/", "÷")
+    return f"{legal}_" if name in (*_DRAWS, *taken) else legal
 
 
-def _dimensions(model: Model, name: str, axes: tuple[Levels, ...], coordinates: dict[str, list[Any]]) -> list[str]:
-    """Each axis is named for its index column, unless that name is taken."""
-    spec, chosen = model.spec, list[str]()
-    keys = (
-        [next(iter(a.columns), "") for a in spec.shapes[name].axes]
-        if name in spec.shapes
-        else spec.scope.definitions[name].keys
-    )
-    for number, (key, axis) in enumerate(zip(keys, axes, strict=True)):
-        labels = list(axis.labels)
-        is_taken = key in ("", *_DRAWS, *chosen, *spec.shapes, *spec.derived) or coordinates.get(key, labels) != labels
-        chosen.append(_legal(f"{name}_dim_{number}" if is_taken else key))
-        coordinates[chosen[-1]] = labels
+def _dimensions(variable: Variable, names: Collection[str], coordinates: dict[str, list[Any]]) -> dict[str, int]:
+    """Each axis is named for its index column, unless that name is taken. Its labels are added to `coordinates`."""
+    chosen: dict[str, int] = {}
+    for number, (column, labels) in enumerate(variable.axes):
+        is_taken = column in ("", *_DRAWS, *chosen, *names) or coordinates.get(column, labels) != labels
+        dimension = _legal(f"{variable.name}_dim_{number}" if is_taken else column)
+        chosen[dimension] = len(labels)
+        coordinates[dimension] = labels
     return chosen
 
 
-def _log_likelihood(model: Model, likelihood: Density, points: Array) -> Array:
-    prepared = prepare_rows(model, None, likelihood.nodes).first_rows(model.rows_of(likelihood))
-    check_output(points.shape[1], prepared.size, _TOO_LARGE)
-    parts = prepared.run(lambda block, _: without_nan(block.log_density(likelihood)), points, lambda _: None, None)
-    return np.concatenate(list(parts))
+def _storable(labels: pd.Index) -> Array:
+    """netCDF holds numbers, text and dates without a zone. Zoned dates become UTC, and anything else its text."""
+    if isinstance(labels, pd.MultiIndex):
+        return np.array([", ".join(map(str, parts)) for parts in labels])
+    if isinstance(labels, pd.DatetimeIndex) and labels.tz is not None:
+        labels = labels.tz_convert(None)
+    values = labels.to_numpy(copy=True)
+    return values if values.dtype.kind in "biufmM" else np.array([*map(str, labels)])

@@ -7,12 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from quappy import limits
-from quappy.analysis.samples import as_numbers
 from quappy.arrays import Array, quietly
-from quappy.errors import DataError, QuappyError
-from quappy.model import splines
-from quappy.options import check_count
+from quappy.errors import DataError
+from quappy.options import as_numbers
 
 
 def standardize(x: Any) -> Any:
@@ -74,29 +71,6 @@ def inv_logit(x: Any) -> Any:
     array([0.5 , 0.98])
     """
     return _like(x, "inv_logit", special.expit)
-
-
-@quietly
-def bspline(x: Any, knots: int = 15, degree: int = 3) -> Array:
-    """A B-spline basis, rows x (knots + degree - 1), with the knots at evenly spaced quantiles of `x`.
-
-    Inside a model, write ``bspline(x) @ w`` in the text, so that new data gets the same knots.
-
-    Examples
-    --------
-    >>> qp.bspline(range(100)).shape
-    (100, 17)
-    """
-    values, knots, degree = (
-        as_numbers(x, "bspline").squeeze(),
-        check_count("knots", knots, 2),
-        check_count("degree", degree, 0),
-    )
-    if values.ndim != 1 or not np.isfinite(values).all():
-        raise DataError("bspline needs one column of numbers, none of them missing or infinite.")
-    if knots > limits.SPLINE_KNOTS or degree > 5:
-        raise QuappyError(f"bspline takes up to {limits.SPLINE_KNOTS:,} knots, and a degree up to 5.")
-    return splines.basis(values, splines.quantile_knots(values, knots), degree)
 
 
 def _varied(values: Array, function: str) -> Array:

@@ -1,6 +1,7 @@
 """Intervals and modes of draws."""
 
 import math
+import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from quappy.analysis.kernel_density import kernel_density
-from quappy.analysis.samples import as_numbers, extract_samples, named_draws
+from quappy.analysis.samples import extract_samples, named_draws
 from quappy.arrays import Array, quietly
-from quappy.errors import DataError
-from quappy.options import tails_of
+from quappy.errors import DataError, QuappyError
+from quappy.options import as_numbers, brief, tails_of
 from quappy.posterior.base import Posterior
+
+_WIDEST_ADJ = 1000  # The cost of smoothing grows with the bandwidth, and by here the density is level.
 
 
 def PI(x: Any, prob: float = 0.89) -> Any:
@@ -34,22 +37,26 @@ def HPDI(x: Any, prob: float = 0.89) -> Any:
 
     Examples
     --------
-    >>> qp.HPDI([0, 1, 1, 2, 2, 3, 9, 20], 0.75)
+    >>> qp.HPDI([0, 1, 1, 2, 2, 3, 9, 20], 0.6)
     array([0., 3.])
     """
     tails_of(prob)
     return _along_draws(x, "HPDI", lambda ordered: narrowest(ordered, prob), ["lower", "upper"])
 
 
-def chainmode(x: Any) -> Any:
+def chainmode(x: Any, adj: float = 1.0) -> Any:
     """The most probable value of some draws, along the first axis: the peak of their smoothed density.
+
+    `adj` multiplies the bandwidth, as in R.
 
     Examples
     --------
     >>> print(qp.chainmode(np.random.default_rng(1).gamma(4, size=100_000)).round())
     3.0
     """
-    return _along_draws(x, "chainmode", lambda ordered: np.array([*map(_mode, ordered)]), None)
+    if not isinstance(adj, numbers.Real) or not 0 < float(adj) <= _WIDEST_ADJ:
+        raise QuappyError(f"adj must be a number above 0, and up to {_WIDEST_ADJ}, not {brief(adj)}.")
+    return _along_draws(x, "chainmode", lambda ordered: np.array([_mode(each, adj) for each in ordered]), None)
 
 
 def percent_labels(tails: tuple[float, float]) -> list[str]:
@@ -69,23 +76,24 @@ def percentiles(ordered: Array, tails: tuple[float, float]) -> Array:
 
 
 def narrowest(ordered: Array, prob: float) -> Array:
+    """As R's coda has it, the ends are round(prob * count) places apart."""
     count = ordered.shape[1]
-    reach = max(math.ceil(round(prob * count, 6)), 1) - 1
+    reach = min(max(round(prob * count), 1), count - 1)
     first = np.nan_to_num(ordered[:, reach:] - ordered[:, : count - reach], nan=np.inf, posinf=np.inf).argmin(axis=1)
     return ordered[np.arange(len(ordered)), [first, first + reach]]
 
 
-def _mode(ordered: Array) -> float:
+def _mode(ordered: Array, adj: float) -> float:
     distinct, is_whole = 1 + np.count_nonzero(ordered[1:] != ordered[:-1]), (ordered == np.rint(ordered)).all()
     # Counts that seldom repeat are smoothed like any other numbers.
     if distinct <= (max(len(ordered) // 20, 20) if is_whole else max(len(ordered) // 50, 1)):
         values, counts = np.unique(ordered, return_counts=True)
         return float(values[counts.argmax()])
-    places, density = kernel_density(ordered, bins=256 if len(ordered) < 5000 else 1024)
+    places, density = kernel_density(ordered, adj, bins=256 if len(ordered) < 5000 else 1024)
     peak = places[density.argmax()]
     # Heavy tails make the bins so wide that a few of them hide the whole peak.
     if len(ordered) > len(near := ordered[np.abs(ordered - peak) < 2 * (places[1] - places[0])]) > len(ordered) / 4:
-        return _mode(near)
+        return _mode(near, adj)
     return float(np.rint(peak) if is_whole else peak)
 
 

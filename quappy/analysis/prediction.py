@@ -1,20 +1,20 @@
 """Draws x rows of a model's definitions, outcomes and category probabilities."""
 
-from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
-from quappy.analysis.post import points_from
+from quappy.analysis.samples import extract_samples
 from quappy.arrays import Array, Seed, quietly
-from quappy.errors import ModelError, QuappyError
-from quappy.language.spec import flatten
-from quappy.options import brief, check_count, check_output
+from quappy.options import check_count, check_output
 from quappy.posterior.base import Posterior, model_of
-from quappy.predictive.evaluator import Block
-from quappy.predictive.noise import independent_noise, shared_noise
-from quappy.predictive.outcomes import held_fixed, outcome_named, simulate
-from quappy.predictive.prepared_rows import Groups, PreparedRows, check_node, check_rows, prepare_rows
+from quappy.predictive.chances import chances_of
+from quappy.predictive.noise import independent_noise
+from quappy.predictive.outcomes import names_asked, outcome_named
+from quappy.predictive.prepared_rows import PreparedRows, prepare_rows
+from quappy.predictive.rows import Groups, Rows
+from quappy.predictive.simulation import plan_simulation
+from quappy.predictive.supplied_draws import points_from
 from quappy.predictive.targets import target_named
 
 _TOO_LARGE = "predict summarises any number of rows. Otherwise use fewer draws or rows."
@@ -56,6 +56,7 @@ def link(
         The draws to use, all of them, as `extract_samples` gives them.
     groups
         For index columns with labels that were not fitted: ``{"actor": "new", "block": "average"}``.
+        ``"all new"`` and ``"all average"`` treat the fitted labels so too.
 
     Examples
     --------
@@ -64,19 +65,13 @@ def link(
     array([4., 7.])
     """
     posterior, model = model_of(x, "link")
-    targets = {name: target_named(model, name) for name in _names(var)}
-    prepared = prepare_rows(model, data, [target.node for target in targets.values()], groups=groups)
+    rows = Rows(model, data, groups)
+    targets = {name: target_named(model, name, rows.has) for name in names_asked(var)}
+    prepared = prepare_rows(rows, [piece for target in targets.values() for piece in target.pieces])
     for target in targets.values():
-        if target.likelihood is None:
-            check_node(prepared, target.node, target.span)
-        elif data is not None or model.is_prior_only:
-            check_rows(prepared, target.likelihood, [target.position])
-
-    def work(block: Block, _: Any) -> list[Array]:
-        return [target.value(block) for target in targets.values()]
-
+        target.check(prepared)
     points = _points(posterior, prepared, n, post, seed, len(targets))
-    values = _fill(prepared, points, work, shared_noise(seed), seed, len(targets))
+    values = prepared.fill(lambda block: [each.value(block) for each in targets.values()], len(targets), points, seed)
     return _as_asked(var, dict(zip(targets, (each.T for each in values), strict=True)))
 
 
@@ -107,30 +102,11 @@ def sim(
     array([ 6., 30.])
     """
     posterior, model = model_of(x, "sim")
-    outcomes = {asked: outcome_named(model, asked) for asked in _names(var)}
-    wanted = list(dict.fromkeys(likelihood for likelihood, _ in outcomes.values()))
-    held = held_fixed(model, wanted, data)
-    fresh = [likelihood for likelihood in wanted if likelihood not in held]
-    given = {name: node for each in held for name, node in zip(each.names, flatten([each.outcome]), strict=True)}
-    nodes = [*given.values(), *(node for likelihood in fresh for node in likelihood.argument_nodes)]
-    prepared = prepare_rows(model, data, nodes, groups=groups, afresh=wanted if data is None else ())
-    for likelihood in held:
-        check_node(prepared, given[likelihood.names[0]], likelihood.span)
-    for likelihood in fresh if data is not None or model.is_prior_only else ():
-        check_rows(prepared, likelihood)
-
-    def work(block: Block, rng: Any) -> list[Array]:
-        drawn = block.simulated | {name: block.value(node) for name, node in given.items()}
-        for likelihood in fresh:
-            if likelihood.names[0] not in drawn:
-                drawn |= simulate(likelihood, block, rng)
-        return [drawn[name] for _, name in outcomes.values()]
-
+    outcomes = {asked: outcome_named(model, asked) for asked in names_asked(var)}
+    prepared, work = plan_simulation(Rows(model, data, groups), [*outcomes.values()])
     points = _points(posterior, prepared, n, post, seed, len(outcomes))
-    values = _fill(prepared, points, work, independent_noise(seed), seed, len(outcomes))
-    labelled = [
-        prepared.reader.outcome_values(name, each).T for (_, name), each in zip(outcomes.values(), values, strict=True)
-    ]
+    values = prepared.fill(work, len(outcomes), points, seed, independent_noise(seed, is_fresh=seed is None))
+    labelled = [outcome.labelled(each).T for outcome, each in zip(outcomes.values(), values, strict=True)]
     return _as_asked(var, dict(zip(outcomes, labelled, strict=True)))
 
 
@@ -148,6 +124,8 @@ def probs(
 ) -> Array:
     """Draws x rows x categories: the probabilities of an ordered or categorical outcome, in label order.
 
+    For a mixture, they are the probabilities that the row is from each component, given its outcome.
+
     Examples
     --------
     >>> fit = qp.quap("r ~ ordered_logistic(0, cut); cut ~ flat()", {"r": [1]*200 + [2]*500 + [3]*300})
@@ -155,32 +133,10 @@ def probs(
     array([0.2, 0.7, 1. ])
     """
     posterior, model = model_of(x, "probs")
-    likelihood, name = outcome_named(model, var)
-    if (probabilities := likelihood.family.probabilities) is None:
-        raise ModelError(
-            f"{name!r} has no categories.", likelihood.span, "probs is for ordered and categorical outcomes. Use link."
-        )
-    prepared, categories = (
-        prepare_rows(model, data, likelihood.argument_nodes, groups=groups),
-        model.spec.categories[name],
-    )
-    check_rows(prepared, likelihood)
-
-    def work(block: Block, _: Any) -> list[Array]:
-        return probabilities(*block.arguments(likelihood))
-
-    points = _points(posterior, prepared, n, post, seed, categories)
-    values = _fill(prepared, points, work, shared_noise(seed), seed, categories)
+    chances = chances_of(Rows(model, data, groups), outcome_named(model, var, is_joint=True))
+    points = _points(posterior, chances.prepared, n, post, seed, chances.count)
+    values = chances.prepared.fill(chances.values, chances.count, points, seed)
     return (np.cumsum(values, axis=0, out=values) if cumulative else values).T
-
-
-def _names(var: Any) -> list[Any]:
-    if var is None or isinstance(var, str):
-        return [var]
-    names = list(var) if isinstance(var, Iterable) else []
-    if not names or not all(isinstance(name, str) for name in names):
-        raise QuappyError(f"var must be a name or a list of names, not {brief(var)}.", remedy='Write var="mu".')
-    return names
 
 
 def _as_asked(var: Any, results: dict[Any, Array]) -> Array | dict[str, Array]:
@@ -192,25 +148,8 @@ def _points(posterior: Posterior, prepared: PreparedRows, n: int, post: Any, see
         check_output(check_count("n", n), arrays * prepared.size, _TOO_LARGE)
     if post is None:
         return posterior.points(n, seed)
-    points = points_from(post, prepared, n, seed)
+    if isinstance(post, Posterior):
+        post = extract_samples(post, n, pars=post.model.layout.parameters, seed=seed)
+    points = points_from(post, prepared)
     check_output(points.shape[1], arrays * prepared.size, _TOO_LARGE)
     return points
-
-
-def _fill(
-    prepared: PreparedRows,
-    points: Array,
-    work: Callable[[Block, Any], Sequence[Any]],
-    noise: Callable[[Block], Any],
-    seed: Seed,
-    count: int,
-) -> Array:
-    """`count` x rows x draws, from `work` on each block."""
-    values = np.empty((count, prepared.size, points.shape[1]))
-
-    def fill(block: Block, rng: Any) -> None:
-        for whole, part in zip(values, work(block, rng), strict=True):
-            whole[block.rows] = part
-
-    list(prepared.run(fill, points, noise, seed))
-    return values

@@ -7,15 +7,12 @@ import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array, Seed, quietly
-from quappy.distributions.correlated import dimension_of
 from quappy.errors import DataError, listing, warn
-from quappy.options import check_count, check_output
+from quappy.options import as_numbers, check_count, check_output
 from quappy.posterior.base import Posterior, as_posterior
 from quappy.posterior.prior import prior
-from quappy.predictive.quantities import quantity_of
+from quappy.predictive.quantities import correlation_matrices, quantity_of
 from quappy.predictive.selection import Pars, select
-
-_NOT_NUMBERS = (str, bytes, complex, np.complexfloating, np.datetime64, np.timedelta64)
 
 
 @quietly
@@ -71,10 +68,7 @@ def draws(x: Posterior, expression: str, n: int = 10_000, *, seed: Seed = None) 
     check_output(n, quantity.size, "Ask for fewer draws with n=.")
     values = _joined(map(quantity.values, posterior.batches(n, seed)), quantity.size, n)
     if expression.strip().strip("`") in posterior.model.spec.scope.correlations:
-        size = dimension_of(quantity.size)
-        matrices, (rows, columns) = np.ones((n, size, size)), np.triu_indices(size, 1)
-        matrices[:, rows, columns] = matrices[:, columns, rows] = values.T
-        return matrices
+        return correlation_matrices(values)
     _warn_if_undefined([expression], values.reshape(1, -1))
     return values.T.reshape(n, *shape)
 
@@ -125,20 +119,3 @@ def named_draws(x: Any, function: str) -> list[tuple[Any, Array]]:
     if not columns:
         raise DataError(f"{function} found no numeric column.", remedy="Pass a posterior, or a table of draws.")
     return columns
-
-
-def as_numbers(x: Any, function: str) -> Array:
-    """Floats, with NaN for what is missing. NumPy would cast dates, text and complex numbers, but they are refused."""
-    try:
-        values = x.to_numpy() if isinstance(x, pd.Series | pd.DataFrame | pd.Index) else np.asarray(x)
-        if values.dtype.kind == "O" and not any(isinstance(each, _NOT_NUMBERS) for each in values.flat):
-            values = np.where(pd.isna(values), np.nan, values).astype(float)
-        is_numeric = values.dtype.kind in "fiub"
-    except (TypeError, ValueError, OverflowError):
-        is_numeric = False
-    if not is_numeric:
-        raise DataError(f"{function} needs numbers, in an array, a Series or a DataFrame.")
-    if not values.size:
-        raise DataError(f"{function} was given no values.")
-    values = values.astype(float, copy=False)
-    return np.where(np.ma.getmask(x), np.nan, values) if isinstance(x, np.ma.MaskedArray) else values

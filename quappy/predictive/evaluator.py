@@ -4,7 +4,7 @@ Arrays here broadcast to rows x draws: a column of data is (rows, 1), and a para
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -13,19 +13,22 @@ import numpy as np
 from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.data.labels import Labelled, Levels
 from quappy.density.builder import TermBuilder
+from quappy.density.design import Dense, Design, Part, design_of
 from quappy.density.form import Affine, split
 from quappy.density.kernel import grouping_of, regroup
 from quappy.errors import DataError, Span
-from quappy.graph.node import ONE, ZERO, Node, evaluate, walk
+from quappy.graph.node import ONE, ZERO, Node, evaluate, variable, walk
 from quappy.language.leaves import Category, Column, Element, Matches, Product, Spline, readings
 from quappy.language.spec import Density, Spec, flatten
 from quappy.model import splines
 from quappy.model.reader import Reader
 from quappy.model.validation import requirement
+from quappy.predictive.noise import Noise
 from quappy.predictive.sampling import Newcomers, population_of
 
 _LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
 _TOTAL = ("leaf", "add", "negative", "multiply", "where")
+_EMPTY = Design(None, [])
 
 
 @dataclass
@@ -35,6 +38,9 @@ class Evaluator:
     points: Array
     """Elements x draws."""
     newcomers: Newcomers | None = None
+    noise: Noise | None = None
+    designs: dict[tuple[Any, ...], tuple[Design, Affine]] = field(default_factory=dict)
+    """For each predictor, the part that data alone decides, and the rest."""
 
     @property
     def draws(self) -> int:
@@ -58,11 +64,31 @@ def can_be_undefined(node: Node) -> bool:
 
 
 class Block:
-    def __init__(self, evaluator: Evaluator, rows: slice) -> None:
-        self.evaluator, self.reader, self.rows = evaluator, evaluator.reader, rows
-        self.shape = (rows.stop - rows.start, evaluator.draws)
+    def __init__(self, evaluator: Evaluator, rows: slice | Array) -> None:
+        self.evaluator = evaluator
+        self.reader = evaluator.reader
+        self.rows = rows
+        self.numbers = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+        """Where each row is in the table."""
+        self.shape = (len(self.numbers), evaluator.draws)
         self.simulated: dict[str, Array] = {}
         """Outcomes that differ from draw to draw. Those with categories are held as positions."""
+
+    def take(self, rows: Array) -> "Block":
+        part = Block(self.evaluator, self.numbers[rows])
+        part.simulated = {name: values[rows] for name, values in self.simulated.items()}
+        return part
+
+    def rows_where(self, condition: Node | None) -> Array:
+        """Those on which a condition holds in some draw."""
+        holds = True if condition is None else np.atleast_2d(self._known(condition)).any(axis=1)
+        return np.flatnonzero(np.broadcast_to(holds, self.shape[0]))
+
+    def rng(self, likelihood: Density) -> Any:
+        """Each statement has its own stream, so a row's noise does not depend on which others its block needs."""
+        assert self.evaluator.noise is not None
+        statement = [each.span for each in self.evaluator.spec.likelihoods].index(likelihood.span)
+        return self.evaluator.noise(int(self.numbers[0]), statement)
 
     def values(self, nodes: Sequence[Node]) -> list[Any]:
         form = split(tuple(nodes))
@@ -115,7 +141,7 @@ class Block:
         )
 
     def _row_name(self, row: Any) -> str:
-        return self.reader.table.row_name(self.rows.start + int(row))
+        return self.reader.table.row_name(int(self.numbers[row]))
 
     def allows(self, density: Density) -> Array:
         """Whether each draw keeps every argument inside its domain on these rows."""
@@ -172,24 +198,41 @@ class Block:
         )
 
     def _affine(self, affine: Affine) -> Any:
-        points, terms = self.evaluator.points, []
-        elements, coefficients = [], []
-        for leaf, node in affine.terms:
-            coefficient = self._known(node)
-            if isinstance(leaf, Product):
-                value = self._product(leaf)
-            elif (position := self.reader.position(leaf)) is None:
-                value = self._indexed(leaf)
-            elif np.shape(coefficient)[1:] in ((), (1,)):
-                elements.append(position)
-                coefficients.append(coefficient)
-                continue
-            else:
-                value = points[position]
-            terms.append(value if node is ONE else value * coefficient)
-        if elements:
-            terms.append(np.hstack(np.broadcast_arrays(*coefficients)) @ points[elements])
-        return sum(terms[1:], terms[0]) if affine.offset is ZERO else sum(terms, self._known(affine.offset))
+        key = (affine, *self.simulated)
+        if key not in self.evaluator.designs:
+            self.evaluator.designs[key] = self._divided(affine)
+        design, rest = self.evaluator.designs[key]
+        terms = [self._part(part) for part in design.parts]
+        for leaf, coefficient in rest.terms:
+            value = self._parameter(leaf)
+            terms.append(value if coefficient is ONE else value * self._known(coefficient))
+        if rest.offset is not ZERO:
+            terms.append(self._known(rest.offset))
+        return sum(terms[1:], terms[0])
+
+    def _divided(self, affine: Affine) -> tuple[Design, Affine]:
+        """The terms that the fit's own design can hold, and those that follow a simulation or a new label."""
+        varying = {*self.simulated, *(self.evaluator.newcomers.choices if self.evaluator.newcomers else ())}
+        fixed, rest = list[Any](), list[Any]()
+        for leaf, coefficient in affine.terms:
+            is_varying = varying and any(name in varying for name, _ in readings([variable(leaf), coefficient]))
+            (rest if is_varying else fixed).append((leaf, coefficient))
+        design = design_of(Affine(ZERO, tuple(fixed)), self.reader, self.reader.table.size) if fixed else _EMPTY
+        return design, Affine(affine.offset, tuple(rest))
+
+    def _part(self, part: Part) -> Array:
+        """As `Part.push`, with the draws last, and reading only the elements that these rows use."""
+        points, part = self.evaluator.points, part.take(self.rows, self.shape[0])
+        if isinstance(part, Dense):
+            return (part.matrix.T if part.shared is None else part.shared) @ points[part.elements]
+        values = points[part.elements[part.codes]]
+        return values if part.coefficient is None else values * part.coefficient[..., None]
+
+    def _parameter(self, leaf: Element | Product) -> Array:
+        if isinstance(leaf, Product):
+            return self._product(leaf)
+        position = self.reader.position(leaf)
+        return self._indexed(leaf) if position is None else self.evaluator.points[position]
 
     def _product(self, leaf: Product) -> Array:
         weights = self.evaluator.points[self.reader.learned.layout[leaf.name].elements]
@@ -205,11 +248,15 @@ class Block:
     def _indexed(self, leaf: Element) -> Array:
         if any(isinstance(key, Column) and key.name in self.simulated for key in leaf.keys):
             return self._indexed_by_simulation(leaf)
-        gather = self.reader.gather(leaf)
-        elements = gather.elements[gather.codes[self.rows]]
-        values: Array = self.evaluator.points[elements]
-        if elements.min() < 0:
-            values[elements < 0] = self._unseen(leaf, elements < 0, gather.codes[self.rows])
+        gather, newcomers = self.reader.gather(leaf), self.evaluator.newcomers
+        codes = gather.codes[self.rows]
+        elements = gather.elements[codes]
+        is_unseen = (elements < 0) | (newcomers is not None and newcomers.replaces_fitted(leaf))
+        if not is_unseen.any():
+            return self.evaluator.points[elements]
+        values = np.empty(self.shape)
+        values[~is_unseen] = self.evaluator.points[elements[~is_unseen]]
+        values[is_unseen] = self.take(np.flatnonzero(is_unseen))._unseen(leaf, codes[is_unseen])
         return values
 
     def _indexed_by_simulation(self, leaf: Element) -> Array:
@@ -225,21 +272,21 @@ class Block:
                     remedy="Put that column in the data.",
                 )
             offsets = offsets * len(axis) + positions
-        return np.take_along_axis(self.evaluator.points, parameter.start + offsets, axis=0)
+        return np.take_along_axis(self.evaluator.points[parameter.elements], offsets, axis=0)
 
-    def _unseen(self, leaf: Element, is_unseen: Array, codes: Array) -> Array:
+    def _unseen(self, leaf: Element, codes: Array) -> Array:
+        """Effects from the population, for rows that all need one."""
         newcomers, columns = self.evaluator.newcomers, self.reader.table.labels
         assert newcomers is not None
         prior, nodes = population_of(leaf, self.evaluator.spec)
         arguments = [np.broadcast_to(value, self.shape) for value in self.values(nodes)]
+        if not newcomers.draws_any(leaf):
+            return newcomers.average(leaf, prior, arguments)
         # A prior that reads a column can differ between the rows of one label.
-        is_shared = not any(readings(nodes))
-        effects, values = dict[int, Array](), []
-        for row in np.flatnonzero(is_unseen):
-            if not (is_shared and codes[row] in effects):
-                labels = [
-                    columns[k.name].label(self.rows.start + row) if isinstance(k, Column) else k for k in leaf.keys
-                ]
-                effects[codes[row]] = newcomers.effect(leaf, labels, prior, [each[row] for each in arguments])
-            values.append(effects[codes[row]])
-        return np.array(values)
+        kinds = self.numbers if any(readings(nodes)) else codes
+        _, examples, inverse = np.unique(kinds, return_index=True, return_inverse=True)
+        effects = []
+        for row in examples:
+            labels = [columns[k.name].label(self.numbers[row]) if isinstance(k, Column) else k for k in leaf.keys]
+            effects.append(newcomers.effect(leaf, labels, prior, [each[row] for each in arguments]))
+        return np.array(effects)[inverse]

@@ -1,37 +1,207 @@
-"""A model's outcomes: which one is meant, which depend on which, and which must be simulated first."""
+"""A model's outcomes, as analyses and plots see them: which one is meant, and what it is made of."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.data.source import Source
-from quappy.errors import DataError, ModelError, listing, suggest
-from quappy.graph.node import Node, add, apply, given
-from quappy.language.leaves import Column, Element, parameters_in, readings
+from quappy.data.labels import Label
+from quappy.distributions.family import Family
+from quappy.errors import ModelError, QuappyError, Span, listing, suggest
+from quappy.graph.node import ONE, Node, leaves, walk
+from quappy.language.leaves import Column, Element, Matches, readings
 from quappy.language.spec import Density, flatten
+from quappy.model.groups import find_groups
 from quappy.model.model import Model
 from quappy.options import brief
-from quappy.predictive.evaluator import Block
-from quappy.predictive.sampling import population_of, sample_from
-
-_INVERSES = {"log": "exp", "log1p": "expm1", "negative": "negative", "snap": "snap"}
+from quappy.predictive.likelihoods import Piece, condition_of, generative, trials_position, with_argument
 
 
-@dataclass(frozen=True)
-class Mediator:
-    """An outcome that is simulated for other statements to use."""
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    model: Model
+    name: str
+    likelihoods: tuple[Density, ...]
+    """There are several if each has a row condition."""
 
-    likelihood: Density
-    columns: Sequence[str]
-    solved: Mapping[str, Node]
-    """Where the outcome is an expression, its column in terms of the simulated values."""
+    @property
+    def names(self) -> tuple[str, ...]:
+        """This one, and any that a multivariate likelihood joins to it."""
+        return self.likelihoods[0].names
+
+    @property
+    def span(self) -> Span:
+        return self.likelihoods[0].span
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        """What prediction evaluates. A likelihood that cannot be simulated needs only to be placed."""
+        laws = map(generative, self.likelihoods)
+        return [Piece(law.argument_nodes if law.family.sample else [], condition_of(law)) for law in laws]
+
+    @cached_property
+    def argument_nodes(self) -> list[Node]:
+        return [node for piece in self.pieces for node in piece.all_nodes]
+
+    @cached_property
+    def argument_columns(self) -> list[str]:
+        """The columns that prediction reads."""
+        return columns_in(self.argument_nodes)
+
+    @cached_property
+    def own_columns(self) -> list[str]:
+        """The columns that it is a model of. In (p*N) ~ binomial(N, ...) or y/scale ~ ..., N and a scalar are given."""
+        columns = []
+        for node in flatten([self.likelihoods[0].outcome]):
+            own = columns_in([node])
+            own = [name for name in own if name not in self.argument_columns] or own
+            columns += [name for name in own if name not in self.model.table.scalars] or own
+        return columns
+
+    @property
+    def can_be_simulated(self) -> bool:
+        return all(each.family.uncensored.sample is not None for each in self.likelihoods)
+
+    @property
+    def is_discrete(self) -> bool:
+        return any(each.family.support.whole for each in self.likelihoods)
+
+    @property
+    def categories(self) -> tuple[Label, ...] | None:
+        levels = self.model.learned.categories.get(self.name)
+        return None if levels is None else levels.labels
+
+    @property
+    def is_ordered(self) -> bool:
+        return any(each.family.is_ordinal for each in self.likelihoods)
+
+    @property
+    def families(self) -> frozenset[str]:
+        return frozenset(each.family.uncensored.name for each in self.likelihoods)
+
+    @property
+    def links_to_its_mean(self) -> bool:
+        return all(_links_to_its_mean(each.family.uncensored) for each in self.likelihoods)
+
+    def scores(self) -> Array | None:
+        """The numbers that an ordered outcome's categories stand for."""
+        if self.categories is None:
+            return None
+        if not self.is_ordered or any(isinstance(label, str) for label in self.categories):
+            raise ModelError(
+                f"The categories of {self.name!r} are not amounts, so it has no mean.", self.span, "Use probs or sim."
+            )
+        return np.array(self.categories, float)
+
+    def labelled(self, values: Array) -> Array:
+        """Values as the data has them: a category's position becomes its label."""
+        if self.categories is None:
+            return values
+        is_absent = np.isnan(values)
+        labels = self.model.reader().outcome_values(self.name, np.where(is_absent, 0, values))
+        return np.where(is_absent, np.nan, labels) if is_absent.any() else labels
+
+    @property
+    def trials(self) -> tuple[Node, str] | None:
+        """The number of trials and its text, if the outcome is a count out of the same trials on every row."""
+        found = {}
+        for likelihood in self.likelihoods:
+            if (position := trials_position(likelihood)) is None:
+                return None
+            text = " ".join(likelihood.argument_spans[position].text.split())
+            found[flatten([likelihood.arguments[position]])[0]] = text
+        return found.popitem() if len(found) == 1 else None
+
+    @property
+    def trials_columns(self) -> list[str]:
+        return [] if self.trials is None else columns_in([self.trials[0]])
+
+    def for_prediction(self, has: Callable[[str], bool]) -> "Outcome":
+        """With the laws of new outcomes, on rows that have the columns for which `has` is true.
+
+        If just one likelihood can be simulated, new rows need not say that it is theirs.
+        """
+        laws = tuple(map(generative, self.likelihoods))
+        usable = [law for law in laws if law.family.sample is not None]
+        if len(usable) == 1 and (condition := condition_of(usable[0])) is not None:
+            columns = columns_in([condition])
+            if not any(map(has, columns)) and set(columns).isdisjoint(self.own_columns):
+                laws = (replace(usable[0], condition=None),)
+        return self if laws == self.likelihoods else replace(self, likelihoods=laws)
+
+    def per_trial(self, has: Callable[[str], bool]) -> "Outcome":
+        """With one trial a row, if the rows do not say how many and the model cannot simulate that."""
+        laws = []
+        for law in self.likelihoods:
+            position = trials_position(law)
+            columns = [] if position is None else columns_in(flatten([law.arguments[position]]))
+            if position is not None and columns and not any(map(has, columns)):
+                others = [each for each in joint_outcomes(self.model) if each.names != self.names]
+                if not any(column in each.own_columns for each in others for column in columns):
+                    law = with_argument(law, position, ONE)
+            laws.append(law)
+        return self if tuple(laws) == self.likelihoods else replace(self, likelihoods=tuple(laws))
+
+    def is_code(self, column: str) -> bool:
+        """Whether the model tests the column for equality, as in ``arm == 2``."""
+        tests = (node for node in walk(self.argument_nodes) if node.op == "equal")
+        return any(side.value == Column(column) for node in tests for side in node.args)
+
+    def has_average(self, column: str, integrate: tuple[str, ...] | None = None) -> bool:
+        """Whether the column picks only group effects, from a population that is the same for all rows."""
+        picked = set()
+        for leaf in leaves(self.argument_nodes):
+            if leaf == Column(column) or (isinstance(leaf, Matches) and leaf.column == column):
+                return False
+            if isinstance(leaf, Element) and Column(column) in leaf.keys:
+                picked.add(leaf.name)
+        groups = find_groups(self.model, integrate)
+        priors = [prior for prior in self.model.spec.priors if picked & set(prior.names)]
+        is_pooled = groups is not None and picked <= set(groups.effects)
+        return bool(picked) and is_pooled and not any(prior.argument_columns for prior in priors)
 
 
-def outcomes_of(model: Model) -> dict[str, Density]:
-    return {name: likelihood for likelihood in model.spec.likelihoods for name in likelihood.names}
+def _links_to_its_mean(family: Family) -> bool:
+    """Found by trying a value, with one trial where there are trials."""
+    if family.mean is None or any(argument.shape != "scalar" for argument in family.arguments):
+        return family.mean is None
+    others = [1.0 if each.domain.whole else 0.5 if each.domain.upper == 1 else 3.0 for each in family.arguments]
+    return bool(family.mean(*others[: family.main], 0.25, *others[family.main + 1 :]) == 0.25)
+
+
+def columns_in(nodes: Iterable[Node]) -> list[str]:
+    return list(dict.fromkeys(name for name, _ in readings(nodes)))
+
+
+def outcomes_of(model: Model) -> dict[str, Outcome]:
+    likelihoods: dict[str, list[Density]] = {}
+    for likelihood in model.spec.likelihoods:
+        for name in likelihood.names:
+            likelihoods.setdefault(name, []).append(likelihood)
+    return {name: Outcome(model, name, tuple(own)) for name, own in likelihoods.items()}
+
+
+def joint_outcomes(model: Model) -> list[Outcome]:
+    """With one to stand for all the components of a multivariate outcome."""
+    return [outcome for outcome in outcomes_of(model).values() if outcome.name == outcome.names[0]]
+
+
+def upstream_of(outcomes: Sequence[Outcome]) -> set[tuple[str, ...]]:
+    """The `names` of the outcomes on which any other of these depends, directly or not."""
+    found: set[tuple[str, ...]] = set()
+    candidates = joint_outcomes(outcomes[0].model)
+    pending = list(outcomes)
+    for child in pending:
+        read = {column for law in map(generative, child.likelihoods) for column in law.argument_columns}
+        read.update(child.argument_columns)
+        for parent in candidates:
+            if parent.names != child.names and parent.names not in found and not read.isdisjoint(parent.own_columns):
+                found.add(parent.names)
+                pending.append(parent)
+    return found
 
 
 def spelling(name: str) -> str:
@@ -40,166 +210,39 @@ def spelling(name: str) -> str:
     return text[1:-1] if text.startswith("(") and text.endswith(")") else text
 
 
-def outcome_named(model: Model, var: Any) -> tuple[Density, str]:
-    """The outcome that `var` names, or else the only one that no other depends on."""
+def names_asked(var: Any) -> list[Any]:
+    """What `var` lists. None stands for the default."""
+    if var is None or isinstance(var, str):
+        return [var]
+    names = list(var) if isinstance(var, Iterable) else []
+    if not names or not all(isinstance(name, str) for name in names):
+        raise QuappyError(f"var must be a name or a list of names, not {brief(var)}.", remedy='Write var="mu".')
+    return names
+
+
+def outcome_named(model: Model, var: Any, *, is_joint: bool = False) -> Outcome:
+    """The outcome that `var` names, or else the only one that no other depends on.
+
+    If `is_joint`, the components of a multivariate outcome need no telling apart.
+    """
     outcomes = outcomes_of(model)
     if var is None:
-        likelihood = likelihood_named(model, None)
-        if len(likelihood.names) > 1:
-            raise _several(model)
-        return likelihood, likelihood.names[0]
+        ends = joint_outcomes(model)
+        if not ends:
+            raise ModelError(
+                "The model has no outcome.", remedy="Add a likelihood, or name a definition with link's var=."
+            )
+        if len(ends) > 1:
+            upstream = upstream_of(ends)
+            ends = [outcome for outcome in ends if outcome.names not in upstream]
+        if len(ends) != 1 or (len(ends[0].names) > 1 and not is_joint):
+            raise ModelError(f"The model has the outcomes {listing(list(outcomes))}.", remedy="Choose one with var=.")
+        return ends[0]
     if isinstance(var, str):
         for name in [var] if var in outcomes else outcomes:
             if spelling(var) == spelling(name):
-                return outcomes[name], name
+                return outcomes[name]
     remedy = suggest(
         str(var), outcomes, f"The outcomes are {listing(list(outcomes))}. link gives a definition's value."
     )
     raise ModelError(f"var names {brief(var)}, which is not an outcome of the model.", remedy=remedy)
-
-
-def likelihood_named(model: Model, var: Any) -> Density:
-    """As `outcome_named`, where the components of a multivariate outcome need no telling apart."""
-    if var is not None:
-        return outcome_named(model, var)[0]
-    ends = likelihoods = model.spec.likelihoods
-    if not likelihoods:
-        raise ModelError("The model has no outcome.", remedy="Add a likelihood, or name a definition with link's var=.")
-    if len(likelihoods) > 1:
-        upstream = _ancestors(model, likelihoods)
-        ends = tuple(each for each in likelihoods if each not in upstream)
-    if len(ends) != 1:
-        raise _several(model)
-    return ends[0]
-
-
-def _several(model: Model) -> ModelError:
-    return ModelError(
-        f"The model has the outcomes {listing(list(outcomes_of(model)))}.", remedy="Choose one with var=."
-    )
-
-
-def own_columns(model: Model, likelihood: Density) -> list[str]:
-    """The columns that it is a model of. In (p*N) ~ binomial(N, ...) or y/scale ~ ..., N and a scalar are given."""
-    columns = []
-    for node in flatten([likelihood.outcome]):
-        own = list(dict.fromkeys(name for name, _ in readings([node])))
-        own = [name for name in own if name not in likelihood.argument_columns] or own
-        columns += [name for name in own if name not in model.table.scalars] or own
-    return columns
-
-
-def _ancestors(model: Model, likelihoods: Sequence[Density]) -> list[Density]:
-    """The likelihoods on whose outcomes any other of these depends, directly or not."""
-    owned = {each: set(own_columns(model, each)) for each in model.spec.likelihoods}
-    found, pending = list[Density](), list(likelihoods)
-    for child in pending:
-        for parent, columns in owned.items():
-            if parent is not child and parent not in found and not columns.isdisjoint(child.argument_columns):
-                found.append(parent)
-                pending.append(parent)
-    return found
-
-
-def held_fixed(model: Model, wanted: Sequence[Density], data: Any) -> list[Density]:
-    """Those of the `wanted` that are upstream of another, and that `data` sets."""
-    if data is None or len(wanted) == 1:
-        return []
-    source, held = Source(data), []
-    for likelihood in _ancestors(model, wanted):
-        has = [column in source for column in own_columns(model, likelihood)]
-        if likelihood in wanted and (any(has) if len(likelihood.names) > 1 else all(has)):
-            held.append(likelihood)
-    return held
-
-
-def simulate(likelihood: Density, block: Block, rng: Any) -> dict[str, Array]:
-    drawn = sample_from(likelihood, rng, block.shape, block.arguments(likelihood))
-    return {name: np.broadcast_to(each, block.shape) for name, each in zip(likelihood.names, drawn, strict=True)}
-
-
-def plan(
-    model: Model, nodes: Sequence[Node], has: Callable[[str], bool], afresh: Sequence[Density], groups: Collection[str]
-) -> tuple[list[Mediator], list[Node]]:
-    """The outcomes to simulate in order, and every node that will be evaluated.
-
-    An outcome is simulated if something needs it, and the data lacks it or it is among `afresh`.
-    """
-    owners = {
-        column: each
-        for each in model.spec.likelihoods
-        for column in own_columns(model, each)
-        if not has(column) or (each in afresh and _others_read(model, each, column))
-    }
-    order: dict[Density, Mediator] = {}
-    everything: dict[Node, None] = {}
-
-    def visit(nodes: Sequence[Node], path: tuple[Density, ...]) -> None:
-        everything.update(dict.fromkeys(nodes))
-        for column in [column for column, _ in readings(nodes) if column in owners] if owners else ():
-            if (likelihood := owners[column]) in path:
-                raise DataError(
-                    f"{column!r} cannot be simulated, as it depends on itself.", likelihood.span, "Put it in the data."
-                )
-            if likelihood not in order:
-                mediator = _mediator(model, likelihood, column, owners)
-                visit([*likelihood.argument_nodes, *mediator.solved.values()], (*path, likelihood))
-                order[likelihood] = mediator
-        for leaf in parameters_in(nodes) if groups else ():
-            if isinstance(leaf, Element) and any(isinstance(key, Column) and key.name in groups for key in leaf.keys):
-                visit([node for node in population_of(leaf, model.spec)[1] if node not in everything], path)
-
-    visit(nodes, ())
-    return list(order.values()), list(everything)
-
-
-def _others_read(model: Model, likelihood: Density, column: str) -> bool:
-    """In W ~ binomial(W + L, p), the likelihood's own argument keeps the W that was observed."""
-    return any(column in each.argument_columns for each in model.spec.likelihoods if each is not likelihood)
-
-
-def _mediator(model: Model, likelihood: Density, needed: str, absent: Collection[str]) -> Mediator:
-    columns, solved = own_columns(model, likelihood), {}
-    if len(columns) != len(likelihood.names):
-        raise _unsolvable(likelihood, needed)
-    if present := [column for column in columns if column not in absent]:
-        raise DataError(
-            f"The data has {present[0]!r} and lacks {needed!r}, but these are simulated together.",
-            likelihood.span,
-            "Put both in the data, or neither.",
-        )
-    for name, column, node in zip(likelihood.names, columns, flatten([likelihood.outcome]), strict=True):
-        if name != column:
-            if (solution := _solve(node, column, given(Column(name)))) is None:
-                raise _unsolvable(likelihood, column)
-            solved[column] = solution
-    return Mediator(likelihood, columns, solved)
-
-
-def _unsolvable(likelihood: Density, column: str) -> DataError:
-    return DataError(
-        f"This needs {column!r}, which cannot be worked out from a simulated {likelihood.names[0]}.",
-        likelihood.span,
-        "Pass data that has it.",
-    )
-
-
-def _solve(node: Node, column: str, value: Node) -> Node | None:
-    """The column for which `node` equals `value`, if each step down to it can be undone."""
-    while node.args:
-        inner = [arg for arg in node.args if (column, "numbers") in readings([arg])]
-        others = [arg for arg in node.args if arg not in inner]
-        if len(inner) != 1:
-            return None
-        if node.op in _INVERSES:
-            value = apply(_INVERSES[node.op], value)
-        elif node.op == "add":
-            value = value - add(*others)
-        elif node.op == "multiply":
-            value = value / others[0]
-        elif node.op == "divide":
-            value = value * others[0] if inner[0] is node.args[0] else others[0] / value
-        else:
-            return None
-        node = inner[0]
-    return value if isinstance(node.value, Column) else None

@@ -1,32 +1,33 @@
 """Prepare rows for prediction: read what is needed, check it as fitting data is checked, and plan any simulation."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import pandas as pd
+import numpy as np
 
-from quappy.arrays import Array, Seed, in_parallel
-from quappy.data.source import Source
-from quappy.data.table import Table
-from quappy.errors import DataError, ModelError, QuappyError, listing, suggest, warn
+from quappy.arrays import Array, Seed, blocks, in_parallel
+from quappy.errors import Span
 from quappy.graph.node import Node, leaves
 from quappy.language.leaves import Column, Element, Matches, readings
 from quappy.language.spec import Density, flatten
 from quappy.model.groups import find_groups
 from quappy.model.model import Model
 from quappy.model.reader import Reader
-from quappy.model.validation import check_arguments, check_finite
-from quappy.options import check_choice, generator
+from quappy.model.validation import check_arguments, check_finite, check_outcome
+from quappy.options import generator
 from quappy.predictive.evaluator import Block, Evaluator
-from quappy.predictive.outcomes import Mediator, own_columns, plan, simulate
+from quappy.predictive.likelihoods import Piece, condition_of, simulate
+from quappy.predictive.mediation import Mediator, plan
+from quappy.predictive.noise import Noise, shared_noise
+from quappy.predictive.outcomes import Outcome
+from quappy.predictive.rows import Rows
 from quappy.predictive.sampling import Newcomers
 
 _Result = TypeVar("_Result")
-Groups = Mapping[str, str] | None
 
-_UNSEEN = "\0"  # With its name, the label of every row when a grouping column is absent.
 _WORTH_THREADS = 2**20
+_BLOCKS_AT_ONCE = 64  # Threads share so many at a time, so that their results never pile up.
 _EFFECTS_STREAM = 2
 
 
@@ -34,134 +35,145 @@ _EFFECTS_STREAM = 2
 class PreparedRows:
     model: Model
     reader: Reader
-    nodes: Sequence[Node]
+    pieces: Sequence[Piece]
     """Everything that will be evaluated."""
     upstream: Sequence[Mediator]
     """The outcomes to simulate first, each after those that it depends on."""
     groups: Mapping[str, str]
     is_complete: Array | None
+    """Which of the rows that were asked for are here, if not all."""
     index: Any
+    """The labels of all that were asked for."""
+    is_checked: bool
+    """Whether fitting has checked the likelihoods' arguments on these rows."""
 
     @property
     def size(self) -> int:
         return self.reader.table.size
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for piece in self.pieces for node in piece.nodes]
 
     def first_rows(self, count: int) -> "PreparedRows":
         if count == self.size:
             return self
         return replace(self, reader=self.model.reader(self.reader.table.take(slice(count))), index=self.index[:count])
 
+    def with_blanks(self, values: Array) -> Array:
+        """Results, with the rows on their second axis, and NaN in place of the rows that were incomplete."""
+        if self.is_complete is None:
+            return values
+        whole = np.full((len(values), len(self.is_complete), *values.shape[2:]), np.nan)
+        whole[:, self.is_complete] = values
+        return whole
+
     def run(
-        self, work: Callable[[Block, Any], _Result], points: Array, noise: Callable[[Block], Any], seed: Seed
+        self, work: Callable[[Block], _Result], points: Array, seed: Seed, noise: Noise | None = None
     ) -> Iterator[_Result]:
-        """Call `work` on each block of rows, with the generator that `noise` gives for it."""
+        """Call `work` on each block of rows. By default, all rows share their noise."""
         newcomers = None
         if self.groups:
             newcomers = Newcomers(self.model, self.groups, int(generator(seed, _EFFECTS_STREAM).integers(2**62)))
-        evaluator = Evaluator(self.model.spec, self.reader, points, newcomers)
+        evaluator = Evaluator(self.model.spec, self.reader, points, newcomers, noise or shared_noise(seed))
 
         def one(rows: slice) -> _Result:
             block = Block(evaluator, rows)
-            rng = noise(block)
             for mediator in self.upstream:
-                block.simulated |= simulate(mediator.likelihood, block, rng)
+                block.simulated |= simulate(mediator.outcome.likelihoods, block)
                 block.simulated |= {column: block.value(node) for column, node in mediator.solved.items()}
-            return work(block, rng)
+            return work(block)
 
         slices = evaluator.slices()
-        return in_parallel(one, slices) if self.size * evaluator.draws > _WORTH_THREADS else map(one, slices)
+        each = in_parallel if self.size * evaluator.draws > _WORTH_THREADS else map
+        for some in blocks(len(slices), _BLOCKS_AT_ONCE):
+            yield from each(one, slices[some])
+
+    def fill(
+        self, work: Callable[[Block], Sequence[Any]], count: int, points: Array, seed: Seed, noise: Noise | None = None
+    ) -> Array:
+        """`count` x rows x draws, from the `count` arrays that `work` gives for each block."""
+        values = np.empty((count, self.size, points.shape[1]))
+
+        def store(block: Block) -> None:
+            for whole, part in zip(values, work(block), strict=True):
+                whole[block.rows] = part
+
+        list(self.run(store, points, seed, noise))
+        return self.with_blanks(values)
+
+    def check_laws(self, outcome: Outcome) -> None:
+        for likelihood in outcome.likelihoods:
+            if likelihood.family.sample is not None:
+                self.check_arguments(likelihood)
+
+    def check_arguments(self, density: Density, positions: Sequence[int] | None = None) -> None:
+        """Check those arguments of a density that are known before anything is simulated."""
+        condition = condition_of(density)
+        if self.is_checked or not self.size or (condition is not None and not self._knows([condition])):
+            return
+        positions = range(len(density.arguments)) if positions is None else positions
+        known = [at for at in positions if self._knows(flatten([density.arguments[at]]))]
+        check_arguments(density, self.reader, None if len(known) == len(density.arguments) else known)
+
+    def check_observations(self, likelihood: Density) -> None:
+        if not self.is_checked:
+            self.check_arguments(likelihood)
+            check_outcome(likelihood, self.reader)
+
+    def check_node(self, node: Node, span: Span) -> None:
+        if self.size and self._knows([node]):
+            check_finite([node], self.reader, span)
+
+    def check_labels(self) -> None:
+        for piece in self.pieces:
+            is_placed = piece.condition is not None and self._knows([piece.condition])
+            reader = self.reader.where(piece.condition) if is_placed else self.reader
+            for leaf in leaves(piece.nodes) if reader.table.size else ():
+                self._check_labels_of(leaf, reader)
+            for leaf in leaves([] if piece.condition is None else [piece.condition]):
+                self._check_labels_of(leaf, self.reader)
+
+    def _check_labels_of(self, leaf: Any, reader: Reader) -> None:
+        model, table = self.model, reader.table
+        if isinstance(leaf, Element) and all(key.name in table for key in leaf.keys if isinstance(key, Column)):
+            for column, (row, levels) in reader.unseen_columns(leaf).items():
+                if column not in self.groups:
+                    raise reader.unseen(column, row, levels, is_group=_has_population(model, leaf.name))
+        elif isinstance(leaf, Matches) and leaf.column in table and not model.is_prior_only:
+            # A misspelt label would silently count as "all others".
+            levels, own = model.table.labels[leaf.column].levels, table.labels[leaf.column]
+            is_unseen = (levels.positions(own.levels) < 0)[own.codes]
+            if leaf.column not in self.groups and is_unseen.any():
+                raise reader.unseen(leaf.column, int(is_unseen.argmax()), levels)
+
+    def _knows(self, nodes: Sequence[Node]) -> bool:
+        return all(name in self.reader.table for name, _ in readings(nodes))
 
 
 def prepare_rows(
-    model: Model,
-    data: Any,
-    nodes: Sequence[Node],
+    rows: Rows,
+    pieces: Sequence[Piece],
     *,
-    groups: Groups = None,
     missing: str | None = None,
-    afresh: Sequence[Density] = (),
+    afresh: Sequence[Outcome] = (),
     can_simulate: bool = True,
 ) -> PreparedRows:
-    """The rows of `data`, or the fitted ones, with what `nodes` need. `afresh` is simulated even if they have it.
+    """The rows, with what `pieces` need. The outcomes in `afresh` are simulated even if the rows have them.
 
     `missing` is the caller's option of that name, if it has one.
     """
-    axes = (axis for shape in model.spec.shapes.values() for axis in shape.axes)
-    groups = checked_groups((column for axis in axes for column in axis.columns), groups)
-    source = None if data is None else _source(model, data)
-    held = model.table if source is None else source
-    upstream, nodes = plan(model, nodes, held.__contains__ if can_simulate else lambda _: True, afresh, groups)
-    needs = model.spec.scope.needs(nodes).without(column for each in upstream for column in each.columns)
-    if source is None:
-        if absent := {name: span for name, span in needs.spans().items() if name not in model.table}:
-            raise DataError(
-                f"This needs the column {next(iter(absent))!r}.", next(iter(absent.values())), "Pass data that has it."
-            )
-        table, is_complete = model.table, None
-    else:
-        absent_groups = [name for name in groups if name not in source and name not in needs.numbers]
-        if absent_groups:
-            source = Source(data, source.constants | {name: _UNSEEN + name for name in absent_groups})
-        remedy = "Fill the gaps, or drop those rows from the data first."
-        remedy += ' To leave them blank, pass missing="nan".' if missing else ""
-        table, is_complete = source.read(needs, drop=missing == "nan", remedy=remedy)
-    index = table.index if source is None or is_complete is None else _whole_index(source, len(is_complete))
-    prepared = PreparedRows(model, model.reader(table), nodes, upstream, groups, is_complete, index)
-    if table.size and (source is not None or model.is_prior_only):
-        _check_labels(prepared)
+    model = rows.model
+    upstream, pieces = plan(model, pieces, rows.has if can_simulate else lambda _: True, afresh, rows.groups)
+    simulated = [column for mediator in upstream for column in mediator.outcome.own_columns]
+    table, is_complete, index = rows.read(pieces, simulated, missing)
+    is_checked = rows.are_fitted and not model.is_prior_only
+    prepared = PreparedRows(model, model.reader(table), pieces, upstream, rows.groups, is_complete, index, is_checked)
+    if table.size and not is_checked:
+        prepared.check_labels()
         for mediator in upstream:
-            check_rows(prepared, mediator.likelihood)
+            prepared.check_laws(mediator.outcome)
     return prepared
-
-
-def _whole_index(source: Source, size: int) -> Any:
-    columns = [source.data] if source.is_frame else source.data.values()
-    indexed = (each.index for each in columns if isinstance(each, pd.Series | pd.DataFrame) and len(each) == size)
-    return next(indexed, pd.RangeIndex(size))
-
-
-def check_rows(prepared: PreparedRows, density: Density, positions: Sequence[int] | None = None) -> None:
-    """Check those arguments of a density that are known before anything is simulated."""
-    positions = range(len(density.arguments)) if positions is None else positions
-    known = [at for at in positions if _is_known(flatten([density.arguments[at]]), prepared.reader.table)]
-    check_arguments(density, prepared.reader, None if len(known) == len(density.arguments) else known)
-
-
-def check_node(prepared: PreparedRows, node: Node, span: Any) -> None:
-    if _is_known([node], prepared.reader.table):
-        check_finite([node], prepared.reader, span)
-
-
-def _is_known(nodes: Sequence[Node], table: Table) -> bool:
-    return all(name in table for name, _ in readings(nodes))
-
-
-def _source(model: Model, data: Any) -> Source:
-    source, scope = Source(data), model.spec.scope
-    if ignored := sorted(name for name in (*model.layout.parameters, *scope.definitions) if name in source):
-        warn(
-            f"The data's {listing(ignored)} is ignored, because the model computes it.",
-            remedy="To set a parameter's value, pass post=. Otherwise drop the column.",
-        )
-    if not model.table.scalars:
-        return source
-    outcomes = {column for each in model.spec.likelihoods for column in own_columns(model, each)}
-    remembered = {name: model.as_given(name) for name in model.table.scalars - outcomes if name not in source}
-    return Source(data, remembered) if remembered else source
-
-
-def checked_groups(columns: Iterable[str], groups: Groups) -> Mapping[str, str]:
-    if groups is None:
-        return {}
-    indices = list(columns)
-    if not isinstance(groups, Mapping):
-        raise QuappyError("groups must be a mapping.", remedy='Write groups={"actor": "new", "block": "average"}.')
-    for column, choice in groups.items():
-        if column not in indices:
-            remedy = suggest(str(column), indices, f"The index columns are {listing(sorted(set(indices)))}.")
-            raise ModelError(f"groups names {column!r}, which is not an index column of the model.", remedy=remedy)
-        check_choice(f"groups[{column!r}]", choice, ("new", "average"))
-    return dict(groups)
 
 
 def _has_population(model: Model, name: str) -> bool:
@@ -170,20 +182,3 @@ def _has_population(model: Model, name: str) -> bool:
         return True
     found = find_groups(model, None)
     return found is not None and name in found.effects
-
-
-def _check_labels(prepared: PreparedRows) -> None:
-    reader, fitted = prepared.reader, prepared.model.table
-    for leaf in leaves(prepared.nodes):
-        if isinstance(leaf, Element) and all(key.name in reader.table for key in leaf.keys if isinstance(key, Column)):
-            for column, (row, levels) in reader.unseen_columns(leaf).items():
-                if column not in prepared.groups:
-                    raise reader.unseen(column, row, levels, is_group=_has_population(prepared.model, leaf.name))
-        elif isinstance(leaf, Matches) and leaf.column in reader.table and not prepared.model.is_prior_only:
-            # A misspelt label would silently count as "all others".
-            levels, own = fitted.labels[leaf.column].levels, reader.table.labels[leaf.column]
-            if (
-                leaf.column not in prepared.groups
-                and (is_unseen := (levels.positions(own.levels) < 0)[own.codes]).any()
-            ):
-                raise reader.unseen(leaf.column, int(is_unseen.argmax()), levels)

@@ -12,7 +12,7 @@ from quappy.model.model import Model
 from quappy.model.priors import Prior, support_of
 from quappy.predictive.evaluator import Block, Evaluator
 from quappy.predictive.sampling import sample_from
-from quappy.transforms.joint import JointTransform
+from quappy.transforms.transform import JointTransform
 
 _MOST_REDRAWS = 20_000
 _MASS_DRAWS, _MASS_CELLS = 20_000, 2**22

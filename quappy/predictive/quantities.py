@@ -10,6 +10,7 @@ import numpy as np
 from quappy import limits
 from quappy.arrays import Array
 from quappy.data.labels import Labelled, Levels
+from quappy.distributions.correlated import dimension_of
 from quappy.errors import DataError, ModelError, Span
 from quappy.graph.node import Node, leaves
 from quappy.language.leaves import Column, Element, Product, readings
@@ -21,6 +22,7 @@ from quappy.model.reader import Reader
 from quappy.model.validation import check_finite
 from quappy.options import check_output
 from quappy.predictive.evaluator import Evaluator
+from quappy.predictive.rows import fitted_rows
 from quappy.syntax.parser import parse_expression
 from quappy.syntax.tree import Index, Name, parts_of
 
@@ -41,7 +43,7 @@ class Quantity:
     @property
     def shape(self) -> tuple[int, ...]:
         """That of one node."""
-        return (self.model.table.size,) if self.keys is None else tuple(map(len, self.axes))
+        return (fitted_rows(self.model).size,) if self.keys is None else tuple(map(len, self.axes))
 
     @property
     def size(self) -> int:
@@ -58,7 +60,7 @@ class Quantity:
     @cached_property
     def reader(self) -> Reader:
         if self.keys is None:
-            return self.model.reader()
+            return self.model.reader(fitted_rows(self.model))
         self.check_size()
         count = math.prod(self.shape)
         codes = np.indices(self.shape).reshape(-1, count)
@@ -104,6 +106,15 @@ def quantity_of(model: Model, text: str) -> tuple[Quantity, tuple[int, ...]]:
             "The probabilities of categories are not an expression.", expression.span, "Use qp.probs(fit)."
         )
     return quantity, (len(nodes), *quantity.shape) if isinstance(value, Vector) else quantity.shape
+
+
+def correlation_matrices(elements: Array) -> Array:
+    """Draws x rows x columns, from the elements above the diagonal x draws."""
+    size = dimension_of(len(elements))
+    rows, columns = np.triu_indices(size, 1)
+    matrices = np.ones((elements.shape[1], size, size))
+    matrices[:, rows, columns] = matrices[:, columns, rows] = elements.T
+    return matrices
 
 
 class _WholeVectors(Lowering):

@@ -16,6 +16,8 @@ from quappy.language.leaves import Column, Element, reindexed
 from quappy.language.spec import Density, Spec
 from quappy.model.model import Model
 
+CHOICES = ("new", "average", "all new", "all average")
+
 _TINY, _HUGE = 1e-150, 1e150  # So that a sampler's ratio of two arguments is finite.
 _MOST_REDRAWS = 2000
 
@@ -74,35 +76,56 @@ class Newcomers:
 
     model: Model
     choices: Mapping[str, str]
-    """For each index column, "new" or "average"."""
+    """For each index column, one of `CHOICES`."""
     entropy: int
+
+    def replaces_fitted(self, leaf: Element) -> bool:
+        return any(choice.startswith("all") for choice in self._choices_of(leaf))
+
+    def draws_any(self, leaf: Element) -> bool:
+        return any(choice.endswith("new") for choice in self._choices_of(leaf))
+
+    def average(self, leaf: Element, prior: Density, flat: Sequence[Array]) -> Array:
+        """The centre of the population, given draws of its prior's arguments."""
+        centre = prior.family.centre or prior.family.mean
+        assert centre is not None
+        values = centre(*regroup(flat, grouping_of(prior.arguments)))
+        values = values[prior.names.index(leaf.name)] if isinstance(values, tuple) else values
+        lower, upper = self._bounds(leaf)
+        if not np.all((values > lower) & (values < upper)):
+            raise self._out_of_bounds(leaf, prior)
+        return np.broadcast_to(values, flat[0].shape)
 
     def effect(self, leaf: Element, labels: Sequence[Label], prior: Density, flat: Sequence[Array]) -> Array:
         """Draws of one element, given draws of its prior's arguments. They depend on its labels, not on its row."""
-        arguments, component = regroup(flat, grouping_of(prior.arguments)), prior.names.index(leaf.name)
-        parameter, constraints = self.model.layout[leaf.name], self.model.constraints
-        own = slice(parameter.start, parameter.start + parameter.size)
-        lower, upper = constraints.lower[own].min(), constraints.upper[own].max()
-        is_new = any(
-            isinstance(key, Column) and self.choices.get(key.name) == "new" and axis.position(label) < 0
-            for key, axis, label in zip(leaf.keys, parameter.axes, labels, strict=True)
-        )
-        if not is_new:
-            centre = prior.family.centre or prior.family.mean
-            assert centre is not None
-            values = centre(*arguments)
-            values = np.broadcast_to(values[component] if isinstance(values, tuple) else values, flat[0].shape)
+        places = zip(self._choices_of(leaf), self.model.layout[leaf.name].axes, labels, strict=True)
+        if not any(
+            choice == "all new" or (choice == "new" and axis.position(label) < 0) for choice, axis, label in places
+        ):
+            return self.average(leaf, prior, flat)
+        arguments = regroup(flat, grouping_of(prior.arguments))
+        lower, upper = self._bounds(leaf)
+        words = hashlib.sha256(ascii([prior.names[0], *map(str, labels)]).encode()).digest()
+        rng = np.random.default_rng([self.entropy, int.from_bytes(words[:8])])
+        values = np.full(flat[0].shape, np.nan)
+        for _ in range(_MOST_REDRAWS):
+            drawn = sample_from(prior, _Apart(rng), values.shape, arguments)[prior.names.index(leaf.name)]
+            values = np.where((values > lower) & (values < upper), values, drawn)
             if ((values > lower) & (values < upper)).all():
                 return values
-        else:
-            words = hashlib.sha256(ascii([prior.names[0], *map(str, labels)]).encode()).digest()
-            rng, values = np.random.default_rng([self.entropy, int.from_bytes(words[:8])]), np.nan
-            for _ in range(_MOST_REDRAWS):
-                drawn = sample_from(prior, _Apart(rng), flat[0].shape, arguments)[component]
-                values = np.where((values > lower) & (values < upper), values, drawn)
-                if ((values > lower) & (values < upper)).all():
-                    return values
-        raise DataError(
+        raise self._out_of_bounds(leaf, prior)
+
+    def _choices_of(self, leaf: Element) -> list[str]:
+        return [self.choices.get(key.name, "") if isinstance(key, Column) else "" for key in leaf.keys]
+
+    def _bounds(self, leaf: Element) -> tuple[float, float]:
+        parameter, constraints = self.model.layout[leaf.name], self.model.constraints
+        own = slice(parameter.start, parameter.start + parameter.size)
+        return constraints.lower[own].min(), constraints.upper[own].max()
+
+    def _out_of_bounds(self, leaf: Element, prior: Density) -> DataError:
+        lower, upper = self._bounds(leaf)
+        return DataError(
             f"For some draws, the population of {leaf.name!r} lies outside {lower:g} to {upper:g}, "
             "where its use requires it to be.",
             prior.span,

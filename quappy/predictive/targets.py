@@ -1,7 +1,10 @@
 """What `link`'s var= can name: a definition, an outcome's main argument, or a parameter row by row."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from quappy.errors import ModelError, Span, listing, suggest
 from quappy.graph.node import Node, variable
@@ -9,16 +12,30 @@ from quappy.language.leaves import Column, Element, readings
 from quappy.language.spec import Density, flatten
 from quappy.model.model import Model
 from quappy.predictive.evaluator import Block
-from quappy.predictive.outcomes import outcome_named, outcomes_of, spelling
+from quappy.predictive.likelihoods import Piece, condition_of, piecewise
+from quappy.predictive.outcomes import Outcome, outcome_named, outcomes_of, spelling
+from quappy.predictive.prepared_rows import PreparedRows
 
 
 @dataclass(frozen=True)
-class Target:
+class Expression:
+    """One expression for all rows."""
+
     node: Node
     span: Span
     likelihood: Density | None = None
     """The likelihood of which it is an argument, which gives it a domain."""
     position: int = 0
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [Piece([self.node])]
+
+    def check(self, prepared: PreparedRows) -> None:
+        if self.likelihood is None:
+            prepared.check_node(self.node, self.span)
+        else:
+            prepared.check_arguments(self.likelihood, [self.position])
 
     def value(self, block: Block) -> Any:
         if self.likelihood is not None:
@@ -28,30 +45,63 @@ class Target:
         return values
 
 
-def target_named(model: Model, name: str | None) -> Target:
+@dataclass(frozen=True)
+class Cases:
+    """An expression for the rows of each likelihood."""
+
+    cases: dict[Density, Expression]
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [Piece([case.node], condition_of(likelihood)) for likelihood, case in self.cases.items()]
+
+    def check(self, prepared: PreparedRows) -> None:
+        for likelihood in self.cases:
+            prepared.check_arguments(likelihood, [likelihood.family.main])
+
+    def value(self, block: Block) -> Any:
+        found = piecewise(block, [*self.cases], lambda likelihood, part: {0: self.cases[likelihood].value(part)})
+        return found.get(0, np.nan)
+
+
+def target_named(model: Model, name: str | None, has: Callable[[str], bool]) -> Expression | Cases:
     spec = model.spec
     if name in spec.scope.definitions:
-        node, span = _definition(model, name)
-    elif name in model.layout.parameters:
-        node, span = _parameter(model, name)
-    elif name is None or spelling(name) in map(spelling, outcomes_of(model)):
-        node, span = _main_argument(*outcome_named(model, name))
-    else:
-        known = [*spec.scope.definitions, *outcomes_of(model)]
-        remedy = suggest(name, known, f"It has {listing(known)}.")
-        raise ModelError(f"var names {name!r}, which is not a definition or an outcome of the model.", remedy=remedy)
-    for likelihood in spec.likelihoods:
-        if node in likelihood.arguments:
-            return Target(node, span, likelihood, likelihood.arguments.index(node))
-    return Target(node, span)
+        return _expression(*_definition(model, name), spec.likelihoods)
+    if name in model.layout.parameters:
+        return _expression(*_parameter(model, name), spec.likelihoods)
+    if name is None or spelling(name) in map(spelling, outcomes_of(model)):
+        return _main_argument(outcome_named(model, name).for_prediction(has))
+    known = [*spec.scope.definitions, *outcomes_of(model)]
+    remedy = suggest(name, known, f"It has {listing(known)}.")
+    raise ModelError(f"var names {name!r}, which is not a definition or an outcome of the model.", remedy=remedy)
 
 
-def _main_argument(likelihood: Density, outcome: str) -> tuple[Node, Span]:
-    family = likelihood.family
-    if not family.arguments or family.arguments[family.main].shape == "scores":
+def _expression(node: Node, span: Span, likelihoods: Sequence[Density]) -> Expression:
+    for likelihood in likelihoods:
+        if node in likelihood.arguments and condition_of(likelihood) is None:
+            return Expression(node, span, likelihood, likelihood.arguments.index(node))
+    return Expression(node, span)
+
+
+def _main_argument(outcome: Outcome) -> Expression | Cases:
+    """Likelihoods that share one linear model, as a censored row's custom density does, need no telling apart."""
+    laws = [law for law in outcome.likelihoods if law.family.sample is not None] or outcome.likelihoods
+    cases = {law: _expression(_main_node(law, outcome.name), law.span, [law]) for law in laws}
+    return cases[laws[0]] if len({case.node for case in cases.values()}) == 1 else Cases(cases)
+
+
+def _main_node(law: Density, name: str) -> Node:
+    family = law.family
+    if family.sample is None or not family.arguments:
+        remedy = "Name a definition with var=."
+    elif family.memberships is not None:
+        remedy = "Use expected for its mean, or name a definition with var=."
+    elif family.arguments[family.main].shape == "scores":
         remedy = "Use probs, or name a definition with var=."
-        raise ModelError(f"{outcome!r} has no single linear model.", likelihood.span, remedy)
-    return flatten([likelihood.arguments[family.main]])[likelihood.names.index(outcome)], likelihood.span
+    else:
+        return flatten([law.arguments[family.main]])[law.names.index(name)]
+    raise ModelError(f"{name!r} has no single linear model.", law.span, remedy)
 
 
 def _definition(model: Model, name: str) -> tuple[Node, Span]:

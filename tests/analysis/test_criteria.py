@@ -33,7 +33,7 @@ def test_log_lik_lppd_and_waic_follow_their_definitions(kind):
     assert_allclose(qp.lppd(x), fit)
     assert_allclose(qp.lppd(x, data().iloc[5:8]), fit[5:8])
     assert qp.WAIC(x).to_dict() == pytest.approx(
-        {"WAIC": deviance.sum(), "lppd": fit.sum(), "penalty": penalty.sum(), "std_err": deviance.std(ddof=1) * 60**0.5}
+        {"WAIC": deviance.sum(), "lppd": fit.sum(), "penalty": penalty.sum(), "std_err": deviance.std() * 60**0.5}
     )
     assert_allclose(qp.WAIC(x, pointwise=True).loc[data().index, "WAIC"], deviance)
 
@@ -120,7 +120,7 @@ class TestCompare:
         gap = worse[name] - best[name]
         expected = {
             name: [best[name].sum(), worse[name].sum()],
-            "SE": [60**0.5 * best[name].std(), 60**0.5 * worse[name].std()],
+            "SE": [60**0.5 * each[name].std(ddof=int(func is qp.PSIS)) for each in (best, worse)],
             f"d{name}": [0, gap.sum()],
             "dSE": [0, 60**0.5 * gap.std()],
             f"p{name}": [best.penalty.sum(), worse.penalty.sum()],

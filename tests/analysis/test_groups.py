@@ -27,7 +27,17 @@ def test_an_absent_column_is_one_group(name):
     fit = fitted(name)
     assert_allclose(qp.link(fit, {"x": [2]}, groups=AVERAGE)[:, 0], qp.draws(fit, "a + 2*b", 1000))
     assert_array_equal(*qp.link(fit, {"x": [1, 1]}, groups=NEW).T)
-    assert_array_equal(qp.link(fit, groups=NEW, n=5), qp.link(fit, n=5))
+
+
+@pytest.mark.parametrize(("name", "scale"), POPULATIONS)
+def test_fitted_labels_can_be_replaced_too(name, scale):
+    fit, a, b = fitted(name), *(qp.draws(fitted(name), each, 1000)[:, None] for each in "ab")
+    assert_allclose(qp.link(fit, groups={"g": "all average"}), a + b * data().x.to_numpy())
+    mu = qp.link(fit, {"g": ["a", "b", "a"], "x": 0}, groups={"g": "all new"})
+    assert stats.kstest(((mu - a) / qp.draws(fit, scale, 1000)[:, None])[:, :2].ravel(), "norm").pvalue > 1e-3
+    assert_array_equal(mu[:, 0], mu[:, 2])
+    with pytest.raises(qp.QuappyError, match="all new"):
+        qp.link(fit, groups=NEW)
 
 
 def test_new_correlated_effects_are_correlated():

@@ -27,7 +27,7 @@ def test_no_message_holds_a_printout(fit):
     assert max(map(len, [*messages, message_of(qp.compare, {"m": fit}, fit)])) < 150
 
 
-@pytest.mark.parametrize(("name", "pointer"), {"ulam": "nuts", "coef": "fit", "vcov": "fit", "plot": "coefs"}.items())
+@pytest.mark.parametrize(("name", "pointer"), {"coef": "fit", "vcov": "fit", "plot": "coefs"}.items())
 def test_names_from_r_point_to_ours(name, pointer):
     with pytest.raises(AttributeError, match=f"Use .*{pointer}"):
         getattr(qp, name)

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,7 +21,7 @@ class TestPrecis:
         expected = pd.DataFrame(
             {"mean": post.mean(), "sd": post.std(), "10%": post.quantile(0.1), "90%": post.quantile(0.9)}
         )
-        assert list(table.columns) == [*expected.columns, *["rhat", "ess"] * (kind == "nuts")]
+        assert list(table.columns) == [*expected.columns, *{"nuts": ["rhat", "ess"], "refined": ["ess"]}.get(kind, [])]
         assert ((table[expected.columns] - expected).abs().max(axis=1) < 0.12 * table["sd"]).all()
 
     def test_a_conjugate_posterior_and_its_derived_quantity(self):
@@ -94,9 +92,19 @@ class TestIntervals:
     def test_the_narrowest_interval(self):
         assert_allclose(qp.HPDI(stats.expon.ppf(EVEN)), [0, -np.log(0.11)], atol=1e-3)
 
+    def test_the_narrowest_interval_is_that_of_coda(self):
+        # coda::HPDinterval has its ends round(10 * 0.5) = 5 places apart.
+        assert_array_equal(qp.HPDI([1, 2, 3, 4, 5, 6, 20, 30, 40, 50], 0.5), [1, 6])
+
+    def test_a_narrow_bandwidth_finds_a_narrow_peak(self):
+        values = np.concatenate([stats.norm.ppf(EVEN), stats.norm.ppf(EVEN[::20], 2, 0.01)])
+        assert [qp.chainmode(values, adj=adj) for adj in (0.1, 3)] == pytest.approx([2, 0], abs=0.1)
+        with pytest.raises(qp.QuappyError, match="adj"):
+            qp.chainmode(values, adj=0)
+
     def test_infinite_draws_make_no_nan(self):
         assert_array_equal(qp.PI([-np.inf, 0, 1, np.inf, np.inf]), [-np.inf, np.inf])
-        assert_array_equal(qp.HPDI([0, 1, 2, np.inf, np.inf], 0.6), [0, 2])
+        assert_array_equal(qp.HPDI([0, 1, 2, np.inf, np.inf], 0.4), [0, 2])
 
     def test_tables_keep_their_names(self):
         assert qp.PI({"a": [0, 4], "b": [0, 4, 8]}, 0.5).to_dict("list") == {"a": [1, 3], "b": [2, 6]}
@@ -174,45 +182,6 @@ class TestHelpers:
     def test_refusals(self, function, arguments, message):
         with pytest.raises(qp.QuappyError, match=message):
             function(*arguments)
-
-
-class TestCheck:
-    def test_a_skewed_posterior_is_not_ok(self):
-        verdict = qp.check(qp.quap("k ~ poisson(rate); rate ~ exponential(0.1)", {"k": 4}))
-        law, bell = stats.gamma(5, scale=1 / 1.1), np.array([4, 2]) / 1.1
-        shift, ratio = (bell[0] - law.mean()) / law.std(), bell[1] / law.std()
-        assert_allclose(verdict.table.loc["rate"], [*bell, law.mean(), law.std(), shift, ratio], rtol=0.01)
-        assert not verdict
-        assert "off in 'rate'. Use qp.refine(fit)" in repr(verdict)
-        assert "&#x27;rate&#x27;" in verdict._repr_html_()
-
-    def test_a_scale_that_is_slightly_off_is_told_in_percent(self):
-        rng = np.random.default_rng(0)
-        rows = {"X": rng.normal(size=(2000, 20)), "y": rng.normal(size=2000)}
-        verdict = qp.check(qp.quap("y ~ normal(X @ w, s); c(w, s) ~ flat()", rows))
-        # The mode is below the mean by about (20 + 2.5) / (2 * 2000).
-        assert not verdict.ok
-        assert re.search(r"'s', but only by 0\.5\d% in the mean and .* The other elements are fine", verdict.verdict)
-
-    def test_the_printed_means_can_be_told_apart(self):
-        verdict = qp.check(qp.quap("k ~ binomial(100, inv_logit(a - 5000)); a ~ normal(5000, 10)", {"k": 1}))
-        _, mean, _, refined_mean, *_ = repr(verdict).splitlines()[-1].split()
-        assert_allclose([float(mean), float(refined_mean)], verdict.table.iloc[0, [0, 2]], rtol=0, atol=0.006)
-        assert "only" not in verdict.verdict
-
-    @pytest.mark.parametrize("kind", ["refined", "nested", "function"])
-    def test_a_good_approximation_is_ok(self, kind):
-        assert qp.check(posterior(kind)).ok
-
-    def test_unreliable_weights_point_to_nuts(self, monkeypatch):
-        monkeypatch.setattr(type(posterior("refined").cloud), "is_reliable", False)
-        verdict = qp.check(posterior("refined"))
-        assert (verdict.ok, verdict.verdict[-12:]) == (False, "Use qp.nuts.")
-
-    @pytest.mark.parametrize("kind", ["grid", "prior"])
-    def test_what_is_no_approximation_says_so(self, kind):
-        with pytest.raises(qp.QuappyError, match="check corrects an approximation"):
-            qp.check(posterior(kind))
 
 
 def test_a_density_falls_away_unless_there_is_a_bound():

@@ -6,24 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quappy.analysis.samples import as_numbers, extract_samples
-from quappy.arrays import Array, Seed
+from quappy.arrays import Array
 from quappy.distributions.correlated import dimension_of
 from quappy.errors import DataError
 from quappy.language.leaves import Element, parameters_in
 from quappy.model.model import Model
-from quappy.options import check_output
-from quappy.posterior.base import Posterior
+from quappy.options import as_numbers, check_output
 from quappy.predictive.prepared_rows import PreparedRows
 
 _REMEDY = "Start from extract_samples."
 
 
-def points_from(post: Any, prepared: PreparedRows, n: int, seed: Seed) -> Array:
-    """Elements x draws. Only the elements that the scene uses are read, and the others are NaN."""
+def points_from(post: Any, prepared: PreparedRows) -> Array:
+    """Elements x draws. Only the elements that the rows use are read, and the others are NaN."""
     model, layout = prepared.model, prepared.model.layout
-    if isinstance(post, Posterior):
-        post = extract_samples(post, n, pars=post.model.layout.parameters, seed=seed)
     columns, used = _columns(post, model), _used_elements(prepared)
     if lacking := [element for element in used if layout.names[element] not in columns]:
         raise DataError(f"post has no draws of {layout.describe(lacking)}.", remedy=_REMEDY)
@@ -89,4 +85,4 @@ def _check_possible(model: Model, points: Array, used: Array) -> None:
     for transform in constraints.all_joint:
         if np.isin(transform.elements, used).all() and not np.all(transform.contains(points.T)):
             fault = "not in rising order" if transform.kind == "ordered" else "no correlation matrix"
-            raise DataError(f"post has draws of {describe(chart.elements)} that are {fault}.", remedy=_REMEDY)
+            raise DataError(f"post has draws of {describe(transform.elements)} that are {fault}.", remedy=_REMEDY)

@@ -1,0 +1,68 @@
+"""Each row's terms in the information criteria, from its log-likelihoods: rows x draws."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from quappy.arrays import Array, Seed
+from quappy.inference.importance import pareto
+from quappy.predictive.evaluator import Block
+from quappy.predictive.observations import Observations, without_nan
+
+
+def by_observation(
+    observations: Observations, terms: Callable[[Array], list[Array]], points: Array, seed: Seed
+) -> Array:
+    """Terms x rows, for one observation of each row, in memory that does not grow as draws x rows."""
+
+    def summarise(block: Block) -> list[Array]:
+        values = observations.log_density(block)
+        found = terms(values)
+        return terms(without_nan(values)) if np.isnan(found[0]).any() else found
+
+    return np.concatenate(list(observations.prepared.run(summarise, points, seed)), axis=1)
+
+
+def log_mean(values: Array) -> Array:
+    top = np.nan_to_num(values.max(axis=1, keepdims=True))
+    shifted = values - top
+    return top[:, 0] + np.log(np.exp(shifted, out=shifted).mean(axis=1))
+
+
+def waic_terms(values: Array) -> list[Array]:
+    """The log of the mean likelihood, and the variance of the log-likelihood."""
+    centred = values - values.mean(axis=1, keepdims=True)
+    variance = np.vecdot(centred, centred) / (values.shape[1] - 1)
+    return [log_mean(values), np.nan_to_num(variance, nan=np.inf, posinf=np.inf)]
+
+
+def psis_terms(values: Array) -> list[Array]:
+    """The log of the mean likelihood, the same with the row left out, and the Pareto k of the weights.
+
+    A raw weight is one over the likelihood, so their product is level outside the smoothed tail.
+    """
+    lowest = values.min(axis=1, keepdims=True)
+    weights = np.exp(lowest - values)
+    weights.sort(axis=1)
+    tail, k = pareto.smooth_tail(weights)
+    body, raw = np.split(weights, [-tail.shape[1]], axis=1)
+    total = body.shape[1] + np.where(raw > 0, tail / raw, 1.0).sum(axis=1)
+    left_out = lowest[:, 0] + np.log(total / (body.sum(axis=1) + tail.sum(axis=1)))
+    is_possible = np.isfinite(lowest[:, 0])
+    return [log_mean(values), np.where(is_possible, left_out, -np.inf), np.where(is_possible, k, np.inf)]
+
+
+def largest_k(draws: int) -> float:
+    """Above this Pareto k, so many draws cannot be trusted."""
+    return pareto.k_threshold(draws)
+
+
+def standard_error(values: Array, weights: Array, ddof: int) -> float:
+    """Of the sum of the values, each counted as often as its weight says."""
+    values, weights = values[weights > 0], weights[weights > 0]
+    if not np.isfinite(values).all():
+        return np.inf
+    count = weights.sum()
+    squares = weights @ np.square(values - weights @ values / count)
+    # Weights that sum to under 2 leave no degree of freedom to correct for.
+    return float(np.sqrt(squares if count < 2 else squares * count / (count - ddof)))
