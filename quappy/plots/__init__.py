@@ -8,5 +8,17 @@ from quappy.plots.ranking import plot_compare
 from quappy.plots.regression import plot_fit
 from quappy.plots.retrodiction import postcheck
 from quappy.plots.ribbon import shade
+from quappy.plots.traces import traceplot, trankplot
 
-__all__ = ["dens", "pairs", "plot_coefs", "plot_compare", "plot_fit", "postcheck", "shade", "simplehist"]
+__all__ = [
+    "dens",
+    "pairs",
+    "plot_coefs",
+    "plot_compare",
+    "plot_fit",
+    "postcheck",
+    "shade",
+    "simplehist",
+    "traceplot",
+    "trankplot",
+]

@@ -1,4 +1,4 @@
-"""The mean and both intervals of `predict`, as bands along a number or as bars at separate places."""
+"""The mean and intervals of a table like `predict`'s, as bands along a number or as bars at separate places."""
 
 from typing import Any
 
@@ -10,24 +10,33 @@ from matplotlib.patches import Patch
 from quappy.arrays import Array
 from quappy.plots.style import percent
 
-_OF_MEAN, _OF_NEW = 0.32, 0.12  # Opacities.
+_OPACITY_OF_MEAN = 0.32
+_OPACITY_OF_NEW = 0.12
 
 
 def draw_bands(ax: Axes, places: Array, table: pd.DataFrame, colour: Any) -> None:
-    ax.fill_between(places, table["sim_lower"], table["sim_upper"], color=colour, alpha=_OF_NEW, lw=0)
-    ax.fill_between(places, table["lower"], table["upper"], color=colour, alpha=_OF_MEAN, lw=0)
+    for lower, upper, alpha in _intervals(table):
+        ax.fill_between(places, lower, upper, color=colour, alpha=alpha, lw=0)
 
 
-def draw_bars(ax: Axes, places: Array, table: pd.DataFrame, colour: Any, width: float) -> None:
-    for lower, upper, alpha in (("sim_lower", "sim_upper", _OF_NEW), ("lower", "upper", _OF_MEAN)):
-        bars = ax.bar(places, table[upper] - table[lower], width, table[lower], color=colour, alpha=alpha, lw=0)
-        for bar in bars:
+def draw_bars(ax: Axes, places: Array, table: pd.DataFrame, colour: Any, width: float, label: str) -> None:
+    for lower, upper, alpha in _intervals(table):
+        for bar in ax.bar(places, upper - lower, width, lower, color=colour, alpha=alpha, lw=0):
             # A bar's foot would otherwise pin the axis, with no margin below it.
             bar.sticky_edges.y.clear()
+    ax.hlines(table["mean"], places - width / 2, places + width / 2, color=colour, lw=2, label=label)
 
 
-def interval_keys(prob: float, colour: Any) -> list[Artist]:
+def interval_keys(table: pd.DataFrame, prob: float, colour: Any) -> list[Artist]:
+    name = f"{percent(prob)} interval of"
+    if "sim_lower" not in table:
+        return [Patch(color=colour, alpha=_OPACITY_OF_MEAN, lw=0, label=f"{name} the probability")]
     return [
-        Patch(color=colour, alpha=_OF_MEAN + _OF_NEW, lw=0, label=f"{percent(prob)} interval of the mean"),
-        Patch(color=colour, alpha=_OF_NEW, lw=0, label=f"{percent(prob)} interval of new data"),
+        Patch(color=colour, alpha=_OPACITY_OF_MEAN + _OPACITY_OF_NEW, lw=0, label=f"{name} the mean"),
+        Patch(color=colour, alpha=_OPACITY_OF_NEW, lw=0, label=f"{name} new data"),
     ]
+
+
+def _intervals(table: pd.DataFrame) -> list[tuple[pd.Series, pd.Series, float]]:
+    of_new = [(table["sim_lower"], table["sim_upper"], _OPACITY_OF_NEW)] if "sim_lower" in table else []
+    return [*of_new, (table["lower"], table["upper"], _OPACITY_OF_MEAN)]

@@ -1,76 +1,95 @@
 """An outcome on the scale that it is plotted on: a count of trials becomes a proportion."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from quappy.analysis.comparison import observed
 from quappy.analysis.predict import predict
 from quappy.arrays import Array, Seed, quietly
-from quappy.graph.node import Node
-from quappy.language.leaves import parameters_in, readings
-from quappy.language.spec import Density
-from quappy.model.model import Model
 from quappy.posterior.base import Posterior, model_of
-from quappy.predictive.outcomes import outcome_named
-from quappy.predictive.prepared_rows import Groups, prepare_rows
+from quappy.predictive.observations import observations_of, trials_of
+from quappy.predictive.outcomes import Outcome, outcome_named
+from quappy.predictive.rows import Groups, Rows, fitted_rows
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Plotted:
     posterior: Posterior
-    likelihood: Density
-    name: str
-    size: Node | None
-    """The number of trials, where the outcome is a count out of several."""
-    title: str
+    outcome: Outcome
+
+    @cached_property
+    def is_proportion(self) -> bool:
+        return self.outcome.trials is not None and bool((trials_of(self.outcome, None) != 1).any())
 
     @property
-    def model(self) -> Model:
-        return self.posterior.model
+    def is_binary(self) -> bool:
+        """Whether the outcome can only be 0 or 1."""
+        if self.outcome.trials is not None:
+            return not self.is_proportion
+        return self.outcome.categories is None and all(
+            each.family.support.whole and each.family.support.upper == 1 for each in self.outcome.likelihoods
+        )
 
     @property
-    def size_columns(self) -> list[str]:
-        return [] if self.size is None else [name for name, _ in readings([self.size])]
+    def is_observed(self) -> bool:
+        """A prior may have been given no outcome."""
+        return all(column in self.outcome.model.table for column in self.outcome.own_columns)
+
+    @property
+    def title(self) -> str:
+        if self.outcome.trials is None or not self.is_proportion:
+            return self.outcome.name
+        text = self.outcome.trials[1]
+        return f"{self.outcome.name} / {text if text.isidentifier() or text.isdecimal() else f'({text})'}"
 
     def trials(self, data: Any = None) -> Array:
         """What each row is divided by."""
-        if self.size is None:
-            return np.ones(1)
-        return np.atleast_1d(prepare_rows(self.model, data, [self.size], can_simulate=False).reader.value(self.size))
+        return trials_of(self.outcome, data) if self.is_proportion else np.ones(1)
 
+    @cached_property
     @quietly
-    def observed(self) -> Array:
-        values: Array = observed(self.posterior, self.name)[self.likelihood.names.index(self.name)]
-        return values if self.size is None else values / self.trials()
+    def observations(self) -> pd.DataFrame:
+        """By the position of each row that counts: its `value` and `weight`, and the true value's `lower` and `upper`.
+
+        A category's value is its position.
+        """
+        outcome = self.outcome
+        seen = observations_of(Rows(outcome.model), outcome.name)
+        values = seen.values()[outcome.names.index(outcome.name)]
+        if outcome.categories is not None:
+            values = pd.Index(outcome.categories).get_indexer(values)
+        is_amount = outcome.categories is None and len(outcome.names) == 1
+        lower, upper = seen.bounds() if is_amount else (values, values)
+        table = pd.DataFrame({"value": values, "lower": lower, "upper": upper})
+        table = table.div(np.broadcast_to(self.trials(), len(table)), axis=0).assign(weight=seen.weights)
+        return table[table["weight"] > 0]
+
+    @property
+    def is_censored(self) -> bool:
+        return self.is_observed and bool((self.observations["lower"] < self.observations["upper"]).any())
 
     def predicted(self, data: Any, prob: float, seed: Seed, groups: Groups = None) -> pd.DataFrame:
         """The table of `predict`."""
-        table = predict(self.posterior, data, var=self.name, prob=prob, seed=seed, groups=groups)
+        table = predict(self.posterior, data, var=self.outcome.name, prob=prob, seed=seed, groups=groups)
         return table.div(np.broadcast_to(self.trials(data), len(table)), axis=0)
 
-    def fitted_rows(self, rows: Array) -> dict[str, Any]:
+    def some_rows(self, rows: Array) -> dict[str, Any]:
         """The predictors of some of the fitted rows, as new data."""
-        table = self.model.table
-        columns = {name: self.model.as_given(name) for name in self.likelihood.argument_columns}
+        model = self.outcome.model
+        columns = {name: model.as_given(name) for name in self.outcome.argument_columns}
         return {
-            name: values if name in table.scalars else np.asarray(values)[rows] for name, values in columns.items()
+            name: values if name in model.table.scalars else np.asarray(values)[rows]
+            for name, values in columns.items()
         } | {"": rows}  # A model without predictors still needs to know how many rows there are.
 
 
-def outcome_of(x: Any, var: str | None, function: str) -> Outcome:
+def plotted_outcome(x: Any, var: str | None, function: str) -> Plotted:
     posterior, model = model_of(x, function)
-    likelihood, name = outcome_named(model, var)
-    arguments = zip(likelihood.family.arguments, likelihood.arguments, likelihood.argument_spans, strict=True)
-    for argument, node, span in arguments:
-        if argument.name == "size" and isinstance(node, Node) and not parameters_in([node]):
-            text = " ".join(span.text.split())
-            title = f"{name} / {text if text.isidentifier() or text.isdecimal() else f'({text})'}"
-            if ((outcome := Outcome(posterior, likelihood, name, node, title)).trials() != 1).any():
-                return outcome
-    return Outcome(posterior, likelihood, name, None, name)
+    fitted_rows(model)
+    return Plotted(posterior, outcome_named(model, var))
 
 
 def spread_rows(count: int, most: int) -> Array:

@@ -1,48 +1,63 @@
 """The values at which `plot_fit` predicts: one column varied, one split into groups, and the rest held."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array
-from quappy.errors import DataError, ModelError, listing, suggest
-from quappy.graph.node import leaves, walk
-from quappy.language.leaves import Column, Element, Matches
-from quappy.plots.outcome import Outcome
+from quappy.errors import DataError, ModelError, QuappyError, listing, suggest
+from quappy.plots.outcome import Plotted
 
 _POINTS = 200
 _POINTS_FOR_COUNTS = 50  # The ends of an interval of counts are noisy, and more points would only show that.
 _FEW_VALUES = 5
+_FEW_STEPS = 12
 _MOST_CODES = 20
 _SPLIT_QUANTILES = (0.1, 0.5, 0.9)
+
+Limits = tuple[Any, Any] | None
 
 
 @dataclass(frozen=True)
 class Varied:
-    """The values that a column takes in the plot."""
+    """The values that the predictor takes in the plot."""
 
     values: Array
     places: Array
     """Where each value is drawn."""
     rows: Array
-    """Where each fitted row is drawn."""
-    is_labelled: bool
+    """Where each fitted row is drawn. NaN where it has no value."""
+    is_labelled: bool = False
+    is_discrete: bool = False
+    """Whether it is a number with nothing between its values."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """The groups that get a curve each."""
+
+    column: str | None
+    values: Array
+    names: list[str]
+    rows: Array
+    """Each fitted row's group, or -1."""
 
 
 @dataclass(frozen=True)
 class Held:
-    values: dict[str, Any]
-    groups: dict[str, str]
-    notes: list[str]
+    values: dict[str, Any] = field(default_factory=dict)
+    groups: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
-def check_predictor(outcome: Outcome, name: Any, role: str) -> None:
-    table, own = outcome.model.table, outcome.name
-    used = [column for column in outcome.likelihood.argument_columns if column != own]
+def check_predictor(plotted: Plotted, name: Any, role: str) -> None:
+    table = plotted.outcome.model.table
+    own = plotted.outcome.name
+    used = [column for column in plotted.outcome.argument_columns if column != own]
     if absent := [column for column in used if column not in table]:
-        raise DataError(f"plot_fit needs the column {absent[0]!r}.", remedy="Give prior data that has it.")
+        raise DataError(f"The plot needs the column {absent[0]!r}.", remedy="Give prior data that has it.")
     choices = [column for column in used if column not in table.scalars and column not in table.matrices]
     if not isinstance(name, str) or name not in choices:
         shown = repr(name) if isinstance(name, str) else f"a {type(name).__name__}"
@@ -53,59 +68,73 @@ def check_predictor(outcome: Outcome, name: Any, role: str) -> None:
         )
 
 
-def along(outcome: Outcome, name: str) -> Varied:
+def along(plotted: Plotted, name: str, limits: Limits = None) -> Varied:
     """The whole range of a number, or each value where those between mean nothing."""
-    table = outcome.model.table
-    if name in table.labels:
-        column = table.labels[name]
-        used, rows = np.unique(column.codes, return_inverse=True)
-        return Varied(np.array(column.levels.labels, object)[used], np.arange(len(used)), rows, is_labelled=True)
-    numbers = table.numbers[name]
-    if np.isin(numbers, (0, 1)).all() or np.ptp(numbers) == 0 or _is_code(outcome, name):
-        values, rows = np.unique(numbers, return_inverse=True)
-        return Varied(values, np.arange(len(values)), rows, is_labelled=True)
-    points = _POINTS_FOR_COUNTS if outcome.likelihood.family.support.whole else _POINTS
-    values = np.linspace(numbers.min(), numbers.max(), points)
-    if name in outcome.size_columns:
-        values = np.unique(values.round())
-    return Varied(values, values, numbers, is_labelled=False)
+    outcome = plotted.outcome
+    if name not in outcome.model.table.labels:
+        numbers = _numbers(plotted, name)
+        values = np.unique(numbers[np.isfinite(numbers)])
+        is_code = outcome.is_code(name) and len(values) <= _MOST_CODES
+        if not is_code and (limits is not None or (len(values) > 1 and set(values) != {0, 1})):
+            return _along_number(plotted, name, values, limits)
+    if limits is not None:
+        raise QuappyError(f"{name!r} has labels, and no range for xlim to set.", remedy="Leave out xlim=.")
+    values, codes = _distinct(plotted, name)
+    return Varied(values, np.arange(len(values)), np.where(codes < 0, np.nan, codes), is_labelled=True)
 
 
-def split(outcome: Outcome, name: str) -> Varied:
+def split(plotted: Plotted, name: str | None, role: str = "by") -> Split:
     """Each label, each of a few numbers, or a low, a middle and a high one. A row goes with the nearest."""
-    if name in outcome.model.table.labels:
-        return along(outcome, name)
-    numbers = outcome.model.table.numbers[name]
-    if len(values := np.unique(numbers)) > _FEW_VALUES:
-        values = np.unique(np.quantile(numbers, _SPLIT_QUANTILES, method="nearest"))
-    rows = np.searchsorted((values[1:] + values[:-1]) / 2, numbers)
-    return Varied(values, np.arange(len(values)), rows, is_labelled=False)
+    if name is None:
+        return Split(None, np.zeros(1), ["mean"], np.zeros(plotted.outcome.model.table.size, np.intp))
+    check_predictor(plotted, name, role)
+    values, rows = _distinct(plotted, name)
+    if name not in plotted.outcome.model.table.labels and len(values) > _FEW_VALUES:
+        is_known = rows >= 0
+        numbers = values[rows]
+        values = np.unique(np.quantile(numbers[is_known], _SPLIT_QUANTILES, method="nearest"))
+        rows = np.where(is_known, np.searchsorted((values[1:] + values[:-1]) / 2, numbers), -1)
+    return Split(name, values, [setting(name, value) for value in values], rows)
 
 
-def hold(outcome: Outcome, varied: list[str], count: int) -> Held:
+def patterns(plotted: Plotted, most: int) -> Split | None:
+    """A group for each combination of predictors that occurs, or None if there are more than `most`."""
+    table = plotted.outcome.model.table
+    columns = [name for name in plotted.outcome.argument_columns if name not in table.scalars]
+    if not columns or any(name in table.matrices for name in columns):
+        return None
+    values, codes = zip(*(_distinct(plotted, name) for name in columns), strict=True)
+    if max(map(len, values)) > most:
+        return None
+    combinations, rows = np.unique(np.transpose(codes), axis=0, return_inverse=True)
+    if len(combinations) > most:
+        return None
+    names = [
+        ", ".join("none" if code < 0 else brief(own[code]) for own, code in zip(values, combination, strict=True))
+        for combination in combinations
+    ]
+    return Split(", ".join(columns), combinations, names, rows.ravel())
+
+
+def hold(plotted: Plotted, varied: list[str], count: int) -> Held:
     """Medians, commonest labels and average groups for the other columns, for `count` rows."""
-    table, held = outcome.model.table, Held({}, {}, [])
-    # A row of no trials has no proportion, so it is not typical of any.
-    rows = np.broadcast_to(outcome.trials() > 0, table.size)
-    for name in outcome.likelihood.argument_columns:
+    outcome = plotted.outcome
+    table = outcome.model.table
+    held = Held()
+    for name in outcome.argument_columns:
         if name in varied:
             continue
         if name in table.scalars:
             held.values[name] = outcome.model.as_given(name)
         elif name in table.matrices:
             matrix = table.matrices[name]
-            held.values[name] = pd.DataFrame([np.median(matrix.values, axis=0)] * count, columns=matrix.names)
+            held.values[name] = pd.DataFrame([np.nanmedian(matrix.values, axis=0)] * count, columns=matrix.names)
             held.notes.append(f"{name} at its medians")
-        elif _has_average(outcome, name):
+        elif outcome.has_average(name, plotted.posterior.inputs.options.integrate):
             held.groups[name] = "average"
             held.notes.append(f"an average {name}")
         else:
-            if name in table.labels:
-                column = table.labels[name]
-                held.values[name] = column.levels.labels[np.bincount(column.codes).argmax()]
-            else:
-                # A value that occurs, so that a count stays whole and an indicator stays 0 or 1.
-                held.values[name] = np.quantile(table.numbers[name][rows], 0.5, method="lower")
+            held.values[name] = _typical(plotted, name)
             held.notes.append(setting(name, held.values[name]))
     return held
 
@@ -120,21 +149,57 @@ def brief(value: Any) -> str:
     return f"{value:z.0f}" if 1000 <= abs(value) < 1e9 else f"{value:z.3g}"
 
 
-def _is_code(outcome: Outcome, name: str) -> bool:
-    """Whether the model tests the column for equality, as in ``arm == 2``, and it has few enough values to list."""
-    tests = (node for node in walk(outcome.likelihood.argument_nodes) if node.op == "equal")
-    is_tested = any(side.value == Column(name) for node in tests for side in node.args)
-    return is_tested and len(np.unique(outcome.model.table.numbers[name])) <= _MOST_CODES
+def _along_number(plotted: Plotted, name: str, distinct: Array, limits: Limits) -> Varied:
+    numbers = _numbers(plotted, name)
+    is_whole = bool((distinct % 1 == 0).all())
+    if limits is None and is_whole and (len(distinct) <= _FEW_VALUES or np.ptp(distinct) <= _FEW_STEPS):
+        return Varied(distinct, distinct, numbers, is_discrete=True)
+    is_count = plotted.outcome.is_discrete and not plotted.is_binary and plotted.outcome.categories is None
+    values = np.linspace(*_range(distinct, limits), _POINTS_FOR_COUNTS if is_count else _POINTS)
+    if name in plotted.outcome.trials_columns:
+        values = np.unique(values.round())
+    return Varied(values, values, numbers)
 
 
-def _has_average(outcome: Outcome, name: str) -> bool:
-    """Whether the column picks only group effects, from a population that is the same for all rows."""
-    groups, picked = outcome.posterior.inputs.groups(), set()
-    for leaf in leaves(outcome.likelihood.argument_nodes):
-        if leaf == Column(name) or (isinstance(leaf, Matches) and leaf.column == name):
-            return False
-        if isinstance(leaf, Element) and Column(name) in leaf.keys:
-            picked.add(leaf.name)
-    priors = [prior for prior in outcome.model.spec.priors if picked & set(prior.names)]
-    is_pooled = groups is not None and picked <= set(groups.effects)
-    return bool(picked) and is_pooled and not any(prior.argument_columns for prior in priors)
+def _range(distinct: Array, limits: Any) -> tuple[float, float]:
+    """From the lowest value to the highest, but for the ends that `limits` gives."""
+    try:
+        given = (None, None) if limits is None else limits
+        low, high = (float(own if end is None else end) for end, own in zip(given, distinct[[0, -1]], strict=True))
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not -np.inf < low < high < np.inf:
+        raise QuappyError(
+            "xlim must be a lower and a higher value of the predictor.", remedy="Write xlim=(None, 2030)."
+        )
+    return low, high
+
+
+def _is_drawn(plotted: Plotted) -> Array:
+    """Whether each fitted row has this outcome. Other rows may hold anything in its predictors."""
+    size = plotted.outcome.model.table.size
+    return np.isin(np.arange(size), plotted.observations.index) if plotted.is_observed else np.ones(size, bool)
+
+
+def _numbers(plotted: Plotted, name: str) -> Array:
+    return np.where(_is_drawn(plotted), plotted.outcome.model.table.numbers[name], np.nan)
+
+
+def _distinct(plotted: Plotted, name: str) -> tuple[Array, Array]:
+    """A column's values in order, and each row's place among them, or -1."""
+    column = plotted.outcome.model.table.labels.get(name)
+    if column is None:
+        codes, values = pd.factorize(_numbers(plotted, name), sort=True)
+        return values, codes
+    codes, used = pd.factorize(np.where(_is_drawn(plotted) & (column.codes >= 0), column.codes, np.nan), sort=True)
+    return np.array(column.levels.labels, object)[used.astype(np.intp)], codes
+
+
+def _typical(plotted: Plotted, name: str) -> Any:
+    """A value that occurs, so that a count stays whole and an indicator stays 0 or 1."""
+    values, codes = _distinct(plotted, name)
+    # A row of no trials has no proportion, so it is not typical of any.
+    codes = codes[(codes >= 0) & (plotted.trials() > 0)]
+    if name in plotted.outcome.model.table.labels:
+        return values[np.bincount(codes).argmax()]
+    return values[np.quantile(codes, 0.5, method="lower")]

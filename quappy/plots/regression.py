@@ -1,19 +1,22 @@
 """`plot_fit`: the data and the model along one predictor."""
 
 import textwrap
+from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
-from quappy.arrays import Array, Seed
+from quappy.arrays import Seed
 from quappy.errors import QuappyError
+from quappy.options import check_choice, tails_of
 from quappy.plots.bars import draw_bands, draw_bars, interval_keys
-from quappy.plots.outcome import Outcome, outcome_of, spread_rows
-from quappy.plots.predictors import Varied, along, brief, check_predictor, hold, setting, split
+from quappy.plots.fit_lines import FitLine, Grid, category_lines, grid_of, mean_lines
+from quappy.plots.observations import draw_points, draw_proportions, proportion_key
+from quappy.plots.outcome import Plotted, plotted_outcome
+from quappy.plots.predictors import Limits, Varied, along, brief, check_predictor, split
 from quappy.plots.style import (
     BLUE,
     GREY,
@@ -25,15 +28,20 @@ from quappy.plots.style import (
     legend_entry,
     literal,
     name_columns,
+    panels,
     side_by_side,
+    width_for,
 )
+from quappy.plots.survival import plot_survival
 from quappy.posterior.base import Posterior
 
-_MOST_LABELS = 60
-_MOST_GROUPS = 30
-_MOST_POINTS = 5000
+_KINDS = ("mean", "cumulative", "categories", "survival")
+_MOST_LABELS = 200
+_MOST_GROUPS = 64
+_MOST_OVERLAID = 4  # More bands than this hide one another.
 _MOST_NOTES = 8
-_LARGEST_AREA = 200  # Of a marker, in square points.
+_LEGEND_INCHES = 2.2
+_WIDEST_PANELS_INCHES = 17
 
 
 def plot_fit(
@@ -42,6 +50,8 @@ def plot_fit(
     by: str | None = None,
     *,
     var: str | None = None,
+    kind: str | None = None,
+    xlim: Limits = None,
     prob: float = 0.89,
     seed: Seed = None,
     ax: Axes | None = None,
@@ -49,20 +59,26 @@ def plot_fit(
     """Draw the data, the mean, its interval, and the interval of new data, along one predictor.
 
     Other predictors are held at their median, their commonest label or an average group, and the title says so.
-    The data is not adjusted for them. A count out of several trials is shown as a proportion.
-    Observations that coincide share one larger point.
+    The data is not adjusted for them. A count out of several trials is shown as a proportion, and a 0/1 outcome as
+    the proportion in each bin or label. Observations that coincide share one larger point.
 
     Parameters
     ----------
     x
-        A posterior of a model with data. An outcome whose categories are not numbers has no mean: use `probs`.
+        A posterior of a model with data.
     predictor
         The column for the horizontal axis, of numbers or of labels.
     by
         A column to split by. A number with over five values is set to its 10th, 50th and 90th percentiles, and each
-        observation takes the colour of the nearest. More than seven groups get lines without bands.
+        observation goes with the nearest. More than four groups get a panel each, unless `ax` is given.
     var
         The outcome, where there are several.
+    kind
+        ``"mean"``, the default wherever there is one. ``"cumulative"`` is the probability of each ordered category or a
+        lower one, and ``"categories"`` that of each category. ``"survival"`` is a survival curve for each value of
+        `predictor`, averaged over its own rows, beside the Kaplan-Meier estimate.
+    xlim
+        The range of the predictor, to extrapolate or forecast. An end that is None is the data's.
     prob
         The mass inside the intervals.
     ax
@@ -71,6 +87,7 @@ def plot_fit(
     Returns
     -------
     matplotlib.axes.Axes
+        The first, if there are panels. Its `figure` has them all.
 
     Examples
     --------
@@ -79,75 +96,153 @@ def plot_fit(
     >>> qp.plot_fit(fit, "dose").get_title()
     'Held at: age = 40'
     """
-    outcome = outcome_of(x, var, "plot_fit")
-    across, groups = _varied(outcome, predictor, by)
-    count, size = len(groups.values), len(across.values)
-    varied = {predictor: np.tile(across.values, count)} | ({by: np.repeat(groups.values, size)} if by else {})
-    held = hold(outcome, list(varied), count * size)
-    table = outcome.predicted(held.values | varied, prob, seed, held.groups)
+    tails_of(prob)
+    plotted = plotted_outcome(x, var, "plot_fit")
+    kind = _kind(plotted, kind)
+    check_predictor(plotted, predictor, "The predictor")
+    if kind == "survival":
+        if by is not None or xlim is not None:
+            raise QuappyError("Survival curves are split by the predictor alone.", remedy="Leave out by= and xlim=.")
+        return plot_survival(plotted, split(plotted, predictor), prob, seed, ax)
 
-    palette, has_bands = colours(count), count <= len(PALETTE)
-    # Inside a user's own layout, only a very long legend goes beside the axes.
-    ax, has_room = canvas(ax, width=8), ax is None or not has_bands
-    offsets, width = side_by_side(count, 0.7 if across.is_labelled else 0)
-    for number, (value, colour) in enumerate(zip(groups.values, palette, strict=True)):
-        own, places = table.iloc[number * size : (number + 1) * size], across.places + offsets[number]
-        label = legend_entry(setting(by, value) if by else "mean")
-        if across.is_labelled:
-            draw_bars(ax, places, own, colour, 0.9 * width)
-            ax.hlines(own["mean"], places - 0.45 * width, places + 0.45 * width, color=colour, lw=2, label=label)
-        else:
-            if has_bands:
-                draw_bands(ax, places, own, colour)
-            ax.plot(places, own["mean"], color=colour, lw=1.8 if has_bands else 1, label=label)
-    keys = interval_keys(prob, GREY if by else BLUE) if has_bands or across.is_labelled else []
-    # A prior may have been given no outcome.
-    if all(column in outcome.model.table for column in outcome.likelihood.columns):
-        keys.append(_draw_data(ax, across.rows + offsets[groups.rows], outcome, groups.rows, palette if by else [INK]))
-    if across.is_labelled:
-        name_columns(ax, [*map(brief, across.values)])
-    ax.set(xlabel=literal(predictor), ylabel=literal(outcome.title))
-    if notes := held.notes:
-        shown = notes if len(notes) <= _MOST_NOTES else [*notes[: _MOST_NOTES - 1], "and the rest at typical values"]
-        ax.set_title(literal(textwrap.fill("Held at: " + ", ".join(shown), 80)), fontsize="small")
-    add_legend(ax, keys, beside=has_room)
-    return ax
+    grid = _grid(plotted, predictor, by, xlim)
+    if kind == "mean":
+        lines = mean_lines(grid, prob, seed)
+        has_panels = ax is None and len(lines) > _MOST_OVERLAID
+    elif by is not None and ax is not None:
+        raise QuappyError("Each group's categories need a panel of their own.", remedy="Leave out ax= or by=.")
+    else:
+        lines = category_lines(grid, prob, seed, is_cumulative=kind == "cumulative")
+        has_panels = by is not None
+
+    titles = {
+        "x": literal(predictor),
+        "y": literal(plotted.title) if kind == "mean" else "probability",
+        "top": _held_title(grid.notes),
+    }
+    painter = _Painter(grid.across, prob, is_probability=kind != "mean" or plotted.is_binary)
+    return _in_panels(painter, grid, lines, titles) if has_panels else _overlaid(painter, lines, titles, ax)
 
 
-def _varied(outcome: Outcome, predictor: str, by: str | None) -> tuple[Varied, Varied]:
-    check_predictor(outcome, predictor, "The predictor")
-    across = along(outcome, predictor)
+def _kind(plotted: Plotted, kind: str | None) -> str:
+    outcome = plotted.outcome
+    if outcome.categories is None:
+        possible = ["mean"] if plotted.is_binary or plotted.is_proportion else ["mean", "survival"]
+    elif not outcome.is_ordered:
+        possible = ["categories"]
+    else:
+        has_mean = not any(isinstance(label, str) for label in outcome.categories)
+        possible = ["mean", "cumulative", "categories"] if has_mean else ["cumulative", "categories"]
+    if kind is None:
+        return possible[0]
+    check_choice("kind", kind, _KINDS)
+    if kind not in possible:
+        raise QuappyError(
+            f"kind={kind!r} does not apply to the outcome {outcome.name!r}.",
+            remedy=f"Use {' or '.join(map(repr, possible))}.",
+        )
+    return kind
+
+
+def _grid(plotted: Plotted, predictor: str, by: str | None, limits: Limits) -> Grid:
+    across = along(plotted, predictor, limits)
     if across.is_labelled and len(across.values) > _MOST_LABELS:
         raise QuappyError(
             f"{predictor!r} has {len(across.values):,} labels, and plot_fit draws up to {_MOST_LABELS}.",
             remedy="Use qp.postcheck, or qp.plot_coefs with pars=.",
         )
-    if by is None:
-        return across, Varied(np.zeros(1), np.zeros(1), np.zeros(len(across.rows), np.intp), is_labelled=False)
-    check_predictor(outcome, by, "by")
+    groups = split(plotted, by)
     if by == predictor:
         raise QuappyError(f"{by!r} is both the predictor and by.", remedy="Leave out by=.")
-    if len((groups := split(outcome, by)).values) > _MOST_GROUPS:
+    if len(groups.values) > _MOST_GROUPS:
         raise QuappyError(
             f"{by!r} has {len(groups.values):,} labels, and by= takes up to {_MOST_GROUPS}.",
             remedy="Leave out by=, or draw some of them with qp.predict and qp.shade.",
         )
-    return across, groups
+    return grid_of(plotted, predictor, across, groups)
 
 
-def _draw_data(ax: Axes, places: Array, outcome: Outcome, groups: Array, palette: list[Any]) -> Artist:
-    """Draw the observations, and return their key for the legend."""
-    rows = pd.DataFrame({"x": places, "y": outcome.observed(), "group": groups})
-    if len(tally := rows.value_counts()) > _MOST_POINTS:
-        rows = rows.iloc[spread_rows(len(rows), _MOST_POINTS)]
-        tally = rows.value_counts()
-    # The commonest come first, so that no point hides a smaller one.
-    points, counts = tally.index.to_frame().to_numpy(float), tally.to_numpy()
-    single = float(np.clip(220 / np.sqrt(len(points)), 4, 30))
-    areas = np.maximum(counts * min(single, _LARGEST_AREA / counts.max()), 3)
-    shades, alpha = [palette[int(group)] for group in points[:, 2]], 0.8 if len(points) < 100 else 0.5
-    ax.scatter(points[:, 0], points[:, 1], areas, shades, alpha=alpha, linewidths=0, zorder=1.5)
-    label = "data" if len(rows) == len(places) else f"data ({len(rows):,} of {len(places):,} rows)"
-    if counts.max() > 2:
-        label += ", sized by count"
-    return Line2D([], [], marker="o", ls="", ms=5, mew=0, color=GREY if len(palette) > 1 else palette[0], label=label)
+def _held_title(notes: list[str]) -> str:
+    shown = notes if len(notes) <= _MOST_NOTES else [*notes[: _MOST_NOTES - 1], "and the rest at typical values"]
+    return literal(textwrap.fill("Held at: " + ", ".join(shown), 80)) if notes else ""
+
+
+@dataclass(frozen=True)
+class _Painter:
+    across: Varied
+    prob: float
+    is_probability: bool
+
+    def width(self, lines: int, least: float) -> float:
+        return width_for(len(self.across.values), lines, least) if self.across.is_labelled else least
+
+    def paint(self, ax: Axes, lines: list[FitLine]) -> list[Artist]:
+        """Draw the lines of one panel, and return the legend's keys for everything but them."""
+        across = self.across
+        palette = colours(len(lines))
+        has_bands = len(lines) <= len(PALETTE) or across.is_labelled
+        offsets, width = side_by_side(len(lines), 0.7 if across.is_labelled else 0)
+        for line, colour, offset in zip(lines, palette, offsets, strict=True):
+            label = legend_entry(line.name)
+            if across.is_labelled:
+                draw_bars(ax, across.places + offset, line.table, colour, 0.9 * width, label)
+                continue
+            if has_bands:
+                draw_bands(ax, across.places, line.table, colour)
+            style: dict[str, Any] = {"lw": 1.8 if has_bands else 1, "marker": "." if across.is_discrete else ""}
+            ax.plot(across.places, line.table["mean"], color=colour, label=label, **style)
+        if across.is_labelled:
+            name_columns(ax, [*map(brief, across.values)])
+        elif across.is_discrete:
+            ax.set_xticks(across.places)
+
+        keys = interval_keys(lines[0].table, self.prob, GREY if len(lines) > 1 else BLUE) if has_bands else []
+        observed = [
+            line.observations.assign(place=line.observations["place"] + offset)
+            for line, offset in zip(lines, offsets, strict=True)
+            if line.observations is not None
+        ]
+        return keys + self._paint_data(ax, observed, palette if len(lines) > 1 else [INK]) if observed else keys
+
+    def _paint_data(self, ax: Axes, observed: list[pd.DataFrame], palette: list[Any]) -> list[Artist]:
+        key_colour = GREY if len(palette) > 1 else INK
+        if not self.is_probability:
+            return draw_points(ax, observed, palette, key_colour)
+        is_binned = not (self.across.is_labelled or self.across.is_discrete)
+        for table, colour in zip(observed, palette, strict=True):
+            draw_proportions(ax, table, colour, self.prob, is_binned=is_binned)
+        return [proportion_key(key_colour, self.prob)]
+
+
+def _overlaid(painter: _Painter, lines: list[FitLine], titles: dict[str, str], ax: Axes | None) -> Axes:
+    # Inside a user's own layout, only a very long legend goes beside the axes.
+    has_room = ax is None or len(lines) > len(PALETTE)
+    ax = canvas(ax, width=_LEGEND_INCHES + painter.width(len(lines), 5.8))
+    keys = painter.paint(ax, lines)
+    ax.set(xlabel=titles["x"], ylabel=titles["y"])
+    if titles["top"]:
+        ax.set_title(titles["top"], fontsize="small")
+    add_legend(ax, keys, beside=has_room)
+    return ax
+
+
+def _in_panels(painter: _Painter, grid: Grid, lines: list[FitLine], titles: dict[str, str]) -> Axes:
+    groups = [list(own) for _, own in groupby(lines, lambda line: line.group)]
+    width = painter.width(len(groups[0]), 2.1 if len(groups) > _MOST_OVERLAID else 3.4)
+    most_columns = max(int(_WIDEST_PANELS_INCHES // width), 1)
+    figure, axes = panels(len(groups), width=width, height=1.9, most_columns=most_columns, sharex=True, sharey=True)
+    figure.set_figwidth(figure.get_figwidth() + _LEGEND_INCHES)
+    keys: dict[object, Artist] = {}
+    for ax, own, name in zip(axes, groups, grid.split.names, strict=True):
+        keys |= {key.get_label(): key for key in painter.paint(ax, own)}
+        ax.set_title(literal(name), fontsize="small")
+    handles = axes[0].get_legend_handles_labels()[0]
+    if len(handles) == 1:
+        handles[0].set_label("mean")
+    beside: dict[str, Any] = {"loc": "outside right center", "fontsize": "small", "frameon": False}
+    figure.legend(handles=[*handles, *keys.values()], **beside)
+    figure.supxlabel(titles["x"], fontsize="medium")
+    figure.supylabel(titles["y"], fontsize="medium")
+    if titles["top"]:
+        figure.suptitle(titles["top"], fontsize="small")
+    return axes[0]

@@ -1,38 +1,69 @@
 """`postcheck`: the fitted rows beside what the model expects of them."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from quappy.analysis.expected import expected
 from quappy.analysis.intervals import PI
-from quappy.analysis.prediction import probs
+from quappy.analysis.prediction import probs, sim
 from quappy.arrays import Array, Seed
+from quappy.errors import QuappyError
 from quappy.options import generator, tails_of
 from quappy.plots.bars import draw_bands, draw_bars, interval_keys
-from quappy.plots.outcome import Outcome, outcome_of, spread_rows
-from quappy.plots.style import BLUE, INK, VERMILION, add_legend_above, canvas, literal, name_columns
+from quappy.plots.observations import equal_bins
+from quappy.plots.outcome import Plotted, plotted_outcome, spread_rows
+from quappy.plots.predictors import brief, patterns, split
+from quappy.plots.style import BLUE, INK, VERMILION, add_legend_above, canvas, literal, name_columns, width_for
+from quappy.plots.survival import plot_survival
 from quappy.posterior.base import Posterior
 
-_MOST_NAMED_ROWS = 60
+_MOST_NAMED = 60
+_MOST_LABELS = 200
 _MOST_ROWS = 2000
-_MOST_CHANCES = 20_000  # Rows x categories.
+_DRAWS = 400
+_MOST_CELLS = 20_000  # Rows x categories, for each draw.
+_FEWEST_IN_A_GROUP = 5  # On average. With fewer rows, bins say more.
 _NOISE_STREAM = 1
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    table: pd.DataFrame
+    """The columns of `predict`, and `observed`."""
+    across: str
+    up: str
+    is_curve: bool = False
+    """Whether the rows are too many to name, and are sorted."""
 
 
 def postcheck(
-    x: Posterior, *, var: str | None = None, prob: float = 0.89, seed: Seed = None, ax: Axes | None = None
+    x: Posterior,
+    *,
+    by: str | None = None,
+    var: str | None = None,
+    prob: float = 0.89,
+    seed: Seed = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw each observation against the model's mean and intervals for its row, and mark those that fall outside.
 
     Up to 60 rows keep their order and names. More are sorted by their mean, and over 2,000 are sampled.
     A count out of several trials is shown as a proportion. An ordered or categorical outcome is shown as
-    the share of the rows in each category.
+    the share of the rows in each category, and a censored one as a survival curve. A 0/1 outcome is shown as the
+    proportion for each combination of predictors, or, if there are many, in bins of the model's probability.
 
     Parameters
     ----------
     x
         A posterior of a model with data. With ``qp.prior(fit)``, this is a prior predictive check.
+    by
+        A predictor. The mean of each of its labels is shown, in place of the rows.
     var
         The outcome, where there are several.
     prob
@@ -51,35 +82,128 @@ def postcheck(
     'hits / shots'
     """
     tails_of(prob)
-    outcome = outcome_of(x, var, "postcheck")
-    values = outcome.observed()
-    levels = outcome.model.learned.categories.get(outcome.name)
-    rows = spread_rows(len(values), min(_MOST_ROWS, _MOST_CHANCES // len(levels or [0])))
-    is_sample = len(rows) < len(values)
-    data = outcome.fitted_rows(rows) if is_sample else None
-    note = f" ({len(rows):,} of the {len(values):,} rows, at random)" if is_sample else ""
-    if levels is not None:
-        table = _shares(outcome, data, values[rows], prob, seed).set_axis(list(levels.labels))
-        titles = outcome.title + note, "share of the rows"
+    plotted = plotted_outcome(x, var, "postcheck")
+    if plotted.observations.empty:
+        raise QuappyError(
+            f"No fitted row has the outcome {plotted.outcome.name!r}.", remedy="Choose another with var=."
+        )
+    if plotted.is_censored:
+        return plot_survival(plotted, split(plotted, by), prob, seed, ax)
+    if plotted.outcome.categories is not None:
+        if by is not None:
+            raise QuappyError("Categories are not split by by=.", remedy='Use qp.plot_fit with kind="categories".')
+        comparison = _of_categories(plotted, prob, seed)
+    elif by is not None or plotted.is_binary:
+        comparison = _of_groups(plotted, by, prob, seed)
     else:
-        table = outcome.predicted(data, prob, seed).iloc[: len(rows)].assign(observed=values[rows])
-        titles = str(table.index.name or "row"), outcome.title
-    ax, places = canvas(ax), np.arange(len(table))
-    if levels is not None or len(table) <= _MOST_NAMED_ROWS:
-        draw_bars(ax, places, table, BLUE, 0.7)
-        ax.hlines(table["mean"], places - 0.35, places + 0.35, color=BLUE, label="mean")
-        if list(table.index) == list(range(len(table))):
+        comparison = _of_rows(plotted, prob, seed)
+    return _draw(comparison, prob, ax)
+
+
+def _sample(plotted: Plotted, most: int) -> tuple[pd.DataFrame, object, str]:
+    """Some observations, their predictors as data, and a note if they are not all."""
+    every = plotted.observations
+    rows = every.iloc[spread_rows(len(every), most)]
+    note = f" ({len(rows):,} of the {len(every):,} rows, at random)" if len(rows) < len(every) else ""
+    return rows, plotted.some_rows(rows.index.to_numpy()), note
+
+
+def _of_rows(plotted: Plotted, prob: float, seed: Seed) -> _Comparison:
+    rows, data, note = _sample(plotted, _MOST_ROWS)
+    table = plotted.predicted(data, prob, seed).iloc[: len(rows)].assign(observed=rows["value"].to_numpy())
+    if len(table) > _MOST_NAMED:
+        ordered = table.sort_values("mean", kind="stable")
+        return _Comparison(ordered, f"rows, in order of their mean{note}", plotted.title, is_curve=True)
+    index = plotted.outcome.model.table.index[rows.index]
+    return _Comparison(table.set_axis(index), str(index.name or "row"), plotted.title)
+
+
+def _of_categories(plotted: Plotted, prob: float, seed: Seed) -> _Comparison:
+    labels = plotted.outcome.categories or ()
+    rows, data, note = _sample(plotted, min(_MOST_ROWS, _MOST_CELLS // len(labels)))
+    weights = rows["weight"].to_numpy()
+    chances = probs(plotted.posterior, data, var=plotted.outcome.name, n=_DRAWS, seed=seed)[:, : len(rows)]
+    copies = _copies(weights)
+    simulated = generator(seed, _NOISE_STREAM).multinomial(copies, chances) / copies[:, None]
+    shares = weights / weights.sum()
+    observed = np.bincount(rows["value"].to_numpy(np.intp), shares, len(labels))
+    table = _summary(shares @ chances, shares @ simulated, observed, prob)
+    return _Comparison(table.set_axis(list(labels)), plotted.title + note, "share of the rows")
+
+
+def _of_groups(plotted: Plotted, by: str | None, prob: float, seed: Seed) -> _Comparison:
+    """The weighted mean of each group of rows. For counts out of trials, that is all successes over all trials."""
+    rows, data, note = _sample(plotted, _MOST_CELLS)
+    options: dict[str, Any] = {"var": plotted.outcome.name, "n": _DRAWS, "seed": seed}
+    weights = rows["weight"].to_numpy()
+    means = expected(plotted.posterior, data, **options)[:, : len(rows)]
+    if plotted.is_binary:
+        copies = _copies(weights)
+        simulated = generator(seed, _NOISE_STREAM).binomial(copies, means) / copies
+    else:
+        simulated = sim(plotted.posterior, data, **options)[:, : len(rows)]
+    trials = np.broadcast_to(plotted.trials(data), len(rows))
+    counts = np.nan_to_num(rows["value"].to_numpy() * trials)
+
+    codes, names, across = _groups(plotted, by, rows, means.mean(axis=0))
+    members = np.where(codes[:, None] == np.arange(len(names)), weights[:, None], 0)
+    is_used = trials @ members > 0
+    members = members[:, is_used] / (trials @ members[:, is_used])
+    table = _summary(means @ members, simulated @ members, counts @ members, prob)
+    up = (
+        plotted.title
+        if plotted.is_proportion
+        else f"{'proportion' if plotted.is_binary else 'mean'} of {plotted.title}"
+    )
+    return _Comparison(table.set_axis(pd.Index(names)[is_used]), across + note, up)
+
+
+def _groups(plotted: Plotted, by: str | None, rows: pd.DataFrame, means: Array) -> tuple[Array, list[str], str]:
+    """Each row's group, the groups' names, and what they are."""
+    if by is not None:
+        groups = split(plotted, by)
+        if len(groups.values) > _MOST_LABELS:
+            raise QuappyError(
+                f"{by!r} has {len(groups.values):,} labels, and by= takes up to {_MOST_LABELS}.",
+                remedy="Leave out by=.",
+            )
+        return groups.rows[rows.index], [*map(brief, groups.values)], by
+    weights = rows["weight"].to_numpy()
+    if found := patterns(plotted, min(_MOST_NAMED, max(len(rows), int(weights.sum())) // _FEWEST_IN_A_GROUP)):
+        return found.rows[rows.index], found.names, found.column or ""
+    bins = equal_bins(means, weights)
+    centres = np.bincount(bins, weights * means) / np.bincount(bins, weights)
+    return bins, [f"{centre:.2g}" for centre in centres], "bins of rows, by the model's probability"
+
+
+def _copies(weights: Array) -> Array:
+    """How many new outcomes a row of this weight stands for."""
+    return np.maximum(weights.round(), 1).astype(np.int64)
+
+
+def _summary(means: Array, simulated: Array, observed: Array, prob: float) -> pd.DataFrame:
+    columns = [means.mean(axis=0), *PI(means, prob), *PI(simulated, prob), observed]
+    return pd.DataFrame(np.transpose(columns), columns=["mean", "lower", "upper", "sim_lower", "sim_upper", "observed"])
+
+
+def _draw(comparison: _Comparison, prob: float, ax: Axes | None) -> Axes:
+    table = comparison.table
+    places = np.arange(len(table))
+    is_numbered = list(table.index) == places.tolist()
+    ax = canvas(ax, width=6.4 if comparison.is_curve or is_numbered else width_for(len(table), 1, 6.4))
+    if comparison.is_curve:
+        draw_bands(ax, places, table, BLUE)
+        ax.plot(places, table["mean"], color=BLUE, label="mean")
+    else:
+        draw_bars(ax, places, table, BLUE, 0.7, "mean")
+        if is_numbered:
             ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
             ax.set_xlim(-0.6, len(table) - 0.4)
         else:
             name_columns(ax, [*map(_row_name, table.index)])
-    else:
-        table, titles = table.sort_values("mean", kind="stable"), (f"rows, in order of their mean{note}", titles[1])
-        draw_bands(ax, places, table, BLUE)
-        ax.plot(places, table["mean"], color=BLUE, label="mean")
-    _observations(ax, table)
-    ax.set(xlabel=literal(titles[0]), ylabel=literal(titles[1]))
-    add_legend_above(ax, columns=3, extra=interval_keys(prob, BLUE))
+    _draw_observed(ax, table, size=2.5 if comparison.is_curve else 5)
+    ax.set(xlabel=literal(comparison.across), ylabel=literal(comparison.up))
+    add_legend_above(ax, columns=3, extra=interval_keys(table, prob, BLUE))
     return ax
 
 
@@ -87,21 +211,12 @@ def _row_name(label: object) -> str:
     return ", ".join(map(_row_name, label)) if isinstance(label, tuple) else str(label).removesuffix(" 00:00:00")
 
 
-def _observations(ax: Axes, table: pd.DataFrame) -> None:
-    values, size = table["observed"].to_numpy(), 5 if len(table) <= _MOST_NAMED_ROWS else 2.5
-    is_outside = (values < table["sim_lower"].to_numpy()) | (values > table["sim_upper"].to_numpy())
+def _draw_observed(ax: Axes, table: pd.DataFrame, size: float) -> None:
+    values = table["observed"].to_numpy()
+    nearest = np.clip(values, table["sim_lower"].to_numpy(), table["sim_upper"].to_numpy())
+    # A share that equals an end of its interval may have been summed in another order.
+    is_outside = np.abs(values - nearest) > _ROUNDING * np.abs(values)
     ax.plot(np.flatnonzero(~is_outside), values[~is_outside], "o", color=INK, ms=size, mew=0, label="observed")
     if is_outside.any():
         label = f"observed, outside ({is_outside.sum():,} of {len(table):,})"
         ax.plot(np.flatnonzero(is_outside), values[is_outside], "D", color=VERMILION, ms=size, mew=0, label=label)
-
-
-def _shares(outcome: Outcome, data: object, values: Array, prob: float, seed: Seed) -> pd.DataFrame:
-    """A row for each category, with the columns of `predict` and the share that was observed."""
-    chances = probs(outcome.posterior, data, var=outcome.name, n=400, seed=seed)[:, : len(values)]
-    expected = chances.mean(axis=1)
-    simulated = generator(seed, _NOISE_STREAM).multinomial(1, chances).mean(axis=1)
-    labels = outcome.model.learned.categories[outcome.name].labels
-    columns = [expected.mean(axis=0), *PI(expected, prob), *PI(simulated, prob)]
-    table = pd.DataFrame(np.transpose(columns), columns=["mean", "lower", "upper", "sim_lower", "sim_upper"])
-    return table.assign(observed=[np.mean(values == label) for label in labels])

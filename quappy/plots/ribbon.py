@@ -8,9 +8,8 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import is_color_like
 
-from quappy.analysis.samples import as_numbers
 from quappy.errors import DataError, QuappyError
-from quappy.options import brief
+from quappy.options import as_numbers, brief
 from quappy.plots.style import BLUE, canvas, legend_entry, literal
 
 

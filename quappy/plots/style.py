@@ -1,5 +1,6 @@
 """The look that the plots share, and the one way that a user's text gets onto them."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from quappy.arrays import Array
 from quappy.errors import QuappyError
@@ -19,6 +21,9 @@ INK, GREY, FAINT = "#222222", "#777777", "#E6E6E6"
 
 _LEGEND_ROWS = 18
 _CHARACTERS_AN_INCH = 14
+_INCHES_A_LABEL = 0.17
+_INCHES_A_MARK = 0.12
+_MOST_INCHES = 30
 
 
 def colours(count: int) -> list[Any]:
@@ -52,6 +57,23 @@ def canvas(ax: Axes | None, *, width: float = 6.4, height: float = 4.2) -> Axes:
     return ax
 
 
+def panels(count: int, *, width: float, height: float, most_columns: int, **sharing: Any) -> tuple[Figure, list[Axes]]:
+    """A new figure with `count` panels of about this size, row by row."""
+    rows = math.ceil(count / min(math.ceil(math.sqrt(count)), most_columns))
+    columns = math.ceil(count / rows)
+    size = max(columns * width + 0.5, 6.4), max(rows * height + 0.7, 3)
+    figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False, **sharing)
+    axes = list(grid.flat)
+    for spare in axes[count:]:
+        spare.remove()
+    for ax in axes[:count]:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.tick_params(labelsize="small")
+    for lowest in axes[count - columns : count]:
+        lowest.tick_params(labelbottom=True)
+    return figure, axes[:count]
+
+
 def add_legend(ax: Axes, extra: Iterable[Artist] = (), *, beside: bool = False) -> None:
     handles = [*ax.get_legend_handles_labels()[0], *extra]
     columns = -(-len(handles) // _LEGEND_ROWS)
@@ -81,11 +103,16 @@ def name_rows(ax: Axes, names: Sequence[Any]) -> None:
     ax.set_axisbelow(True)
 
 
+def width_for(labels: int, marks_each: int, least: float) -> float:
+    """The inches that give each label along the horizontal axis room for its name and its marks."""
+    return float(np.clip(labels * max(_INCHES_A_LABEL, marks_each * _INCHES_A_MARK), least, _MOST_INCHES))
+
+
 def name_columns(ax: Axes, names: Sequence[Any]) -> None:
     room = _CHARACTERS_AN_INCH * ax.bbox.width / ax.figure.dpi
     is_crowded = len(names) * (1 + max(len(str(name)) for name in names)) > room
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    if len(names) > 20:
+    if is_crowded and len(names) > 20:
         slant = {"rotation": 90, "fontsize": "x-small"}
     ax.set_xticks(range(len(names)), [literal(name) for name in names], **slant)
     ax.set_xlim(-0.6, len(names) - 0.4)

@@ -109,7 +109,7 @@ def test_given_axes_are_used_and_no_figure_is_made(line):
 
 
 def many_labels():
-    return qp.prior("y ~ normal(a[g] + x, 1); a ~ normal(0, 1)", {"g": range(61), "x": range(61)})
+    return qp.prior("y ~ normal(a[g] + x, 1); a ~ normal(0, 1)", {"g": range(201), "x": range(201)})
 
 
 def worded():
@@ -154,9 +154,9 @@ def worded():
         (lambda fit: qp.plot_fit(fit, "x", by="g"), "by is 'g', which is not a column that the model"),
         (lambda fit: qp.plot_fit(fit, "x", by="x"), "both"),
         (lambda fit: qp.plot_fit(qp.prior(MODEL), "x"), "needs the column 'x'"),
-        (lambda fit: qp.plot_fit(many_labels(), "g"), "up to 60"),
-        (lambda fit: qp.plot_fit(many_labels(), "x", by="g"), "up to 30"),
-        (lambda fit: qp.plot_fit(worded(), "x"), "has no mean"),
+        (lambda fit: qp.plot_fit(many_labels(), "g"), "up to 200"),
+        (lambda fit: qp.plot_fit(many_labels(), "x", by="g"), "up to 64"),
+        (lambda fit: qp.plot_fit(worded(), "x", kind="mean"), "does not apply.*\nUse 'categories'"),
     ],
 )
 def test_bad_input_is_named_and_leaves_no_figure(line, call, message):

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -105,7 +106,11 @@ def test_group_effects_are_held_at_their_average():
     ax = qp.plot_fit(fit, "x")
     assert_allclose(ax.lines[0].get_ydata(), ax.lines[0].get_xdata(), atol=0.01)
     assert ax.get_title() == "Held at: an average g"
-    each = qp.plot_fit(fit, "x", by="g")
+    panels = qp.plot_fit(fit, "x", by="g").figure.axes
+    assert [panel.get_title() for panel in panels] == [f"g = {g}" for g in range(9)]
+    assert_allclose([panel.lines[0].get_ydata()[0] for panel in panels], effects + 1, atol=0.01)
+    assert_allclose([data_of(panel)[0, 1] for panel in panels], effects + 1)
+    each = qp.plot_fit(fit, "x", by="g", ax=plt.figure().add_subplot())
     assert_allclose([line.get_ydata()[0] for line in each.lines], effects + 1, atol=0.01)
     assert len(each.collections) == 1, "so many groups get no bands"
     also_a_number = qp.quap(f"y ~ normal(a[g] + b*x + 0.1*g, 0.01); {priors}", data)
