@@ -2,7 +2,6 @@
 
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
@@ -12,6 +11,7 @@ from quappy.errors import ModelError, Span
 from quappy.syntax.diagnosis import stray_character, stray_token
 from quappy.syntax.left_side import split_at_bar, statement_of
 from quappy.syntax.postlexer import check_brackets, lay_out, span_of
+from quappy.syntax.tables import load_parser
 from quappy.syntax.tree import Blank, Call, Chain, Expression, Index, Name, Number, Statement, String, Unary
 
 _SPELLINGS = {
@@ -82,10 +82,7 @@ def _parse(text: str, start: str) -> Any:
 
 @cache
 def _parser() -> Lark:
-    here = Path(__file__).parent
-    packaged, checkout = here / "quappy.lark", here.parents[1] / "grammar" / "quappy.lark"
-    grammar = (packaged if packaged.exists() else checkout).read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", start=["model", "expression"], transformer=_Builder())
+    return load_parser(_Builder())
 
 
 def _span(token: Token) -> Span:
