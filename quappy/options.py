@@ -53,12 +53,18 @@ def check_output(draws: int, width: int, remedy: str) -> None:
         )
 
 
+def check_seed(seed: Any) -> None:
+    if not (
+        seed is None or isinstance(seed, np.random.Generator) or (isinstance(seed, numbers.Integral) and int(seed) >= 0)
+    ):
+        raise QuappyError(f"seed must be a whole number, 0 or more, or a NumPy Generator, not {brief(seed)}.")
+
+
 def generator(seed: Seed, stream: int = 0) -> np.random.Generator:
     """One int gives independent streams, so that outcome noise never disturbs the parameter draws."""
+    check_seed(seed)
     if isinstance(seed, np.random.Generator):
         return seed
-    if seed is not None and (not isinstance(seed, numbers.Integral) or seed < 0):
-        raise QuappyError(f"seed must be a whole number, 0 or more, or a NumPy Generator, not {brief(seed)}.")
     return np.random.default_rng([_DEFAULT_SEED if seed is None else int(seed), stream])
 
 

@@ -8,8 +8,9 @@ import pandas as pd
 
 from quappy.analysis.intervals import percentiles
 from quappy.arrays import Array, Seed, quietly
-from quappy.options import check_choice, check_count, tails_of
+from quappy.options import check_choice, check_count, check_seed, tails_of
 from quappy.posterior.base import Posterior, model_of
+from quappy.predictive.closed_form import closed_form
 from quappy.predictive.evaluator import Block
 from quappy.predictive.forecast import Forecast, forecast_of
 from quappy.predictive.outcomes import outcome_named
@@ -36,18 +37,24 @@ def predict(
     A row gets the same numbers alone as in any batch. ``missing="nan"`` leaves incomplete rows blank.
     If `data` has no column of trials, a binomial outcome has one trial a row, so `mean` is the probability.
 
+    Under a bell curve, a normal, Poisson or binomial regression needs no draws, and `n` and `seed` change nothing.
+
     Examples
     --------
     >>> fit = qp.quap("y ~ normal(a + b*x, 10); c(a, b) ~ flat()", {"x": [0, 1] * 500, "y": [100, 200] * 500})
-    >>> qp.predict(fit, {"x": [0.5]}, n=10_000).round()
+    >>> qp.predict(fit, {"x": [0.5]}).round()
         mean  lower  upper  sim_lower  sim_upper
     0  150.0  149.0  151.0      134.0      166.0
     """
     check_choice("missing", missing, ("raise", "nan"))
     posterior, model = model_of(x, "predict")
     tails = tails_of(prob)
+    check_count("n", n)
+    check_seed(seed)
     forecast = forecast_of(Rows(model, data, groups), outcome_named(model, var), missing)
-    table = _from_draws(forecast, posterior.points(check_count("n", n), seed), tails, seed)
+    table = closed_form(posterior.approximation, forecast, tails)
+    if table is None:
+        table = _from_draws(forecast, posterior.points(n, seed), tails, seed)
     prepared = forecast.prepared
     return pd.DataFrame(prepared.with_blanks(table).T, prepared.index.copy(), _COLUMNS.copy(), copy=False)
 

@@ -22,7 +22,7 @@ def crossed(labels):
         (lambda: qp.sim(fitted("line"), MANY, n=10_000), "predict"),
         (lambda: qp.probs(fitted("ordered"), MANY), "predict"),
         (lambda: qp.log_lik(fitted("line"), MANY, n=10_000), "lppd"),
-        (lambda: qp.predict(fitted("line"), n=1e12), "fewer draws"),
+        (lambda: qp.predict(fitted("ordered"), n=1e12), "fewer draws"),
         (lambda: qp.WAIC(fitted("line"), n=10**400), "fewer draws"),
         (lambda: qp.extract_samples(fitted("line"), 1e12), "pars="),
         (lambda: qp.draws(fitted("line"), "mu", 1e7), "fewer draws"),

@@ -72,7 +72,8 @@ def test_the_expected_outcome_counts_extra_zeros_and_is_the_centre_where_there_i
 def test_it_summarises_link_and_sim(kind):
     x, new = posterior(kind), data().iloc[:3]
     table, mu = qp.predict(x, new, prob=0.5, n=4000), qp.link(x, new, n=4000)
-    assert_allclose(table[["mean", "lower", "upper"]].T, [mu.mean(axis=0), *np.quantile(mu, [0.25, 0.75], axis=0)])
+    summaries = [mu.mean(axis=0), *np.quantile(mu, [0.25, 0.75], axis=0)]
+    assert_allclose(table[["mean", "lower", "upper"]].T, summaries, atol=0.015 if kind == "laplace" else 0)
     heights = qp.sim(x, new, n=4000, seed=1)
     assert_allclose((heights < table.sim_lower.to_numpy()).mean(axis=0), 0.25, atol=0.04)
     assert_allclose((heights < table.sim_upper.to_numpy()).mean(axis=0), 0.75, atol=0.04)
@@ -94,9 +95,9 @@ def test_predicting_a_subset_equals_subsetting_the_predictions(name, rows, n):
 
 
 def test_a_generator_serves_as_the_seed():
-    first, second = (qp.predict(fitted("line"), seed=np.random.default_rng(2), n=50) for _ in range(2))
+    first, second = (qp.predict(fitted("overdispersed"), seed=np.random.default_rng(2), n=50) for _ in range(2))
     assert_frame_equal(first, second)
-    assert not first.equals(qp.predict(fitted("line"), n=50))
+    assert not first.equals(qp.predict(fitted("overdispersed"), n=50))
 
 
 @pytest.mark.parametrize("order", [[10, 20, 40], [40, 20, 10]])
@@ -147,7 +148,7 @@ def test_options_are_checked(options):
 
 
 def test_memory_does_not_grow_as_draws_by_rows():
-    fit, new = fitted("line"), {"x": np.linspace(0, 1, 10_000)}
+    fit, new = posterior("grid"), {"x": np.linspace(0, 1, 10_000)}
     tracemalloc.start()
     try:
         qp.predict(fit, new)

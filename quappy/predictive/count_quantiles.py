@@ -1,0 +1,112 @@
+"""Quantiles of a count whose log rate, or log-odds, is normal.
+
+With G(a) a gamma variable of shape a, and η the log rate or log-odds,
+
+    Poisson ≤ k        exactly when    η < T(k) = log G(k + 1)
+    binomial(n) ≤ k    exactly when    η < T(k) = log G(k + 1) − log G(n − k)
+
+If η = m + sZ, the count's p-quantile is the least k for which m is at most the (1 − p)-quantile of T(k) − sZ. That is a
+sum of independent variables, so its cumulants add, and Cornish and Fisher's expansion gives its quantile:
+
+    mean + z √V + (z² − 1) κ₃ / 6V − (2z³ − 5z) κ₃² / 36V^2.5 + c₄ / V^1.5
+
+Each log-gamma's c₄ is chosen so that this is exact for it alone.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from quappy.arrays import Array
+
+_TABULATED = 1024  # From this shape on, the cumulants' leading terms place a quantile to a millionth of an sd.
+_NOISELESS = 1e12  # A Poisson count this large equals its rate, to six digits.
+
+
+def poisson_quantile(probability: float, mean: Array, variance: Array) -> Array:
+    """`mean` and `variance` are those of the log rate."""
+    z = special.ndtri(probability)
+    rate = np.exp(np.minimum(mean, np.log(_NOISELESS)))
+    guess = _rounded_quantile(z, rate, rate * (1 + rate * variance), 1.0)
+    limit = mean + z * np.sqrt(variance)
+    is_huge = limit > np.log(_NOISELESS)
+    if is_huge.any():
+        counts = np.rint(np.exp(limit))
+        counts[~is_huge] = poisson_quantile(probability, mean[~is_huge], variance[~is_huge])
+        return counts
+
+    def suffices(k: Array, rows: Array | slice) -> Array:
+        return mean[rows] <= _threshold(-z, _log_gamma(k + 1, 1 - probability), variance[rows])
+
+    return _least(suffices, guess)
+
+
+def binomial_quantile(probability: float, mean: Array, variance: Array, trials: Array) -> Array:
+    """`mean` and `variance` are those of the log-odds."""
+    z = special.ndtri(probability)
+    trials = np.broadcast_to(trials, mean.shape)
+    p = special.expit(mean)
+    spread = trials * p * (1 - p)
+    guess = np.minimum(_rounded_quantile(z, trials * p, spread * (1 + spread * variance), 1 - 2 * p), trials)
+
+    def suffices(k: Array, rows: Array | slice) -> Array:
+        failures = trials[rows] - k
+        # Subtracting a variable changes the sign of its mean and skew, and so the tail that c₄ was chosen for.
+        subtracted = _log_gamma(np.maximum(failures, 1), probability) * np.array([[-1], [1], [-1], [-1]])
+        terms = _log_gamma(k + 1, 1 - probability) + subtracted
+        return (failures <= 0) | (mean[rows] <= _threshold(-z, terms, variance[rows]))
+
+    return _least(suffices, guess)
+
+
+def _rounded_quantile(z: float, mean: Array, variance: Array, skew: Array) -> Array:
+    return np.rint(mean + z * np.sqrt(variance) + skew * ((z * z - 1) / 6)).clip(0, _NOISELESS)
+
+
+def _threshold(z: float, terms: Array, added_variance: Array) -> Array:
+    mean, variance, third, fourth = terms
+    variance = variance + added_variance
+    sd = np.sqrt(variance)
+    skew = third / variance
+    return mean + z * sd + (z * z - 1) / 6 * skew + (fourth / variance - (2 * z**3 - 5 * z) / 36 * skew**2) / sd
+
+
+def _log_gamma(shapes: Array, probability: float) -> Array:
+    """The mean, variance, κ₃ and c₄ of log G at each whole shape, for its quantile at `probability`."""
+    terms = _tabulated(probability).take(shapes.astype(np.intp), axis=1, mode="clip")
+    if len(large := np.flatnonzero(shapes >= _TABULATED)):
+        variance = 1 / (shapes[large] - 0.5)
+        z = special.ndtri(probability)
+        terms[:, large] = -np.log(variance), variance, -(variance**2), (z**3 - 3 * z) / 12 * variance**3
+    return terms
+
+
+@lru_cache(maxsize=16)
+def _tabulated(probability: float) -> Array:
+    shapes = np.arange(_TABULATED).clip(1)
+    terms = np.array([*(special.polygamma(order, shapes) for order in range(3)), np.zeros(_TABULATED)])
+    exact = np.log(special.gammaincinv(shapes, probability))
+    terms[3] = (exact - _threshold(special.ndtri(probability), terms, 0)) * terms[1] ** 1.5
+    return terms
+
+
+def _least(suffices: Callable[[Array, Array | slice], Array], guess: Array) -> Array:
+    """For each row, the least count that suffices. Where the guess is wrong, steps double and are then bisected."""
+    is_enough = suffices(guess, slice(None))
+    is_too_high = (guess > 0) & suffices(np.maximum(guess - 1, 0), slice(None))
+    rows = np.flatnonzero(is_too_high | ~is_enough)
+    # The answer is above `low`, and at most `high`.
+    low = np.where(is_enough[rows], -1, guess[rows])
+    high = np.where(is_enough[rows], guess[rows] - 1, np.inf)
+    step = 1.0
+    while len(rows):
+        guess[rows] = high
+        is_open = high - low > 1
+        rows, low, high = rows[is_open], low[is_open], high[is_open]
+        trial = np.where(np.isinf(high), low + step, np.maximum(high - step, np.floor((low + high) / 2)))
+        is_enough = suffices(trial, rows) | (trial > 1000 * _NOISELESS)
+        low, high = np.where(is_enough, low, trial), np.where(is_enough, trial, high)
+        step *= 2
+    return guess
