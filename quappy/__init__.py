@@ -22,7 +22,18 @@ from quappy.posterior.prior import prior
 from quappy.predictive.spline_basis import bspline
 
 if TYPE_CHECKING:
-    from quappy.plots import dens, pairs, plot_coefs, plot_compare, plot_fit, postcheck, shade, simplehist
+    from quappy.plots import (
+        dens,
+        pairs,
+        plot_coefs,
+        plot_compare,
+        plot_fit,
+        postcheck,
+        shade,
+        simplehist,
+        traceplot,
+        trankplot,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,7 +41,8 @@ __all__ = [
     "QuappyWarning", "bspline", "chainmode", "check", "coeftab", "compare", "dens", "draws", "ensemble", "expected",
     "extract_prior", "extract_samples", "grid", "inv_logit", "link", "load", "load_data", "log_lik", "logit", "lppd",
     "normalize", "nuts", "pairs", "plot_coefs", "plot_compare", "plot_fit", "postcheck", "precis", "predict", "prior",
-    "probs", "quap", "quap_function", "refine", "shade", "sim", "simplehist", "standardize", "to_arviz", "ulam",
+    "probs", "quap", "quap_function", "refine", "shade", "sim", "simplehist", "standardize", "to_arviz",
+    "traceplot", "trankplot", "ulam",
 ]  # fmt: skip
 _R_NAMES = {
     "coef": "Use fit.coef.",

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from quappy.analysis.criteria import PSIS, WAIC, Var, psis_score, waic_score
+from quappy.analysis.criteria import FEWEST_PSIS_DRAWS, LARGE_PENALTY, PSIS, WAIC, Score, Var, psis_score, waic_score
+from quappy.analysis.leave_one_out import leave_one_out
 from quappy.analysis.prediction import link, sim
 from quappy.arrays import Array, Seed, quietly
 from quappy.errors import DataError, QuappyError, listing, warn
@@ -19,6 +20,7 @@ from quappy.predictive.rows import Groups, Rows, checked_groups
 from quappy.predictive.selection import Pars, pick
 
 _CHOICE_STREAM = 3
+_MISLEADING_GAP = 4  # Smaller differences of deviance are not usually read as evidence.
 
 
 @quietly
@@ -33,7 +35,7 @@ def compare(
     """Rank models of the same outcome by `WAIC` or `PSIS`, best first.
 
     The columns are the criterion, its standard error, the difference from the best and its standard error,
-    the penalty, and the Akaike weight.
+    the penalty, and the Akaike weight. It warns where WAIC favours a model that leave-one-out would not.
 
     Examples
     --------
@@ -64,6 +66,8 @@ def compare(
             f"The {name} of {list(fits)[best]!r} is not finite: some of its draws make a row impossible.",
             remedy="Compare fits and not vague priors, or use a likelihood that allows every row.",
         )
+    if func is WAIC and len(scores) > 1:
+        _warn_if_misled(dict(zip(fits, scores, strict=True)), n, seed)
     columns = {
         name: totals,
         "SE": [score.error for score in scores],
@@ -136,6 +140,26 @@ def ensemble(
         return whole
 
     return {"link": averaged(link), "sim": averaged(sim)}
+
+
+def _warn_if_misled(scores: Mapping[str, Score], n: int, seed: Seed) -> None:
+    """WAIC estimates leave-one-out, and falls short of it where single rows sway the posterior."""
+    shortfalls = {label: _shortfall(score, n, seed) for label, score in scores.items()}
+    worst = max(shortfalls, key=shortfalls.__getitem__)
+    if shortfalls[worst] - min(shortfalls.values()) > _MISLEADING_GAP:
+        warn(
+            f"WAIC flatters {worst!r} by about {shortfalls[worst]:.0f}, against leave-one-out: "
+            "single rows sway its posterior.",
+            remedy="Compare with func=qp.PSIS.",
+        )
+
+
+def _shortfall(score: Score, n: int, seed: Seed) -> float:
+    doubtful = score.total(np.where(score.penalty > LARGE_PENALTY, score.penalty, 0))
+    if not _MISLEADING_GAP / 2 < doubtful < np.inf:
+        return 0.0
+    found = leave_one_out(score.posterior, score.observations, max(n, FEWEST_PSIS_DRAWS), seed, may_refit=False)
+    return score.total(-2 * found.log_density - score.deviance)
 
 
 def _warn_of_mixed_scales(outcomes: list[Outcome]) -> None:

@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quappy.analysis.leave_one_out import leave_one_out
 from quappy.arrays import Array, Seed, quietly
 from quappy.errors import listing, warn
 from quappy.options import check_count, check_output
 from quappy.posterior.base import Posterior, model_of
+from quappy.posterior.fitting import refine
 from quappy.predictive.observations import Observations, observations_of
-from quappy.predictive.pointwise import by_observation, largest_k, log_mean, psis_terms, standard_error, waic_terms
+from quappy.predictive.pointwise import by_observation, largest_k, log_mean, standard_error, waic_terms
 from quappy.predictive.rows import Groups, Rows
 
 Var = str | Sequence[str] | None
 
 LARGE_PENALTY = 0.4  # A row's, above which WAIC's expansion fails (Vehtari, Gelman and Gabry).
-_LARGE_DISTORTION = 1.5
+FEWEST_PSIS_DRAWS = 25  # With fewer, the tail is too short to fit.
+_LARGE_DISTORTION = 1.5  # The sd of a bell curve's error in log-density. Its importance weights are then useless.
+_MOST_ROWS_AN_ELEMENT = 10  # Penalties sum to about the number of elements, so with more rows few can be large.
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Score:
     """A criterion's terms, for one observation of each row."""
 
     name: str
+    posterior: Posterior
+    """Whose draws were used: the one that was given, or its refinement."""
     observations: Observations
     lppd: Array
     penalty: Array
@@ -98,6 +104,8 @@ def lppd(
 def WAIC(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: Var = None, seed: Seed = None) -> Any:
     """The widely applicable information criterion, -2 (lppd - penalty). Smaller predicts better.
 
+    Where most rows sway a posterior that is far from its bell curve, the draws come from `refine`.
+
     Returns
     -------
     A Series of `WAIC`, `lppd`, `penalty` and `std_err`. If `pointwise`, a DataFrame on the fit's index.
@@ -115,7 +123,8 @@ def WAIC(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: Var = Non
 def PSIS(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: Var = None, seed: Seed = None) -> Any:
     """Leave-one-out cross-validation by Pareto-smoothed importance sampling, on the scale of `WAIC`.
 
-    It warns once if the Pareto `k` of any row is too high to trust, and names the rows. Pointwise, it has `k`.
+    A row whose Pareto `k` is too high is scored by integrating out its own effect, or by refitting without it.
+    If that is not affordable, it warns once and names the rows. Pointwise, it has `k`, from before any such remedy.
 
     Examples
     --------
@@ -127,30 +136,36 @@ def PSIS(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: Var = Non
 
 
 def waic_score(posterior: Posterior, observations: Observations, n: int, seed: Seed) -> Score:
-    points = posterior.points(check_count("n", n, 2), seed)
-    fit, penalty = by_observation(observations, waic_terms, points, seed)
-    if np.median(penalty) > LARGE_PENALTY and posterior.distortion() > _LARGE_DISTORTION:
-        warn(
-            "WAIC is unreliable here: each row sways the posterior, which is far from its bell curve.",
-            remedy="Use WAIC(qp.refine(fit)), or qp.nuts.",
-        )
-    return Score("WAIC", observations, fit, penalty)
+    n = check_count("n", n, 2)
+    fit, penalty = by_observation(observations, waic_terms, posterior.points(n, seed), seed)
+    if _is_distorted(posterior, observations, penalty):
+        posterior = refine(posterior)
+        fit, penalty = by_observation(observations, waic_terms, posterior.points(n, seed), seed)
+    return Score("WAIC", posterior, observations, fit, penalty)
 
 
 def psis_score(posterior: Posterior, observations: Observations, n: int, seed: Seed, whose: str = "") -> Score:
     """`whose` names the model in the warning."""
-    n = check_count("n", n, 25)
-    fit, left_out, k = by_observation(observations, psis_terms, posterior.points(n, seed), seed)
-    k[observations.weights == 0] = np.nan
-    if len(high := np.flatnonzero(~(k <= largest_k(n)) & (observations.weights > 0))):
-        rows = observations.prepared.index[high[np.argsort(-k[high])]].tolist()
+    n = check_count("n", n, FEWEST_PSIS_DRAWS)
+    if observations.prepared.size < _MOST_ROWS_AN_ELEMENT * posterior.model.layout.size:
+        posterior = waic_score(posterior, observations, n, seed).posterior
+    found = leave_one_out(posterior, observations, n, seed, may_refit=True)
+    if len(high := np.flatnonzero(found.is_unreliable)):
+        rows = observations.prepared.index[high[np.argsort(-found.k[high])]].tolist()
         warn(
             f"Pareto k is above {largest_k(n):.2f} in row{'s' * (len(rows) > 1)} {listing(rows, 8)}{whose} "
-            f"(up to {k[high].max():.2f}), so PSIS is unreliable there.",
-            remedy="Such rows sway the posterior. See PSIS(fit, pointwise=True), "
-            "and try a likelihood with heavier tails.",
+            f"(up to {found.k[high].max():.2f}), so PSIS is unreliable there.",
+            remedy="Such rows sway the posterior. Score them with lppd, on a fit that leaves them out, "
+            "or try a likelihood with heavier tails.",
         )
-    return Score("PSIS", observations, fit, np.where(np.isfinite(left_out), fit - left_out, np.inf), k)
+    penalty = np.where(np.isfinite(found.log_density), found.lppd - found.log_density, np.inf)
+    return Score("PSIS", posterior, observations, found.lppd, penalty, found.k)
+
+
+def _is_distorted(posterior: Posterior, observations: Observations, penalty: Array) -> bool:
+    """With about a parameter to a row, the penalty hangs on tails that a bell curve gets wrong."""
+    counted = penalty[observations.weights > 0]
+    return bool(len(counted) and np.median(counted) > LARGE_PENALTY and posterior.distortion() > _LARGE_DISTORTION)
 
 
 def _observations(x: Any, data: Any, var: Var, groups: Groups, function: str) -> tuple[Posterior, Observations]:

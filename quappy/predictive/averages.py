@@ -5,7 +5,7 @@ import numpy as np
 from quappy.arrays import Array, Seed
 from quappy.predictive.evaluator import Block
 from quappy.predictive.forecast import Forecast
-from quappy.predictive.likelihoods import Piece, condition_of, weight_of
+from quappy.predictive.likelihoods import Piece, weight_of
 from quappy.predictive.noise import Noise
 from quappy.predictive.observations import by_row
 from quappy.predictive.outcomes import Outcome, columns_in
@@ -15,7 +15,7 @@ from quappy.predictive.rows import Rows
 
 def row_weights(outcome: Outcome, rows: Rows) -> Array:
     """How many times each row counts in an average: as in the model, if the rows have its weights, or else once."""
-    pieces = [Piece([weight_of(each)], condition_of(each)) for each in outcome.likelihoods]
+    pieces = [Piece([weight_of(each)], each.condition) for each in outcome.likelihoods]
     columns = columns_in(node for piece in pieces for node in piece.all_nodes)
     if not any(each.family.is_weighted for each in outcome.likelihoods) or not all(map(rows.has, columns)):
         return np.ones(1)
@@ -34,7 +34,7 @@ def averaged(forecast: Forecast, codes: Array, weights: Array, points: Array, se
     kept = slice(None) if prepared.is_complete is None else prepared.is_complete
     labels = int(codes.max()) + 1
     codes, weights = (np.broadcast_to(each, len(prepared.index))[kept] for each in (codes, weights))
-    has_conditions = any(condition_of(law) is not None for law in forecast.outcome.likelihoods)
+    has_conditions = any(law.condition is not None for law in forecast.outcome.likelihoods)
 
     def sums(block: Block) -> tuple[Array, Array, Array]:
         present, places = np.unique(codes[block.rows], return_inverse=True)

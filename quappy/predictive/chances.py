@@ -10,7 +10,7 @@ from quappy.errors import ModelError
 from quappy.graph.node import Node
 from quappy.language.spec import Density
 from quappy.predictive.evaluator import Block
-from quappy.predictive.likelihoods import Piece, condition_of, piecewise, require_generative, unweighted
+from quappy.predictive.likelihoods import Piece, piecewise, require_generative, unweighted
 from quappy.predictive.outcomes import Outcome, columns_in
 from quappy.predictive.prepared_rows import PreparedRows, prepare_rows
 from quappy.predictive.rows import Rows
@@ -55,7 +55,7 @@ def chances_of(rows: Rows, outcome: Outcome) -> Chances:
             outcome.span,
             "probs is for ordered and categorical outcomes, and mixtures. Use link.",
         )
-    pieces = [Piece(law.nodes, condition_of(law)) for law in memberships]
+    pieces = [Piece(law.nodes, law.condition) for law in memberships]
     prepared = prepare_rows(rows, pieces, can_simulate=False)
     for law in memberships:
         prepared.check_observations(law)

@@ -160,8 +160,8 @@ class Block:
         valid = argument.domain.contains(values).all(axis=0)
         return valid & (np.diff(values, axis=0) > 0).all(axis=0) if argument.shape == "cutpoints" else valid
 
-    def log_density(self, density: Density) -> Array:
-        if density.risks or density.walls or any(map(can_be_undefined, density.argument_nodes)):
+    def log_density(self, density: Density, *, is_checked: bool = True) -> Array:
+        if is_checked and (density.risks or density.walls or any(map(can_be_undefined, density.argument_nodes))):
             self.arguments(density)
         form, kernel = TermBuilder().kernel(density)
         run = kernel.value(*map(self._known, form.inputs), 0.0, 0.0)

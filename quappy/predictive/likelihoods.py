@@ -28,10 +28,6 @@ class Piece:
         return [*self.nodes] if self.condition is None else [*self.nodes, self.condition]
 
 
-def condition_of(likelihood: Density) -> Node | None:
-    return getattr(likelihood, "condition", None)
-
-
 def weight_of(likelihood: Density) -> Node:
     return flatten(likelihood.arguments[-1:])[0] if likelihood.family.is_weighted else ONE
 
@@ -77,11 +73,11 @@ def piecewise(
     block: Block, likelihoods: Sequence[Density], compute: Callable[[Density, Block], Mapping[Any, Any]]
 ) -> dict[Any, Any]:
     """What `compute` gives for each likelihood on its own rows, put together. Rows that none covers are left out."""
-    if len(likelihoods) == 1 and condition_of(likelihoods[0]) is None:
+    if len(likelihoods) == 1 and likelihoods[0].condition is None:
         return dict(compute(likelihoods[0], block))
     whole: dict[Any, Array] = {}
     for likelihood in likelihoods:
-        condition = condition_of(likelihood)
+        condition = likelihood.condition
         rows = block.rows_where(condition)
         if not len(rows):
             continue

@@ -14,8 +14,8 @@ from quappy.graph.node import ONE, ZERO, Node, apply, constant
 from quappy.language.spec import Density, flatten
 from quappy.model.model import Model
 from quappy.model.reader import Reader
-from quappy.predictive.evaluator import Block
-from quappy.predictive.likelihoods import Piece, condition_of, unweighted, weight_of
+from quappy.predictive.evaluator import Block, Evaluator
+from quappy.predictive.likelihoods import Piece, unweighted, weight_of
 from quappy.predictive.outcomes import Outcome, joint_outcomes, names_asked, outcome_named
 from quappy.predictive.prepared_rows import PreparedRows, prepare_rows
 from quappy.predictive.rows import Rows
@@ -62,17 +62,22 @@ class Observations:
         left, right, until = (by_row(outcome, reader, partial(_censoring, name)) for name in ("left", "right", "until"))
         return np.where(left > 0, -np.inf, recorded), np.where(right > 0, np.inf, np.fmax(recorded, until))
 
-    def log_density(self, block: Block) -> Array:
+    def log_density(self, block: Block, *, is_checked: bool = True) -> Array:
         """Of one observation of each row, whatever its weight."""
         laws = [unweighted(likelihood) for likelihood in self.likelihoods]
-        if len(laws) == 1 and condition_of(laws[0]) is None:
-            return block.log_density(laws[0])
+        if len(laws) == 1 and laws[0].condition is None:
+            return block.log_density(laws[0], is_checked=is_checked)
         total = np.zeros(block.shape)
         for law in laws:
-            rows = block.rows_where(condition_of(law))
+            rows = block.rows_where(law.condition)
             if len(rows):
-                total[rows] += block.take(rows).log_density(law)
+                total[rows] += block.take(rows).log_density(law, is_checked=is_checked)
         return total
+
+    def of_row(self, row: int, points: Array) -> Array:
+        """`log_density`, as 1 x draws."""
+        evaluator = Evaluator(self.prepared.model.spec, self.prepared.reader, points)
+        return without_nan(self.log_density(Block(evaluator, np.array([row])), is_checked=False))
 
     def counted(self, values: Array, rows: slice | Array = slice(None)) -> Array:
         """Values with the rows first, times their weights. A row that does not count gives 0, even if impossible."""
@@ -95,7 +100,7 @@ def observations_of(rows: Rows, var: Any) -> Observations:
     named = [outcome_named(model, name, is_joint=True) for name in names_asked(var)]
     outcomes = list({outcome.names: outcome for outcome in named}.values())
     likelihoods = [likelihood for outcome in outcomes for likelihood in outcome.likelihoods]
-    pieces = [Piece(likelihood.nodes, condition_of(likelihood)) for likelihood in likelihoods]
+    pieces = [Piece(likelihood.nodes, likelihood.condition) for likelihood in likelihoods]
     prepared = prepare_rows(rows, pieces, can_simulate=False)
     for likelihood in likelihoods:
         prepared.check_observations(likelihood)
@@ -113,7 +118,7 @@ def observations_of(rows: Rows, var: Any) -> Observations:
 
 def fitted_observations(model: Model) -> list[Observations]:
     """Those of each outcome, as far as the model has their rows."""
-    if not getattr(model, "has_rows", True):
+    if not model.has_rows:
         return []
     return [
         observations_of(Rows(model), outcome.name)
@@ -135,7 +140,7 @@ def by_row(outcome: Outcome, reader: Reader, node_of: Callable[[Density], Node])
     """An expression of data, which each likelihood supplies for its own rows. It is NaN on the others."""
     values = np.full(reader.table.size, np.nan)
     for likelihood in outcome.likelihoods:
-        condition = condition_of(likelihood)
+        condition = likelihood.condition
         holds = True if condition is None else reader.value(condition) != 0
         np.copyto(values, reader.value(node_of(likelihood)), where=holds)
     return values

@@ -17,7 +17,7 @@ from quappy.language.spec import Density, flatten
 from quappy.model.groups import find_groups
 from quappy.model.model import Model
 from quappy.options import brief
-from quappy.predictive.likelihoods import Piece, condition_of, generative, trials_position, with_argument
+from quappy.predictive.likelihoods import Piece, generative, trials_position, with_argument
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Outcome:
     def pieces(self) -> list[Piece]:
         """What prediction evaluates. A likelihood that cannot be simulated needs only to be placed."""
         laws = map(generative, self.likelihoods)
-        return [Piece(law.argument_nodes if law.family.sample else [], condition_of(law)) for law in laws]
+        return [Piece(law.argument_nodes if law.family.sample else [], law.condition) for law in laws]
 
     @cached_property
     def argument_nodes(self) -> list[Node]:
@@ -126,7 +126,7 @@ class Outcome:
         """
         laws = tuple(map(generative, self.likelihoods))
         usable = [law for law in laws if law.family.sample is not None]
-        if len(usable) == 1 and (condition := condition_of(usable[0])) is not None:
+        if len(usable) == 1 and (condition := usable[0].condition) is not None:
             columns = columns_in([condition])
             if not any(map(has, columns)) and set(columns).isdisjoint(self.own_columns):
                 laws = (replace(usable[0], condition=None),)

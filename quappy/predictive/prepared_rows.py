@@ -17,7 +17,7 @@ from quappy.model.reader import Reader
 from quappy.model.validation import check_arguments, check_finite, check_outcome
 from quappy.options import generator
 from quappy.predictive.evaluator import Block, Evaluator
-from quappy.predictive.likelihoods import Piece, condition_of, simulate
+from quappy.predictive.likelihoods import Piece, simulate
 from quappy.predictive.mediation import Mediator, plan
 from quappy.predictive.noise import Noise, shared_noise
 from quappy.predictive.outcomes import Outcome
@@ -109,7 +109,7 @@ class PreparedRows:
 
     def check_arguments(self, density: Density, positions: Sequence[int] | None = None) -> None:
         """Check those arguments of a density that are known before anything is simulated."""
-        condition = condition_of(density)
+        condition = density.condition
         if self.is_checked or not self.size or (condition is not None and not self._knows([condition])):
             return
         positions = range(len(density.arguments)) if positions is None else positions

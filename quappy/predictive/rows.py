@@ -14,7 +14,7 @@ from quappy.data.table import Needs, Table
 from quappy.errors import DataError, ModelError, QuappyError, listing, suggest, warn
 from quappy.model.model import Model
 from quappy.options import check_choice
-from quappy.predictive.likelihoods import Piece, condition_of
+from quappy.predictive.likelihoods import Piece
 from quappy.predictive.outcomes import columns_in, joint_outcomes
 from quappy.predictive.sampling import CHOICES
 
@@ -79,7 +79,7 @@ class Rows:
         for name, span in needs.spans().items():
             if name not in table:
                 raise DataError(f"This needs the column {name!r}.", span, "Pass data that has it.")
-        if all(condition_of(likelihood) is None for likelihood in self.model.spec.likelihoods):
+        if all(likelihood.condition is None for likelihood in self.model.spec.likelihoods):
             return table, None, table.index
         # Rows outside a likelihood's condition may have gaps in the columns that only it reads.
         unread = {name: np.zeros(table.size, bool) for name in [*table.numbers, *table.labels, *table.matrices]}
@@ -110,7 +110,7 @@ class Rows:
 
 
 def fitted_rows(model: Model) -> Table:
-    if not getattr(model, "has_rows", True):
+    if not model.has_rows:
         raise DataError(
             "This needs the rows that were fitted, and the posterior was saved without them.",
             remedy="Pass the rows as data where the call takes it, or save the fit with data=True.",

@@ -12,7 +12,7 @@ from quappy.language.leaves import Column, Element, readings
 from quappy.language.spec import Density, flatten
 from quappy.model.model import Model
 from quappy.predictive.evaluator import Block
-from quappy.predictive.likelihoods import Piece, condition_of, piecewise
+from quappy.predictive.likelihoods import Piece, piecewise
 from quappy.predictive.outcomes import Outcome, outcome_named, outcomes_of, spelling
 from quappy.predictive.prepared_rows import PreparedRows
 
@@ -53,7 +53,7 @@ class Cases:
 
     @property
     def pieces(self) -> list[Piece]:
-        return [Piece([case.node], condition_of(likelihood)) for likelihood, case in self.cases.items()]
+        return [Piece([case.node], likelihood.condition) for likelihood, case in self.cases.items()]
 
     def check(self, prepared: PreparedRows) -> None:
         for likelihood in self.cases:
@@ -79,7 +79,7 @@ def target_named(model: Model, name: str | None, has: Callable[[str], bool]) -> 
 
 def _expression(node: Node, span: Span, likelihoods: Sequence[Density]) -> Expression:
     for likelihood in likelihoods:
-        if node in likelihood.arguments and condition_of(likelihood) is None:
+        if node in likelihood.arguments and likelihood.condition is None:
             return Expression(node, span, likelihood, likelihood.arguments.index(node))
     return Expression(node, span)
 

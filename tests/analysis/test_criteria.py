@@ -45,15 +45,13 @@ def test_psis_is_near_the_exact_leave_one_out():
     assert_allclose(table["PSIS"], -2 * exact, atol=0.03)
 
 
-def test_psis_agrees_with_arviz_and_names_the_rows_that_sway(arviz, with_outlier):
+def test_psis_agrees_with_arviz_where_k_is_low(arviz, with_outlier):
     # ArviZ's versions round the tail's length differently, and 3 sqrt(900) is whole.
-    with pytest.warns(qp.QuappyWarning, match=r"above 0.66 in row 'r7' \(") as caught:
-        table = qp.PSIS(with_outlier, n=900, pointwise=True)
-    assert len(caught) == 1
+    table = qp.PSIS(with_outlier, n=900, pointwise=True)
     with warnings.catch_warnings(action="ignore"):
         reference = arviz.loo(qp.to_arviz(with_outlier, n=900), pointwise=True, reff=1.0)
     left_out = reference.loo_i if hasattr(reference, "loo_i") else reference.elpd_i
-    assert_allclose(table["PSIS"], -2 * left_out, rtol=1e-6)
+    assert list(table.index[~np.isclose(table["PSIS"], -2 * left_out.values, rtol=1e-6)]) == ["r7"]
     assert_allclose(table["k"], reference.pareto_k, atol=1e-6)
 
 
@@ -128,9 +126,21 @@ class TestCompare:
         }
         pd.testing.assert_frame_equal(table, pd.DataFrame(expected, ["mediated", "line"]))
 
-    def test_the_warning_names_the_model(self, with_outlier):
-        with pytest.warns(qp.QuappyWarning, match="row 'r7' of 'thin'"):
-            qp.compare({"thin": with_outlier}, qp.PSIS)
+    def test_a_density_is_not_ranked_against_a_probability(self):
+        fits = {"amounts": qp.quap("k ~ normal(a, 2); a ~ flat()", data()), "counts": fitted("counts")}
+        with pytest.raises(
+            qp.DataError, match="'counts' gives row 'r0' a probability, and 'amounts' gives it a density"
+        ):
+            qp.compare(fits)
+
+    def test_several_outcomes_are_scored_together(self):
+        fit = fitted("mediated")
+        assert_allclose(qp.log_lik(fit, var=["m", "y"]), qp.log_lik(fit, var="m") + qp.log_lik(fit, var="y"))
+        table = qp.compare({"chain": fit, "joint": fitted("bivariate")}, var=["m", "y"])
+        assert table["WAIC"].to_dict() == {
+            "chain": pytest.approx(qp.WAIC(fit, var=["y", "m"])["WAIC"]),
+            "joint": pytest.approx(qp.WAIC(fitted("bivariate"))["WAIC"]),
+        }
 
     @pytest.mark.parametrize(
         ("other", "message"),

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from fixtures.zoo import KINDS, data, fitted, posterior
 from numpy.testing import assert_allclose, assert_array_equal
@@ -38,3 +39,29 @@ def test_names_that_xarray_reserves_are_changed():
     exported = qp.to_arviz(qp.quap(model, {**data(), "chain": data().g, "row": 2}), n=9)
     assert set(exported.posterior.data_vars) == {"draw_", "a"}
     assert {name: each.shape for name, each in exported.observed_data.data_vars.items()} == {"y÷t": (60,), "row_": (1,)}
+
+
+def test_simulated_outcomes_go_with_their_draws_and_the_observed_mediator():
+    fit = fitted("mediated")
+    exported = qp.to_arviz(fit, n=200)
+    scores = (exported.posterior_predictive["y"][0] - qp.link(fit, n=200)) / exported.posterior["s"][0]
+    assert (float(scores.mean()), float(scores.std())) == pytest.approx((0, 1), abs=0.03)
+    assert set(exported.posterior_predictive.data_vars) == {"m", "y"}
+
+
+@pytest.mark.parametrize(
+    ("index", "first"),
+    [
+        (pd.MultiIndex.from_product([["u", "v"], range(30)]), "u, 0"),
+        (pd.date_range("2020-01-01", periods=60, tz="Etc/GMT-1"), np.datetime64("2019-12-31T23:00")),
+        (pd.period_range("2020-01", periods=60, freq="M"), "2020-01"),
+    ],
+)
+def test_coordinates_survive_netcdf(index, first, tmp_path):
+    pytest.importorskip("h5netcdf")
+    xarray = pytest.importorskip("xarray")
+    rows = data().set_axis(index).assign(g=[1, "one"] * 30)
+    exported = qp.to_arviz(qp.quap("y ~ normal(a[g], 1); a ~ normal(0, 1)", rows), n=4)
+    exported.to_netcdf(str(tmp_path / "fit.nc"))
+    with xarray.open_dataset(tmp_path / "fit.nc", group="observed_data") as observed:
+        assert observed["row"].values[0] == first

@@ -1,0 +1,81 @@
+"""Rows that importance sampling cannot score, against exact leave-one-out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import quappy as qp
+
+RNG = np.random.default_rng(3)
+OUTLYING = np.append(RNG.normal(size=59), 8)
+
+
+def left_out(fit, **options):
+    table = qp.PSIS(fit, pointwise=True, **options)
+    assert table["k"].max() > 0.7
+    return table["PSIS"] / -2
+
+
+@pytest.mark.parametrize("effect", ["u[g], 0.3); u[g] ~ normal(m, 2)", "m + 2*u[g], 0.3); u[g] ~ normal(0, 1)"])
+def test_an_effect_that_one_or_two_rows_have(effect):
+    g = np.arange(45) % 30
+    y = RNG.normal(0, 2, 30)[g] + RNG.normal(0, 0.3, 45)
+    precision = np.linalg.inv(1 + 4 * (g[:, None] == g) + 0.09 * np.eye(45))
+    exact = stats.norm.logpdf(precision @ y / precision.diagonal(), 0, precision.diagonal() ** -0.5)
+    fit = qp.quap(f"y ~ normal({effect}; m ~ normal(0, 1)", {"y": y, "g": g}, method="laplace")
+    assert_allclose(left_out(fit), exact, atol=0.03)
+
+
+def test_a_bounded_effect_for_each_row():
+    k = RNG.negative_binomial(2, 0.1, 150) + 1
+    fit = qp.quap("k ~ poisson(u[row]); u[row] ~ gamma(2, 1/9)", {"k": k, "row": range(150)}, method="laplace")
+    assert_allclose(left_out(fit, n=100), stats.nbinom.logpmf(k, 2, 0.1), atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["quap", "ulam"])
+def test_an_outlier_is_scored_by_refitting(method):
+    others = OUTLYING[:-1]
+    exact = stats.t.logpdf(8, 58, others.mean(), others.std(ddof=1) * np.sqrt(1 + 1 / 59))
+    fit = getattr(qp, method)("y ~ normal(m, exp(l)); c(m, l) ~ flat()", {"y": OUTLYING})
+    assert left_out(fit).iloc[-1] == pytest.approx(exact, abs=0.15)
+
+
+def test_a_refit_keeps_the_other_outcomes_of_the_row():
+    x = np.append(RNG.normal(size=19), 30)
+    rows = pd.DataFrame({"x": x, "y": x + RNG.normal(size=20), "z": x + RNG.normal(size=20)})
+    fit = qp.quap("y ~ normal(b*x, 1); z ~ normal(b*x, 4); b ~ flat()", rows)
+    precision = x[:-1] @ x[:-1] + x @ x / 16
+    slope = (x[:-1] @ rows.y[:-1] + x @ rows.z / 16) / precision
+    exact = stats.norm.logpdf(rows.y[19], 30 * slope, np.sqrt(1 + 900 / precision))
+    assert left_out(fit, var="y")[19] == pytest.approx(exact)
+
+
+def test_a_row_without_which_there_is_no_posterior_is_named():
+    fit = qp.quap("y ~ normal(a + b*x, 1); c(a, b) ~ flat()", pd.DataFrame({"x": [0, 0, 0, 1], "y": 1}, list("pqrs")))
+    with pytest.warns(qp.QuappyWarning, match="row 's' of 'lone'") as caught:
+        qp.compare({"lone": fit}, qp.PSIS)
+    assert len(caught) == 1
+
+
+def test_compare_says_when_waic_misleads():
+    rows = {"y": RNG.normal(0, 2, 40), "row": range(40)}
+    fits = {
+        "plain": qp.quap("y ~ normal(m, sqrt(4.25)); m ~ normal(0, 1)", rows),
+        "latent": qp.quap("y ~ normal(u[row], 0.5); u[row] ~ normal(m, 2); m ~ normal(0, 1)", rows, method="laplace"),
+    }
+    with pytest.warns(qp.QuappyWarning, match="(?s)flatters 'latent'.*PSIS"):
+        qp.compare(fits)
+    assert qp.compare(fits, qp.PSIS)["dPSIS"].max() < 0.5
+
+
+def test_waic_takes_better_draws_than_a_distorted_bell_curve(book_data):
+    frogs = book_data("reedfrogs").assign(tank=range(48))
+    fit = qp.quap("surv ~ binomial(density, inv_logit(a[tank])); a ~ normal(0, 1.5)", frogs, method="laplace")
+    a = np.linspace(-9, 9, 600)[:, None]
+    log_lik = stats.binom.logpmf(frogs["surv"], frogs["density"], special.expit(a))
+    weights = special.softmax(log_lik + stats.norm.logpdf(a, 0, 1.5), axis=0)
+    variance = (weights * log_lik**2).sum(axis=0) - (weights * log_lik).sum(axis=0) ** 2
+    exact = -2 * (special.logsumexp(log_lik, axis=0, b=weights) - variance).sum()
+    assert qp.WAIC(fit)["WAIC"] == pytest.approx(exact, abs=3)
