@@ -1,11 +1,14 @@
-"""One record for each family. A record in one of these modules is part of the language."""
+"""One record for each family, and the functions that build a family from others.
 
-from quappy.distributions import categories, continuous, correlated, counts
+A record in one of the modules below is part of the language.
+"""
+
+from quappy.distributions import amounts, categories, continuous, correlated, counts, zeros
 from quappy.distributions.family import Family
 
 FAMILIES: dict[str, Family] = {
     name: record
-    for module in (continuous, counts, categories, correlated)
+    for module in (continuous, amounts, counts, zeros, categories, correlated)
     for record in vars(module).values()
     if isinstance(record, Family)
     for name in (record.name, *record.aliases)

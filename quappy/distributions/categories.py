@@ -28,17 +28,21 @@ def _ordered_probabilities(phi: Any, cutpoints: Sequence[Any]) -> list[Any]:
     return [above - below for below, above in pairwise(cumulative)]
 
 
-def _softmax(scores: Sequence[Any]) -> list[Any]:
+def softmax(scores: Sequence[Any]) -> list[Any]:
     shift = primitives.PRIMITIVES["peak"](*scores)
     weights = [np.exp(score - shift) for score in scores]
     total = sum(weights)
     return [weight / total for weight in weights]
 
 
+def pick_category(rng: np.random.Generator, size: Any, probabilities: Sequence[Any]) -> Any:
+    uniform = rng.random(size)
+    return sum(uniform >= cumulative for cumulative in accumulate(probabilities[:-1]))
+
+
 def _sampler(probabilities: Callable[..., list[Any]]) -> Callable[..., Any]:
     def sample(rng: np.random.Generator, size: Any, *arguments: Any) -> Any:
-        uniform = rng.random(size)
-        return sum(uniform >= cumulative for cumulative in accumulate(probabilities(*arguments)[:-1]))
+        return pick_category(rng, size, probabilities(*arguments))
 
     return sample
 
@@ -63,8 +67,8 @@ CATEGORICAL = Family(
     arguments=(Argument("p", REAL, ("prob",), shape="scores"),),
     support=CATEGORY,
     log_density=lambda x, scores: _pick(x, scores) - logsumexp(scores),
-    probabilities=_softmax,
-    sample=_sampler(_softmax),
-    mean=lambda scores: sum(k * p for k, p in enumerate(_softmax(scores))),
+    probabilities=softmax,
+    sample=_sampler(softmax),
+    mean=lambda scores: sum(k * p for k, p in enumerate(softmax(scores))),
     log_concave=True,
 )

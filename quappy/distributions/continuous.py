@@ -1,4 +1,4 @@
-"""Families of real numbers."""
+"""Families of real numbers with a location and a scale, and their halves and exponentials."""
 
 import math
 from typing import Any
@@ -6,21 +6,28 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from quappy.distributions.family import NON_NEGATIVE, POSITIVE, REAL, UNIT, Argument, Family
+from quappy.distributions.family import NON_NEGATIVE, POSITIVE, REAL, Argument, Family
 from quappy.graph.functions import (
     LOG_SQRT_TAU,
     absolute,
-    complement,
+    exp,
+    expit,
+    less,
     lgamma,
     log,
+    log1mexp,
     log1p,
-    log_beta,
+    log_difference,
+    ndtr,
     softplus,
+    where,
 )
-from quappy.graph.node import ZERO, Node, add
+from quappy.graph.node import ZERO, Node, add, apply, constant
+from quappy.graph.special import log_beta_tail, log_gamma_tail
 
 _LOG_2, _LOG_PI = math.log(2), math.log(math.pi)
-_TINY, _HUGE, _EPSILON = np.finfo(float).tiny, np.finfo(float).max, np.finfo(float).epsneg
+_TINY, _HUGE = np.finfo(float).tiny, np.finfo(float).max
+_CENTRAL = 1e-3  # Within this, three terms of Student's series leave an error of 1e-12.
 
 _LOCATION = Argument("location", REAL, ("mu",), default=0)
 _SCALE = Argument("scale", POSITIVE, ("sigma",), default=1)
@@ -45,26 +52,48 @@ def _logistic(x: Node, location: Node, scale: Node) -> Node:
     return z - 2 * softplus(z) - log(scale)
 
 
-def gamma_density(x: Node, shape: Node, rate: Node) -> Node:
-    return add(shape * log(rate) - lgamma(shape), (shape - 1) * log(x), -(rate * x))
+def _laplace(x: Node, location: Node, scale: Node) -> Node:
+    return -absolute((x - location) / scale) - (log(scale) + _LOG_2)
 
 
-def _beta(x: Node, a: Node, b: Node) -> Node:
-    return add((a - 1) * log(x), (b - 1) * log(complement(x)), -log_beta(a, b))
+def _absolute_t_tail(z: Node, side: int, nu: Node) -> Node:
+    """z^2 / (nu + z^2) is beta(1/2, nu/2)."""
+    return log_beta_tail(2 * log(z) - log(nu), side, constant(0.5), nu / 2)
 
 
-def _positive(draws: Any) -> Any:
+def _student_t_below(z: Node, nu: Node) -> Node:
+    is_negative = less(z, 0)
+    outer = _absolute_t_tail(where(is_negative, -z, z), 1, nu) - _LOG_2
+    # At the centre log|z| has no derivative, so the density is integrated term by term.
+    ratio = z * z / nu
+    series = z * (1 - (nu + 1) * ratio * (1 / 6 - (nu + 3) * ratio / 40))
+    central = log(0.5 + exp(_student_t(ZERO, nu, ZERO, constant(1))) * series)
+    return where(less((nu + 5) * ratio, _CENTRAL), central, where(is_negative, outer, log1mexp(-outer)))
+
+
+def _laplace_below(z: Node) -> Node:
+    return where(less(z, 0), z - _LOG_2, log1p(-0.5 * exp(-z)))
+
+
+def _half_normal_tail(x: Node, side: int, sigma: Node) -> Node:
+    if side > 0:
+        return log(ndtr(-x / sigma)) + _LOG_2
+    return log_gamma_tail(2 * log(x / sigma) - _LOG_2, side, constant(0.5))
+
+
+def _lognormal_excess(x: Node, mu: Node, sigma: Node) -> Node:
+    """The mean times P(z - sigma < Z < z), reflected to lie in the lower tail."""
+    middle = -absolute((log(x) - mu) / sigma - sigma / 2)
+    return mu + sigma**2 / 2 + log_difference(log(ndtr(middle + sigma / 2)), log(ndtr(middle - sigma / 2)))
+
+
+def _entropy(log_odds: Node) -> Node:
+    return expit(log_odds) * softplus(-log_odds) + expit(-log_odds) * softplus(log_odds)
+
+
+def kept_positive(draws: Any) -> Any:
     """Under a vague prior, draws underflow to 0 or overflow to infinity. Both are outside the support."""
     return np.clip(draws, _TINY, _HUGE)
-
-
-def sample_gamma(rng: np.random.Generator, size: Any, shape: Any, scale: Any) -> Any:
-    return _positive(scale * rng.standard_gamma(shape, size))
-
-
-def sample_beta(rng: np.random.Generator, size: Any, a: Any, b: Any) -> Any:
-    # A probability that rounds to 0 or 1 makes a shape of 0, which NumPy refuses.
-    return np.clip(rng.beta(_positive(a), _positive(b), size), _TINY, 1 - _EPSILON)
 
 
 NORMAL = Family(
@@ -73,6 +102,8 @@ NORMAL = Family(
     arguments=(Argument("mu", REAL, ("mean",), default=0), Argument("sigma", POSITIVE, ("sd",), default=1)),
     support=REAL,
     log_density=_normal,
+    log_tail=lambda x, side, mu, sigma: log(ndtr(side * (mu - x) / sigma)),
+    log_excess=lambda x, mu, sigma: _normal(x, mu, sigma) + 2 * log(sigma),
     sample=lambda rng, size, mu, sigma: mu + sigma * rng.standard_normal(size),
     mean=lambda mu, sigma: mu,
     spread=(1,),
@@ -82,11 +113,13 @@ NORMAL = Family(
 
 LOGNORMAL = Family(
     name="lognormal",
-    aliases=("dlnorm",),
+    aliases=("dlnorm", "log_normal"),
     arguments=(Argument("mu", REAL, ("meanlog",), default=0), Argument("sigma", POSITIVE, ("sdlog",), default=1)),
     support=POSITIVE,
     log_density=lambda x, mu, sigma: _normal(log(x), mu, sigma) - log(x),
-    sample=lambda rng, size, mu, sigma: _positive(np.exp(mu + sigma * rng.standard_normal(size))),
+    log_tail=lambda x, side, mu, sigma: log(ndtr(side * (mu - log(x)) / sigma)),
+    log_excess=_lognormal_excess,
+    sample=lambda rng, size, mu, sigma: kept_positive(np.exp(mu + sigma * rng.standard_normal(size))),
     mean=lambda mu, sigma: np.exp(mu + sigma**2 / 2),
     centre=lambda mu, sigma: np.exp(mu),
     spread=(1,),
@@ -103,6 +136,8 @@ STUDENT_T = Family(
     ),
     support=REAL,
     log_density=_student_t,
+    log_tail=lambda x, side, nu, mu, sigma: _student_t_below(side * (mu - x) / sigma, nu),
+    log_excess=lambda x, nu, mu, sigma: _student_t(x, nu, mu, sigma) + log((nu * sigma**2 + (x - mu) ** 2) / (nu - 1)),
     sample=lambda rng, size, nu, mu, sigma: np.clip(mu + sigma * rng.standard_t(nu, size), -_HUGE, _HUGE),
     mean=lambda nu, mu, sigma: np.where(nu > 1, mu, np.nan),
     centre=lambda nu, mu, sigma: mu,
@@ -117,6 +152,7 @@ CAUCHY = Family(
     arguments=(_LOCATION, _SCALE),
     support=REAL,
     log_density=_cauchy,
+    log_tail=lambda x, side, location, scale: log(apply("acot", side * (x - location) / scale)) - _LOG_PI,
     sample=lambda rng, size, location, scale: location + scale * rng.standard_cauchy(size),
     mean=None,
     centre=lambda location, scale: location,
@@ -130,6 +166,8 @@ LOGISTIC = Family(
     arguments=(_LOCATION, _SCALE),
     support=REAL,
     log_density=_logistic,
+    log_tail=lambda x, side, location, scale: -softplus(side * (x - location) / scale),
+    log_excess=lambda x, location, scale: log(scale * _entropy((x - location) / scale)),
     sample=lambda rng, size, location, scale: location + scale * rng.logistic(0, 1, size),
     mean=lambda location, scale: location,
     spread=(1,),
@@ -139,10 +177,12 @@ LOGISTIC = Family(
 
 LAPLACE = Family(
     name="laplace",
-    aliases=("dlaplace",),
+    aliases=("dlaplace", "double_exponential"),
     arguments=(_LOCATION, Argument("scale", POSITIVE, ("lambda",), default=1)),
     support=REAL,
-    log_density=lambda x, location, scale: -absolute((x - location) / scale) - (log(scale) + _LOG_2),
+    log_density=_laplace,
+    log_tail=lambda x, side, location, scale: _laplace_below(side * (location - x) / scale),
+    log_excess=lambda x, location, scale: _laplace(x, location, scale) + log(scale * (scale + absolute(x - location))),
     sample=lambda rng, size, location, scale: location + scale * rng.laplace(0, 1, size),
     mean=lambda location, scale: location,
     spread=(1,),
@@ -155,6 +195,7 @@ HALF_NORMAL = Family(
     arguments=(Argument("sigma", POSITIVE, ("sd",), default=1),),
     support=NON_NEGATIVE,
     log_density=lambda x, sigma: _normal(x, ZERO, sigma) + _LOG_2,
+    log_tail=_half_normal_tail,
     sample=lambda rng, size, sigma: sigma * np.abs(rng.standard_normal(size)),
     mean=lambda sigma: sigma * math.sqrt(2 / math.pi),
     spread=(0,),
@@ -167,11 +208,26 @@ HALF_CAUCHY = Family(
     arguments=(_SCALE,),
     support=NON_NEGATIVE,
     log_density=lambda x, scale: _cauchy(x, ZERO, scale) + _LOG_2,
+    log_tail=lambda x, side, scale: log(apply("atan" if side < 0 else "acot", x / scale)) + (_LOG_2 - _LOG_PI),
     sample=lambda rng, size, scale: scale * np.abs(rng.standard_cauchy(size)),
     mean=None,
     centre=lambda scale: scale,
     spread=(0,),
     location_scale=(None, 0),
+)
+
+HALF_STUDENT_T = Family(
+    name="half_student_t",
+    arguments=(Argument("nu", POSITIVE, ("df",)), Argument("sigma", POSITIVE, ("scale",), default=1)),
+    support=NON_NEGATIVE,
+    log_density=lambda x, nu, sigma: _student_t(x, nu, ZERO, sigma) + _LOG_2,
+    log_tail=lambda x, side, nu, sigma: _absolute_t_tail(x / sigma, side, nu),
+    sample=lambda rng, size, nu, sigma: np.minimum(sigma * np.abs(rng.standard_t(nu, size)), _HUGE),
+    mean=lambda nu, sigma: np.where(nu > 1, 2 * sigma * np.sqrt(nu) / (nu - 1) / special.beta(nu / 2, 0.5), np.nan),
+    centre=lambda nu, sigma: sigma,
+    main=1,
+    spread=(0, 1),
+    location_scale=(None, 1),
 )
 
 UNIFORM = Family(
@@ -181,6 +237,8 @@ UNIFORM = Family(
     support=REAL,
     limits=lambda low, high: (low, high),
     log_density=lambda x, low, high: -log(high - low),
+    log_tail=lambda x, side, low, high: log((x - low if side < 0 else high - x) / (high - low)),
+    log_excess=lambda x, low, high: log((x - low) * (high - x) / (2 * (high - low))),
     sample=lambda rng, size, low, high: low + (high - low) * rng.random(size),
     mean=lambda low, high: (low + high) / 2,
     log_concave=True,
@@ -194,95 +252,5 @@ FLAT = Family(
     sample=None,
     mean=None,
     centre=lambda: 0.0,
-    log_concave=True,
-)
-
-EXPONENTIAL = Family(
-    name="exponential",
-    aliases=("dexp",),
-    arguments=(Argument("rate", POSITIVE, ("lambda",), default=1),),
-    support=NON_NEGATIVE,
-    log_density=lambda x, rate: log(rate) - rate * x,
-    sample=lambda rng, size, rate: rng.standard_exponential(size) / rate,
-    mean=lambda rate: 1 / rate,
-    spread=(0,),
-    log_concave=True,
-)
-
-GAMMA = Family(
-    name="gamma",
-    aliases=("dgamma",),
-    arguments=(Argument("shape", POSITIVE), Argument("rate", POSITIVE, default=1, reciprocal="scale")),
-    support=POSITIVE,
-    log_density=gamma_density,
-    sample=lambda rng, size, shape, rate: sample_gamma(rng, size, shape, 1 / rate),
-    mean=lambda shape, rate: shape / rate,
-    main=1,
-    spread=(0, 1),
-    log_concave=True,
-)
-
-GAMMA2 = Family(
-    name="gamma2",
-    aliases=("dgamma2",),
-    arguments=(Argument("mu", POSITIVE), Argument("scale", POSITIVE)),
-    support=POSITIVE,
-    log_density=lambda x, mu, scale: gamma_density(x, mu / scale, 1 / scale),
-    sample=lambda rng, size, mu, scale: sample_gamma(rng, size, mu / scale, scale),
-    mean=lambda mu, scale: mu,
-    spread=(1,),
-    log_concave=True,
-)
-
-INV_GAMMA = Family(
-    name="inv_gamma",
-    arguments=(Argument("shape", POSITIVE), Argument("scale", POSITIVE, default=1)),
-    support=POSITIVE,
-    log_density=lambda x, shape, scale: add(shape * log(scale) - lgamma(shape), -(shape + 1) * log(x), -scale / x),
-    sample=lambda rng, size, shape, scale: _positive(scale / sample_gamma(rng, size, shape, 1.0)),
-    mean=lambda shape, scale: np.where(shape > 1, scale / (shape - 1), np.nan),
-    centre=lambda shape, scale: scale / shape,
-    main=1,
-    spread=(0, 1),
-    log_concave=True,
-)
-
-WEIBULL = Family(
-    name="weibull",
-    aliases=("dweibull",),
-    arguments=(Argument("shape", POSITIVE), Argument("scale", POSITIVE, default=1)),
-    support=POSITIVE,
-    log_density=lambda x, shape, scale: add(
-        log(shape), shape * (log(x) - log(scale)), -log(x), -((x / scale) ** shape)
-    ),
-    sample=lambda rng, size, shape, scale: _positive(scale * rng.weibull(shape, size)),
-    mean=lambda shape, scale: scale * special.gamma(1 + 1 / shape),
-    centre=lambda shape, scale: scale,
-    main=1,
-    spread=(0, 1),
-    log_concave=True,
-)
-
-BETA = Family(
-    name="beta",
-    aliases=("dbeta",),
-    arguments=(Argument("a", POSITIVE, ("shape1",)), Argument("b", POSITIVE, ("shape2",))),
-    support=UNIT,
-    log_density=_beta,
-    sample=sample_beta,
-    mean=lambda a, b: a / (a + b),
-    spread=(0, 1),
-    log_concave=True,
-)
-
-BETA2 = Family(
-    name="beta2",
-    aliases=("dbeta2",),
-    arguments=(Argument("prob", UNIT, ("p",)), Argument("theta", POSITIVE)),
-    support=UNIT,
-    log_density=lambda x, prob, theta: _beta(x, prob * theta, complement(prob) * theta),
-    sample=lambda rng, size, prob, theta: sample_beta(rng, size, prob * theta, (1 - prob) * theta),
-    mean=lambda prob, theta: prob,
-    spread=(1,),
     log_concave=True,
 )

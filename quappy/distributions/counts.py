@@ -1,27 +1,28 @@
-"""Families of counts, and mixtures with extra zeros."""
+"""Families of counts."""
 
 from typing import Any
 
 import numpy as np
 
-from quappy.distributions.continuous import gamma_density, sample_beta, sample_gamma
+from quappy.distributions.amounts import sample_beta, sample_gamma
 from quappy.distributions.family import BINARY, COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, UNIT, Argument, Family
 from quappy.graph.functions import (
     complement,
-    equal,
     log,
+    log1m,
+    log1mexp,
     log1p,
     log_choose,
     log_factorial,
     log_rising,
-    logaddexp,
+    logit,
     softplus,
-    where,
     xlogy,
 )
-from quappy.graph.node import ONE, ZERO, Node, add
+from quappy.graph.node import ONE, Node, add
+from quappy.graph.special import log_beta_binomial_tail, log_beta_tail, log_gamma_tail
 
-_P = Argument("p", PROBABILITY, ("prob",))
+CHANCE = Argument("p", PROBABILITY, ("prob",))
 _SIZE = Argument("size", COUNT, ("n",))
 _LAMBDA = Argument("lambda", NON_NEGATIVE, ("rate", "mu"))
 _LARGEST_EXACT_RATE = 1e15
@@ -51,9 +52,25 @@ def _gamma_poisson_scale(k: Node, mu: Node, scale: Node) -> Node:
     return add(log_rising(mu / scale, k), -log_factorial(k), k * log(scale), -((k + mu / scale) * log1p(scale)))
 
 
-def _with_extra_zeros(k: Node, p_zero: Node, at_zero: Node, at_k: Node) -> Node:
-    kept = log(complement(p_zero))
-    return where(equal(k, 0), logaddexp(log(p_zero), kept + at_zero), kept + at_k)
+def _binomial_tail(k: Node, side: int, size: Node, p: Node) -> Node:
+    return log_beta_tail(logit(p), -side, k + 1, size - k)
+
+
+def _beta_binomial_excess(k: Node, size: Node, p: Node, theta: Node) -> Node:
+    return _beta_binomial(k, size, p, theta) + log(k * ((size - k) / theta + 1 - p))
+
+
+def _geometric_tail(k: Node, side: int, p: Node) -> Node:
+    above = (k + 1) * log1m(p)
+    return above if side > 0 else log1mexp(-above)
+
+
+def _dnbinom(k: Node, size: Node, p: Node) -> Node:
+    return add(log_rising(size, k), -log_factorial(k), size * log(p), xlogy(k, complement(p)))
+
+
+def _sample_gamma_poisson(rng: np.random.Generator, size: Any, shape: Any, scale: Any) -> Any:
+    return _sample_poisson(rng, size, sample_gamma(rng, size, shape, scale))
 
 
 def _sample_poisson(rng: np.random.Generator, size: Any, rate: Any) -> Any:
@@ -74,9 +91,11 @@ def _sample_beta_binomial(rng: np.random.Generator, size: Any, trials: Any, p: A
 BERNOULLI = Family(
     name="bernoulli",
     aliases=("dbern",),
-    arguments=(_P,),
+    arguments=(CHANCE,),
     support=BINARY,
     log_density=lambda k, p: _binomial(k, ONE, p),
+    log_tail=lambda k, side, p: log(p) if side > 0 else log1m(p),
+    log_excess=lambda k, p: log(k * p * (1 - p)),
     sample=lambda rng, size, p: rng.random(size) < p,
     mean=lambda p: p,
     log_concave=True,
@@ -85,10 +104,12 @@ BERNOULLI = Family(
 BINOMIAL = Family(
     name="binomial",
     aliases=("dbinom",),
-    arguments=(_SIZE, _P),
+    arguments=(_SIZE, CHANCE),
     support=COUNT,
     limits=lambda size, p: (0, size),
     log_density=_binomial,
+    log_tail=_binomial_tail,
+    log_excess=lambda k, size, p: _binomial(k, size, p) + log(k * (1 - p)),
     sample=_sample_binomial,
     mean=lambda size, p: size * p,
     main=1,
@@ -102,6 +123,8 @@ BETA_BINOMIAL = Family(
     support=COUNT,
     limits=lambda size, p, theta: (0, size),
     log_density=_beta_binomial,
+    log_tail=lambda k, side, size, p, theta: log_beta_binomial_tail(k, side, size, p * theta, complement(p) * theta),
+    log_excess=_beta_binomial_excess,
     sample=_sample_beta_binomial,
     mean=lambda size, p, theta: size * p,
     main=1,
@@ -112,9 +135,11 @@ BETA_BINOMIAL = Family(
 GEOMETRIC = Family(
     name="geometric",
     aliases=("dgeom",),
-    arguments=(_P,),
+    arguments=(CHANCE,),
     support=COUNT,
     log_density=lambda k, p: log(p) + xlogy(k, complement(p)),
+    log_tail=_geometric_tail,
+    log_excess=lambda k, p: log(k) + k * log1m(p),
     sample=lambda rng, size, p: np.floor(rng.standard_exponential(size) / -np.log1p(-p)),
     mean=lambda p: (1 - p) / p,
     log_concave=True,
@@ -126,6 +151,8 @@ POISSON = Family(
     arguments=(_LAMBDA,),
     support=COUNT,
     log_density=_poisson,
+    log_tail=lambda k, side, rate: log_gamma_tail(log(rate), -side, k + 1),
+    log_excess=lambda k, rate: _poisson(k, rate) + log(k),
     sample=_sample_poisson,
     mean=lambda rate: rate,
     log_concave=True,
@@ -133,11 +160,13 @@ POISSON = Family(
 
 GAMMA_POISSON = Family(
     name="gamma_poisson",
-    aliases=("dgampois",),
+    aliases=("dgampois", "neg_binomial_2"),
     arguments=(Argument("mu", NON_NEGATIVE, ("lambda",)), Argument("phi", POSITIVE, ("scale",))),
     support=COUNT,
     log_density=_gamma_poisson,
-    sample=lambda rng, size, mu, phi: _sample_poisson(rng, size, sample_gamma(rng, size, phi, mu / phi)),
+    log_tail=lambda k, side, mu, phi: log_beta_tail(log(phi) - log(mu), side, phi, k + 1),
+    log_excess=lambda k, mu, phi: _gamma_poisson(k, mu, phi) + log(k * (1 + mu / phi)),
+    sample=lambda rng, size, mu, phi: _sample_gamma_poisson(rng, size, phi, mu / phi),
     mean=lambda mu, phi: mu,
     spread=(1,),
     log_concave=True,
@@ -148,46 +177,24 @@ GAMMA_POISSON_SCALE = Family(
     arguments=(Argument("mu", POSITIVE), Argument("scale", POSITIVE)),
     support=COUNT,
     log_density=_gamma_poisson_scale,
-    sample=lambda rng, size, mu, scale: _sample_poisson(rng, size, sample_gamma(rng, size, mu / scale, scale)),
+    log_tail=lambda k, side, mu, scale: log_beta_tail(-log(scale), side, mu / scale, k + 1),
+    log_excess=lambda k, mu, scale: _gamma_poisson_scale(k, mu, scale) + log(k * (1 + scale)),
+    sample=lambda rng, size, mu, scale: _sample_gamma_poisson(rng, size, mu / scale, scale),
     mean=lambda mu, scale: mu,
     spread=(1,),
     log_concave=True,
 )
 
-ZERO_INFLATED_POISSON = Family(
-    name="zero_inflated_poisson",
-    aliases=("dzipois",),
-    arguments=(_P, _LAMBDA),
+DNBINOM = Family(
+    name="dnbinom",
+    arguments=(Argument("size", POSITIVE), Argument("prob", UNIT, ("p",))),
     support=COUNT,
-    log_density=lambda k, p, rate: _with_extra_zeros(k, p, -rate, _poisson(k, rate)),
-    sample=lambda rng, size, p, rate: (rng.random(size) >= p) * _sample_poisson(rng, size, rate),
-    mean=lambda p, rate: (1 - p) * rate,
+    log_density=_dnbinom,
+    log_tail=lambda k, side, size, p: log_beta_tail(logit(p), side, size, k + 1),
+    log_excess=lambda k, size, p: _dnbinom(k, size, p) + log(k / p),
+    sample=lambda rng, size, successes, p: _sample_gamma_poisson(rng, size, successes, (1 - p) / p),
+    mean=lambda size, p: size * (1 - p) / p,
     main=1,
-)
-
-ZERO_INFLATED_BINOMIAL = Family(
-    name="zero_inflated_binomial",
-    aliases=("dzibinom",),
-    arguments=(Argument("p_zero", PROBABILITY), _SIZE, _P),
-    support=COUNT,
-    limits=lambda p_zero, size, p: (0, size),
-    log_density=lambda k, p_zero, n, p: _with_extra_zeros(k, p_zero, xlogy(n, complement(p)), _binomial(k, n, p)),
-    sample=lambda rng, size, p_zero, n, p: (rng.random(size) >= p_zero) * _sample_binomial(rng, size, n, p),
-    mean=lambda p_zero, size, p: (1 - p_zero) * size * p,
-    main=2,
-)
-
-ZERO_AUGMENTED_GAMMA = Family(
-    name="zero_augmented_gamma",
-    aliases=("dzagamma2",),
-    arguments=(_P, Argument("mu", POSITIVE), Argument("scale", POSITIVE)),
-    support=NON_NEGATIVE,
-    log_density=lambda x, p, mu, scale: where(
-        equal(x, ZERO), log(p), log(complement(p)) + gamma_density(x, mu / scale, 1 / scale)
-    ),
-    sample=lambda rng, size, p, mu, scale: (rng.random(size) >= p) * sample_gamma(rng, size, mu / scale, scale),
-    mean=lambda p, mu, scale: (1 - p) * mu,
-    main=1,
-    spread=(2,),
+    spread=(0,),
     log_concave=True,
 )

@@ -120,6 +120,8 @@ class Family:
     """``(low, high, *arguments)`` as arrays, to the mean given that the value lies there, ends included."""
     memberships: Callable[..., list[Node]] | None = None
     """``(x, *arguments)`` to the log probability that the row is from each component of a mixture."""
+    memberships_between: Callable[..., list[Node]] | None = None
+    """``(low, high, *arguments)`` to the same, given only that the value lies there."""
     is_censored: Callable[..., Node] | None = None
     """``(x, *arguments)`` to a node that is 1 where the true value was not seen."""
     is_weighted: bool = False

@@ -4,12 +4,13 @@ The source holds only generated names, operation names and float literals. No te
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from quappy.graph.node import Node, walk
+from quappy.graph.node import Node, Output, apply, constant, walk
 from quappy.graph.primitives import PRIMITIVES
 
 # Called with the known inputs, it does the work that needs nothing else and returns a function of the variables.
@@ -21,9 +22,28 @@ _TERMS_PER_LINE = 50  # Python's compiler recurses once for each term of a sum.
 
 def generate(outputs: Sequence[Node], inputs: Sequence[Node], variables: Sequence[Node]) -> Program:
     namespace: dict[str, Any] = {**PRIMITIVES, "float64": np.float64, "inf": np.inf, "nan": np.nan}
+    if any(node.op == "external" for node in walk(outputs)):
+        outputs, functions = _with_joint_calls(outputs)
+        namespace |= functions
     exec(compile(source_of(outputs, inputs, variables), "<quappy kernel>", "exec"), namespace)
     program: Program = namespace["bind"]
     return program
+
+
+def _with_joint_calls(roots: Sequence[Node]) -> tuple[list[Node], dict[str, Callable[..., Any]]]:
+    """Ask an external function once for all that is wanted of it: one solution has every state and derivative."""
+    calls: dict[tuple[Any, ...], tuple[str, list[Output]]] = {}
+    new: dict[Node, Node] = {}
+    for node in walk(roots):
+        args = [new[arg] for arg in node.args]
+        if node.op == "external":
+            name, wanted = calls.setdefault((node.value.function, *args), (f"call{len(calls)}", []))
+            new[node] = apply("pick", apply(name, *args), constant(len(wanted)))
+            wanted.append(node.value)
+        else:
+            new[node] = apply(node.op, *args) if args else node
+    functions: dict[str, Callable[..., Any]] = {name: partial(key[0], wanted) for key, (name, wanted) in calls.items()}
+    return [new[root] for root in roots], functions | {"pick": lambda results, position: results[int(position)]}
 
 
 def source_of(outputs: Sequence[Node], inputs: Sequence[Node], variables: Sequence[Node]) -> str:

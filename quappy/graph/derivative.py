@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from quappy.graph.functions import LOG_SQRT_TAU, exp, expit, expm1, log, times, where
-from quappy.graph.node import ONE, ZERO, Node, add, apply, walk
+from quappy.graph.node import ONE, ZERO, Node, add, apply, external, walk
+from quappy.graph.special import TAIL_RULES
 
 # A rule takes the result, one argument's derivative, and all arguments. It gives that argument's share.
 Rule = Callable[..., Node]
@@ -48,16 +49,11 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "inv_cloglog": (lambda y, d, x: d * exp(x - exp(x)),),
     "polygamma": (lambda y, d, x, order: d * apply("polygamma", x, order + 1),),
     "rising": (lambda y, d, x, count, order: d * apply("rising", x, count, order + 1),),
-    # A branch is selected, never multiplied by zero: the other one may be undefined.
     "maximum": (
         lambda y, d, a, b: where(apply("less", a, b), ZERO, d),
         lambda y, d, a, b: where(apply("less", a, b), d, ZERO),
     ),
-    "where": (
-        lambda y, d, condition, yes, no: ZERO,
-        lambda y, d, condition, yes, no: where(condition, d, ZERO),
-        lambda y, d, condition, yes, no: where(condition, ZERO, d),
-    ),
+    **TAIL_RULES,
     **dict.fromkeys(["sign", "floor", "peak", "wall", "less", "less_equal", "equal", "both", "either"], ()),
 }
 
@@ -74,12 +70,28 @@ def gradients(roots: Sequence[Node]) -> list[dict[Node, Node]]:
             for arg in node.args:
                 for leaf, derivative in known[arg].items():
                     shares[leaf].append(derivative)
+        elif node.op == "where":
+            # A branch is selected, never multiplied by zero: the other one may be undefined.
+            condition, yes, no = node.args
+            for leaf in known[yes] | known[no]:
+                shares[leaf].append(where(condition, known[yes].get(leaf, ZERO), known[no].get(leaf, ZERO)))
         else:
-            for rule, arg in zip(RULES[node.op], node.args, strict=False):
+            for rule, arg in zip(_rules_of(node), node.args, strict=False):
                 for leaf, derivative in known[arg].items():
                     shares[leaf].append(rule(node, derivative, *node.args))
         known[node] = {leaf: total for leaf, parts in shares.items() if (total := _total(parts)) is not ZERO}
     return [known[root] for root in roots]
+
+
+def _rules_of(node: Node) -> Sequence[Rule]:
+    if node.op != "external":
+        return RULES[node.op]
+
+    def through(position: int) -> Rule:
+        output = node.value._replace(derivative=tuple(sorted((*node.value.derivative, position))))
+        return lambda y, d, *args: d * external(output, *args)
+
+    return [through(position) for position in range(len(node.args))]
 
 
 def _total(parts: list[Node]) -> Node:

@@ -13,6 +13,7 @@ from quappy.graph.node import (
     apply,
     constant,
     divide,
+    external,
     lift,
     multiply,
     negative,
@@ -55,6 +56,10 @@ def complement(p: Node) -> Node:
     if p.op in ("expit", "ndtr"):
         return apply(p.op, -p.args[0])
     return exp(-apply("hazard", p.args[0])) if p.op == "inv_cloglog" else 1 - p
+
+
+def minimum(a: Node, b: Node) -> Node:
+    return -maximum(-a, -b)
 
 
 def log1m(p: Node) -> Node:
@@ -105,6 +110,11 @@ def logsumexp(terms: Sequence[Node]) -> Node:
     return shift + log(add(*(exp(term - shift) for term in terms)))
 
 
+def log_difference(larger: Node, smaller: Node) -> Node:
+    """log(exp(larger) - exp(smaller))."""
+    return larger + log1mexp(larger - smaller)
+
+
 def log_mix(p: Node, first: Node, second: Node) -> Node:
     """log(p exp(first) + (1 - p) exp(second))."""
     return logaddexp(log(p) + first, log1m(p) + second)
@@ -138,6 +148,8 @@ _SIMPLIFIERS: dict[str, Callable[..., Node]] = {
 
 def rebuild(node: Node, args: Sequence[Node]) -> Node:
     """The same operation on other arguments."""
+    if node.op == "external":
+        return external(node.value, *args)
     simplify = _SIMPLIFIERS.get(node.op)
     return simplify(*args) if simplify else apply(node.op, *args)
 

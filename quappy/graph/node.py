@@ -1,8 +1,8 @@
 """Interned nodes and their arithmetic. Equal expressions are one object, so sharing is free."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from threading import Lock
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -100,6 +100,20 @@ def apply(op: str, *args: Node) -> Node:
     return _intern(op, args, None, degree)
 
 
+class Output(NamedTuple):
+    """One result of a function that has no formula, such as the solution of a differential equation."""
+
+    function: Callable[..., Sequence[Any]]
+    """Elementwise. It is called with a sequence of the outputs that are wanted, and then the arguments."""
+    component: int
+    derivative: tuple[int, ...] = ()
+    """The positions of the arguments that it is differentiated in, sorted."""
+
+
+def external(output: Output, *args: Node) -> Node:
+    return _intern("external", args, output, NONLINEAR if any(arg.degree for arg in args) else FIXED)
+
+
 def _keeps_degree(op: str, args: tuple[Node, ...]) -> bool:
     if op == "multiply":
         return FIXED in (args[0].degree, args[1].degree)
@@ -177,11 +191,16 @@ def leaves(roots: Iterable[Node]) -> list[Any]:
     return [node.value for node in walk(roots) if node.op == "leaf"]
 
 
+def compute(node: Node, args: Sequence[Any]) -> Any:
+    """An operation's value, given those of its arguments."""
+    return node.value.function([node.value], *args)[0] if node.op == "external" else PRIMITIVES[node.op](*args)
+
+
 def evaluate(root: Node, read: Callable[[Any], Any]) -> Any:
     """Compute an expression once, without the cost of generating code. `read` gives each leaf's value."""
     if not root.args:
         return read(root.value) if root.op == "leaf" else np.float64(root.value)
     values: dict[Node, Any] = {}
     for node in walk([root]):
-        values[node] = PRIMITIVES[node.op](*[values[arg] for arg in node.args]) if node.args else evaluate(node, read)
+        values[node] = compute(node, [values[arg] for arg in node.args]) if node.args else evaluate(node, read)
     return values[root]

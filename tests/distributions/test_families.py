@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 from numerical import assert_derivatives, compiled, nested
 from numpy.testing import assert_allclose
-from references import REFERENCES
+from references import RECORDS, REFERENCES, Truncated, log_density_of
 
 from quappy.distributions import FAMILIES
-from quappy.distributions.family import PROBABILITY, UNIT
+from quappy.distributions.family import PROBABILITY, UNIT, Family
+from quappy.distributions.quantiles import mean_between, quantile_between
+from quappy.distributions.tails import ends, log_ccdf, log_cdf, on_arrays
 from quappy.graph import functions as fn
 from quappy.graph.node import constant, given, variable
 
-RECORDS = {family.name: family for family in FAMILIES.values()}
 CASES = [
     pytest.param(RECORDS[name], reference.distribution(*arguments), arguments, id=f"{name}-{number}")
     for name, reference in REFERENCES.items()
@@ -25,22 +26,19 @@ DRAWS = 20_000
 
 every_case = pytest.mark.parametrize(("family", "reference", "arguments"), CASES)
 every_proper_case = pytest.mark.parametrize(("family", "reference", "arguments"), PROPER)
-every_family = pytest.mark.parametrize("family", RECORDS.values(), ids=RECORDS)
+every_family = pytest.mark.parametrize(
+    ("family", "entry"), [(RECORDS[name], REFERENCES[name]) for name in REFERENCES], ids=list(REFERENCES)
+)
+every_case_with_tails = pytest.mark.parametrize(
+    ("family", "reference", "arguments"), [case for case in CASES if case.values[0].log_tail]
+)
 
 
 def outcomes(reference):
     return reference.points if hasattr(reference, "points") else sorted({float(reference.ppf(q)) for q in QUANTILES})
 
 
-def expected_density(reference, x):
-    return reference.logpdf(x) if hasattr(reference, "logpdf") else reference.logpmf(x)
-
-
-def log_density(family, x, *arguments):
-    return family.log_density(*(family.focus(x, *arguments) if family.focus else (x, *arguments)))
-
-
-def symbolic(family, x, arguments):
+def symbolic(family, x, arguments, function=Family.log_density_at):
     """The log density with a leaf for every number, then its variables and their values, and its given leaves."""
     values, serial = {}, count()
 
@@ -53,10 +51,13 @@ def symbolic(family, x, arguments):
 
     # A zero may be an atom, which has no slope.
     nodes = [leaves(x, family.support.whole or x == 0)]
-    nodes += [leaves(value, argument.domain.whole) for argument, value in zip(family.arguments, arguments, strict=True)]
+    nodes += [
+        leaves(value, argument.domain.whole or argument.domain.infinite)
+        for argument, value in zip(family.arguments, arguments, strict=True)
+    ]
     variables = {node: value for node, value in values.items() if node.degree}
     known = {node: value for node, value in values.items() if not node.degree}
-    return log_density(family, *nodes), list(variables), list(variables.values()), known
+    return function(family, *nodes), list(variables), list(variables.values()), known
 
 
 def sample(family, arguments, size=(DRAWS,)):
@@ -67,16 +68,16 @@ def sample(family, arguments, size=(DRAWS,)):
 
 def test_every_record_has_a_reference():
     assert set(RECORDS) == set(REFERENCES)
-    assert len(FAMILIES) == sum(1 + len(family.aliases) for family in RECORDS.values())
+    assert len(FAMILIES) == sum(1 + len(family.aliases) for family in set(FAMILIES.values()))
 
 
 @every_case
 def test_density(family, reference, arguments):
     for x in outcomes(reference):
         node, variables, point, known = symbolic(family, x, arguments)
-        folded = log_density(family, *nested(constant, [x, *arguments]))
+        folded = family.log_density_at(*nested(constant, [x, *arguments]))
         actual = [compiled(node, variables, known)(*point), folded.value]
-        assert_allclose(actual, expected_density(reference, x), rtol=1e-9, atol=1e-10)
+        assert_allclose(actual, log_density_of(reference, x), rtol=1e-9, atol=1e-10)
 
 
 @every_case
@@ -84,6 +85,49 @@ def test_first_and_second_derivatives(family, reference, arguments):
     for x in outcomes(reference):
         node, variables, point, known = symbolic(family, x, arguments)
         assert_derivatives(node, variables, [point], known=known, steps=small_steps, noise=1e-12)
+
+
+def test_every_scalar_family_has_tails():
+    assert {name for name, family in RECORDS.items() if family.shape == "scalar" and not family.log_tail} == {
+        "flat",
+        "ordered_logistic",
+        "categorical",
+    }
+
+
+@every_case_with_tails
+def test_tails(family, reference, arguments):
+    x = np.array(outcomes(reference))
+    x = np.append(x, x + 0.5) if family.support.whole else x
+    # Next to a limit, a tail is a difference of nearly equal terms here and in the reference alike.
+    noise = 1e-13 if family.parts or isinstance(reference, Truncated) else 0
+    for function, expected in [
+        (log_cdf, reference.cdf(x // 1 if family.support.whole else x)),
+        (log_ccdf, reference.sf(x // 1 if family.support.whole else x)),
+    ]:
+        assert_allclose(np.exp(on_arrays(function, family, x, *arguments)), expected, rtol=1e-8, atol=noise)
+    assert on_arrays(log_cdf, family, np.array([-np.inf, np.inf]), *arguments).tolist() == [-np.inf, 0]
+
+
+@pytest.mark.parametrize("name", [name for name in REFERENCES if RECORDS[name].log_tail])
+def test_slopes_of_tails(name):
+    arguments = REFERENCES[name].arguments[0]
+    reference = REFERENCES[name].distribution(*arguments)
+    for function, x in [(log_cdf, reference.ppf(0.9)), (log_ccdf, reference.ppf(0.4))]:
+        node, variables, point, known = symbolic(RECORDS[name], x, arguments, function)
+        assert_derivatives(node, variables, [point], known=known, order=1, steps=small_steps, noise=1e-12)
+
+
+@pytest.mark.parametrize("name", [name for name in REFERENCES if RECORDS[name].log_tail and not RECORDS[name].parts])
+def test_between_limits(name):
+    family, arguments = RECORDS[name], REFERENCES[name].arguments[0]
+    whole = REFERENCES[name].distribution(*arguments)
+    whole = getattr(whole, "base", whole)
+    low, high = np.maximum(whole.ppf([0.3, 0.95]), [family.support.lower + 0.1, 1e-9])
+    reference, shares = Truncated(whole, low, high), np.array([0.03, 0.41, 0.96])
+    arguments = nested(np.float64, arguments)
+    assert_allclose(mean_between(family, low, high, *arguments), reference.mean(), rtol=1e-6)
+    assert_allclose(quantile_between(family, shares, low, high, *arguments), reference.ppf(shares), rtol=1e-9)
 
 
 def small_steps(point):
@@ -94,28 +138,28 @@ def small_steps(point):
 
 @pytest.mark.parametrize("link", [fn.expit, fn.ndtr, fn.inv_cloglog, fn.exp], ids=lambda link: link.args[0])
 @every_family
-def test_a_fused_link_changes_nothing(family, link):
-    arguments, eta = REFERENCES[family.name].arguments[0], variable("eta")
+def test_a_fused_link_changes_nothing(family, entry, link):
+    arguments, eta = entry.arguments[0], variable("eta")
     for position, argument in enumerate(family.arguments):
         if argument.shape == "scalar" and argument.domain.lower == 0 and not argument.domain.whole:
             linked, plain = nested(constant, arguments), list(arguments)
             linked[position], plain[position] = link(eta), link(constant(-0.4)).value
-            reference = REFERENCES[family.name].distribution(*plain)
+            reference = entry.distribution(*plain)
             for x in outcomes(reference)[:3]:
-                node = log_density(family, *nested(constant, [x]), *linked)
-                assert_allclose(compiled(node, [eta])(-0.4), expected_density(reference, x), rtol=1e-9)
+                node = family.log_density_at(*nested(constant, [x]), *linked)
+                assert_allclose(compiled(node, [eta])(-0.4), log_density_of(reference, x), rtol=1e-9)
                 assert_derivatives(node, [eta], [(-0.4,)], noise=1e-12)
 
 
 @every_family
-def test_a_logit_far_out_keeps_a_finite_density(family):
-    reference, eta = REFERENCES[family.name], variable("eta")
+def test_a_logit_far_out_keeps_a_finite_density(family, entry):
+    reference, eta = entry, variable("eta")
     for position, argument in enumerate(family.arguments):
         if argument.domain in (PROBABILITY, UNIT):
             linked = nested(constant, reference.arguments[0])
             linked[position] = fn.expit(eta)
             for x in outcomes(reference.distribution(*reference.arguments[0])):
-                assert np.isfinite(compiled(log_density(family, constant(x), *linked), [eta])([-200, 200])).all()
+                assert np.isfinite(compiled(family.log_density_at(constant(x), *linked), [eta])([-200, 200])).all()
 
 
 @every_proper_case
@@ -123,7 +167,7 @@ def test_draws_follow_the_density(family, reference, arguments):
     draws = sample(family, arguments)
     assert family.support.contains(draws).all()
     if family.limits:
-        low, high = family.limits(*arguments)
+        low, high = (end.value for end in ends(family, *nested(constant, arguments)))
         assert ((low <= draws) & (draws <= high)).all()
     for values, margin in reference.margins(draws) if family.shape != "scalar" else [(draws, reference)]:
         cuts = np.array([margin.ppf(q) for q in (0.02, 0.15, 0.3, 0.5, 0.7, 0.85, 0.98)])
@@ -140,7 +184,7 @@ def test_mean(family, reference, arguments):
         assert np.isnan(mean)
         return
     assert_allclose(mean, expected, rtol=1e-9)
-    if arguments == REFERENCES[family.name].arguments[0]:
+    if arguments == next(REFERENCES[name] for name in RECORDS if RECORDS[name] is family).arguments[0]:
         draws = sample(family, arguments)
         assert (abs(draws.mean(axis=-1) - mean) < 4.5 * draws.std(axis=-1) / np.sqrt(DRAWS)).all()
 
@@ -166,8 +210,8 @@ def test_arguments_broadcast_over_draws_and_rows(family, reference, arguments):
 
 
 @every_family
-def test_a_vague_prior_gives_no_impossible_draw(family):
-    ordinary = REFERENCES[family.name].arguments[0]
+def test_a_vague_prior_gives_no_impossible_draw(family, entry):
+    ordinary = entry.arguments[0]
     for position, argument in enumerate(family.arguments):
         if family.shape == argument.shape == "scalar" and not argument.domain.whole and not family.limits:
             for value in filter(argument.domain.contains, [1e-4, 1e4, 1e20]):
@@ -182,9 +226,9 @@ def test_a_probability_that_rounds_to_an_end_can_be_sampled(p):
 
 
 @every_family
-def test_r_names_and_defaults(family):
-    r_name, _, signature = REFERENCES[family.name].r_signature.rstrip(")").partition("(")
-    assert family.aliases == ((r_name,) if r_name else ())
+def test_r_names_and_defaults(family, entry):
+    r_name, _, signature = entry.r_signature.rstrip(")").partition("(")
+    assert family.aliases[:1] == ((r_name,) if r_name else ())
     if r_name:
         assert FAMILIES[r_name] is family
         for argument, r_argument in zip(family.arguments, signature.split(", "), strict=True):
@@ -193,8 +237,9 @@ def test_r_names_and_defaults(family):
             assert argument.default == (float(default) if default else None)
 
 
-@every_family
-def test_a_record_is_consistent(family):
+@pytest.mark.parametrize("name", sorted({family.name for family in FAMILIES.values()}))
+def test_a_record_is_consistent(name):
+    family = FAMILIES[name]
     keywords = [name for a in family.arguments for name in (a.name, *a.aliases, a.reciprocal) if name]
     assert len(set(keywords)) == len(keywords)
     assert all(position < max(len(family.arguments), 1) for position in (family.main, *family.spread))

@@ -6,6 +6,7 @@ from quappy.graph import functions as fn
 from quappy.graph.derivative import RULES, gradients
 from quappy.graph.node import ONE, apply, constant, given, variable
 from quappy.graph.primitives import PRIMITIVES
+from quappy.graph.special import TAIL_RULES
 
 X, Y, DATA = variable("x"), variable("y"), given("data")
 REALS = [-30.0, -2.5, -0.3, 0.7, 4.0, 30.0]
@@ -42,9 +43,9 @@ CASES = {
 
 
 def test_every_operation_has_a_rule_and_every_rule_a_case():
-    # Sums are handled by the walk itself, and only outcomes are snapped.
-    assert set(PRIMITIVES) == {*RULES, "add", "snap"}
-    assert set(CASES) == {"add", *(op for op, rules in RULES.items() if rules)}
+    # Sums and branches are handled by the walk itself, only outcomes are snapped, and tails have tests of their own.
+    assert set(PRIMITIVES) == {*RULES, "add", "where", "snap"}
+    assert set(CASES) == {"add", "where", *(op for op, rules in RULES.items() if rules and op not in TAIL_RULES)}
 
 
 @pytest.mark.parametrize("op", CASES)
@@ -53,7 +54,7 @@ def test_a_rule_holds_to_the_third_derivative(op):
     assert_derivatives(node, [X, Y], points, known={DATA: 1.0}, order=3, noise=1e-16)
 
 
-@pytest.mark.parametrize("op", [op for op in CASES if op != "add"])
+@pytest.mark.parametrize("op", [op for op in CASES if op in RULES])
 def test_the_check_catches_a_rule_that_is_slightly_wrong(op, monkeypatch):
     monkeypatch.setitem(RULES, op, tuple(lambda *args, rule=rule: 1.00001 * rule(*args) for rule in RULES[op]))
     node, points = CASES[op]
