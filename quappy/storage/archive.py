@@ -25,7 +25,7 @@ from quappy.storage.encoding import Decoder, Encoder
 FORMAT, VERSION = "quappy posterior", 1
 
 
-def save(inputs: Inputs, result: Result, path: str | os.PathLike[str], *, data: bool) -> None:
+def save(inputs: Inputs, result: Result, path: str | os.PathLike[str], *, data: bool = True) -> None:
     if inputs.function:
         raise QuappyError("A fit of a Python function cannot be saved, as the file holds no code.", remedy="Pickle it.")
     target = _as_path(path).resolve()
