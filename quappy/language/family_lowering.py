@@ -1,0 +1,299 @@
+"""Lower a call of a distribution to a family and its arguments. Combinations are lowered from the inside out."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from quappy.distributions import FAMILIES
+from quappy.distributions.custom import custom
+from quappy.distributions.family import CATEGORY, Argument, Family
+from quappy.distributions.mixtures import CHANCE, LOG_WEIGHTS, mixture
+from quappy.distributions.observed import LEFT, RIGHT, UNTIL, WEIGHT, censored, weighted
+from quappy.distributions.tails import ends
+from quappy.distributions.truncated import LOWER, UPPER, truncated
+from quappy.distributions.zeros import ZERO_CHANCE, hurdle, zero_inflated
+from quappy.errors import ModelError, Span
+from quappy.graph.functions import log
+from quappy.graph.node import Node, add, constant, evaluate, leaves
+from quappy.language.calls import match_arguments
+from quappy.language.family_names import COMBINATORS, family_called
+from quappy.language.family_spellings import respelled
+from quappy.language.leaves import parameters_in, readings
+from quappy.language.lowerer import Lowerer
+from quappy.language.roles import unknown_family
+from quappy.language.spec import Density, Nodes, Vector, flatten
+from quappy.syntax.tree import Call, Expression
+
+_USAGE = {
+    "truncated": "truncated(normal(mu, sigma), lower = 0)",
+    "censored": "censored(weibull(shape, scale), right = died == 0)",
+    "weighted": "weighted(normal(mu, sigma), w)",
+    "mixture": "mixture(p, normal(mu1, sigma1), normal(mu2, sigma2))",
+    "zero_inflated": "zero_inflated(p, poisson(rate))",
+    "hurdle": "hurdle(p, poisson(rate))",
+}
+_LIMIT_NAMES = {"lb": "lower", "low": "lower", "min": "lower", "ub": "upper", "high": "upper", "max": "upper"}
+
+
+class Lowered(NamedTuple):
+    family: Family
+    values: tuple[Nodes, ...]
+    spans: tuple[Span, ...]
+
+
+@dataclass(frozen=True)
+class FamilyLowering:
+    lowerer: Lowerer
+    vector: Callable[[Argument, Expression], tuple[Node, ...]]
+    """Lowers an argument that is not a scalar."""
+    outcome: Nodes
+    """Empty for a prior."""
+
+    def lower(self, call: Call) -> Lowered:
+        call = respelled(call)
+        name = call.function.name
+        if not self.outcome and name in ("censored", "weighted", "zero_inflated", "hurdle", "custom"):
+            raise _not_a_prior(call)
+        if name in COMBINATORS or name == "custom":
+            return getattr(self, f"_{name}")(call)  # type: ignore[no-any-return]
+        return self._plain(call, FAMILIES[name])
+
+    def _plain(self, call: Call, family: Family) -> Lowered:
+        matched = _matched(call, family.arguments)
+        values: list[Nodes] = []
+        for argument in family.arguments:
+            if argument.name not in matched:
+                values.append(constant(argument.default or 0))
+            elif argument.shape != "scalar":
+                values.append(self.vector(argument, matched[argument.name]))
+            else:
+                node = self.lowerer.node(matched[argument.name])
+                is_reciprocal = any(keyword.name == argument.reciprocal for keyword, _ in call.keywords)
+                values.append(1 / node if is_reciprocal else node)
+        if family.limits and (moving := parameters_in(ends(family, *values))):
+            raise ModelError(
+                f"The limits of {family.name} cannot depend on the parameter {moving[0].name!r}.",
+                call.span,
+                "The density would jump as the limit moved. Use fixed limits, "
+                "or write the quantity as low + (high - low)*f with f ~ uniform(0, 1).",
+            )
+        return Lowered(family, tuple(values), tuple(matched.get(each.name, call).span for each in family.arguments))
+
+    def _inside(self, outer: Call, expression: Expression) -> Lowered:
+        """A distribution within a combination. Weights go outermost, and then censoring."""
+        name = outer.function.name
+        if not isinstance(expression, Call):
+            raise ModelError(f"{name} needs a distribution here.", expression.span, f"Write {_USAGE[name]}.")
+        if family_called(expression) is None:
+            raise unknown_family(expression.function)
+        inner = self.lower(expression)
+        if inner.family.is_weighted or (inner.family.is_censored and name != "weighted"):
+            kind = expression.function.name
+            raise ModelError(
+                f"{kind} says how rows were recorded, so it cannot be inside {name}.",
+                expression.function.span,
+                f"Write it once, outside: {kind}({name}(...), ...)." if kind != name else "Write it once.",
+            )
+        return inner
+
+    def _of_numbers(self, outer: Call, expression: Expression, *, may_be_flat: bool = False) -> Lowered:
+        """A distribution with a CDF."""
+        inner = self._inside(outer, expression)
+        if inner.family.log_tail is None and not (may_be_flat and inner.family is FAMILIES["flat"]):
+            raise ModelError(
+                f"{outer.function.name} needs a distribution with a CDF, and {inner.family.name} has none.",
+                expression.span,
+                "Write the log-density out, with custom(...).",
+            )
+        return inner
+
+    def _data(self, what: str, expression: Expression) -> Node:
+        node = self.lowerer.node(expression)
+        if node.degree:
+            raise ModelError(
+                f"{what} must be a number or data, but this uses the parameter {parameters_in([node])[0].name!r}.",
+                expression.span,
+                "Use a column of the data, or a fixed value.",
+            )
+        return node
+
+    def _truncated(self, call: Call) -> Lowered:
+        matched = match_arguments(call, ["d", "lower", "upper"], ["d"], _LIMIT_NAMES)
+        if len(matched) == 1:
+            raise ModelError("truncated needs lower=, upper= or both.", call.span, f"Write {_USAGE['truncated']}.")
+        inner = self._of_numbers(call, matched["d"], may_be_flat=True)
+        limits = {
+            each: node
+            for each, no_limit in ((LOWER, -math.inf), (UPPER, math.inf))
+            if each.name in matched and (node := self._data("A limit", matched[each.name])) is not constant(no_limit)
+        }
+        family = truncated(inner.family, tuple(limits)) if limits else inner.family
+        return _extended(inner, family, [(node, matched[each.name]) for each, node in limits.items()])
+
+    def _censored(self, call: Call) -> Lowered:
+        if len(call.positional) > 1 or len(call.positional) + len(call.keywords) < 2:
+            raise ModelError(
+                "censored needs right=, left= or until=, by name.",
+                call.span,
+                f"Write {_USAGE['censored']}, where the condition holds on the rows whose true value is higher.",
+            )
+        matched = match_arguments(call, ["d", "right", "left", "until"], ["d"])
+        inner = self._of_numbers(call, matched["d"])
+        marks = {
+            each: self._data("until" if each is UNTIL else "A condition", matched[each.name])
+            for each in (RIGHT, LEFT, UNTIL)
+            if each.name in matched
+        }
+        # With right = y >= 5, a true count of 5 would meet the condition too, so it is among those censored.
+        conditions = [node for each, node in marks.items() if each is not UNTIL]
+        reads_outcome = not set(_columns(conditions)).isdisjoint(_columns(flatten([self.outcome])))
+        has_masses = inner.family.support.whole or inner.family.has_zero_mass
+        family = censored(inner.family, tuple(marks), inclusive=has_masses and reads_outcome)
+        return _extended(inner, family, [(node, matched[each.name]) for each, node in marks.items()])
+
+    def _weighted(self, call: Call) -> Lowered:
+        matched = match_arguments(call, ["d", "w"], ["d", "w"], dict.fromkeys(WEIGHT.aliases, "w"))
+        inner = self._inside(call, matched["d"])
+        return _extended(inner, weighted(inner.family), [(self._data("A weight", matched["w"]), matched["w"])])
+
+    def _zero_inflated(self, call: Call) -> Lowered:
+        return self._with_zeros(call, zero_inflated)
+
+    def _hurdle(self, call: Call) -> Lowered:
+        return self._with_zeros(call, hurdle)
+
+    def _with_zeros(self, call: Call, combine: Callable[[Family], Family]) -> Lowered:
+        name = call.function.name
+        matched = match_arguments(call, ["p", "d"], ["p", "d"], dict.fromkeys(ZERO_CHANCE.aliases, "p"))
+        if family_called(matched["p"]):
+            raise ModelError(f"{name} takes the chance of a zero first.", call.span, f"Write {_USAGE[name]}.")
+        inner = self._of_numbers(call, matched["d"])
+        if inner.family.has_zero_mass:
+            raise ModelError(f"{inner.family.name} already has a chance of zero.", matched["d"].span, "Keep just one.")
+        chance = self.lowerer.node(matched["p"])
+        return Lowered(combine(inner.family), (chance, *inner.values), (matched["p"].span, *inner.spans))
+
+    def _mixture(self, call: Call) -> Lowered:
+        named = [value for keyword, value in call.keywords if keyword.name in (CHANCE.name, *CHANCE.aliases)]
+        operands = [*named, *call.positional]
+        if len(named) < len(call.keywords) or len(operands) < 3 or family_called(operands[0]):
+            raise ModelError(
+                "mixture takes the weights, and then two or more distributions.",
+                call.span,
+                f"Write {_USAGE['mixture']}.",
+            )
+        weights, *calls = operands
+        components = [self._inside(call, each) for each in calls]
+        for expression, component in zip(calls, components, strict=True):
+            self._check_component(component, components[0], expression.span)
+        argument, value = self._weights(weights, len(components))
+        return Lowered(
+            mixture(argument, tuple(each.family for each in components)),
+            (value, *(value for each in components for value in each.values)),
+            (weights.span, *(span for each in components for span in each.spans)),
+        )
+
+    def _check_component(self, component: Lowered, first: Lowered, span: Span) -> None:
+        family = component.family
+        if family.sample is None or family.shape == "correlation":
+            raise ModelError(
+                f"{family.name} cannot be a component of a mixture.",
+                span,
+                "Use a proper distribution, or write the whole log-density out, with custom(log_mix(p, a, b)).",
+            )
+        if _kind(component) != _kind(first):
+            raise ModelError(
+                f"The components of a mixture must give the same kind of value, but {first.family.name} gives "
+                f"{_kind(first)} and {family.name} gives {_kind(component)}.",
+                span,
+                "Use components of one kind. For exact zeros among amounts, write hurdle(p, d).",
+            )
+        if not self.outcome and family.shape == "scalar" and _range(component) != _range(first):
+            raise ModelError(
+                "As a prior, a mixture needs components with one range, or its density would jump.",
+                span,
+                "Give them the same limits, with truncated.",
+            )
+
+    def _weights(self, expression: Expression, count: int) -> tuple[Argument, Nodes]:
+        value = self.lowerer.value(expression)
+        if isinstance(value, Vector) and len(value.items) == count and (value.is_softmax or _sums_to_one(value.items)):
+            return LOG_WEIGHTS, value.items if value.is_softmax else tuple(map(log, value.items))
+        if isinstance(value, Node) and count == 2:
+            return CHANCE, value
+        scores = ", ".join(f"s{k}" for k in range(2, count + 1))
+        raise ModelError(
+            f"This mixture has {count} components, so it needs {count} weights that add up to 1.",
+            expression.span,
+            f"Use a simplex, w ~ dirichlet(2), or write softmax(0, {scores}).",
+        )
+
+    def _custom(self, call: Call) -> Lowered:
+        expression = match_arguments(call, ["log_density"], ["log_density"])["log_density"]
+        assert isinstance(self.outcome, Node)
+        self.lowerer.outcome = self.outcome
+        node = self.lowerer.node(expression)
+        read = set(leaves([node]))
+        bounded = {use: span for use, span in self.lowerer.scope.bounded.items() if read.issuperset(leaves([use[1]]))}
+        return Lowered(
+            custom(tuple(argument for argument, _ in bounded)),
+            (node, *(value for _, value in bounded)),
+            (expression.span, *bounded.values()),
+        )
+
+
+def _matched(call: Call, arguments: Sequence[Argument]) -> dict[str, Expression]:
+    aliases = {alias: each.name for each in arguments for alias in (*each.aliases, each.reciprocal) if alias}
+    required = [each.name for each in arguments if each.default is None]
+    return match_arguments(call, [each.name for each in arguments], required, aliases)
+
+
+def _extended(inner: Lowered, family: Family, own: Sequence[tuple[Node, Expression]]) -> Lowered:
+    return Lowered(family, (*inner.values, *(node for node, _ in own)), (*inner.spans, *(each.span for _, each in own)))
+
+
+def _columns(nodes: Sequence[Node]) -> set[str]:
+    return {name for name, _ in readings(nodes)}
+
+
+def _kind(component: Lowered) -> str:
+    family = component.family
+    if family.support is CATEGORY:
+        return "categories"
+    return "vectors" if family.shape == "vector" else "counts" if family.support.whole else "amounts"
+
+
+def _range(component: Lowered) -> tuple[Node, Node]:
+    return ends(component.family, *component.values)
+
+
+def _sums_to_one(chances: Sequence[Node]) -> bool:
+    """Whether they do so whatever the leaves are, as c(p, 1 - p) does. One point in general position tells."""
+    values = dict(zip(names := leaves(chances), np.random.default_rng(0).uniform(0, 0.1, len(names)), strict=True))
+    with np.errstate(all="ignore"):
+        return math.isclose(evaluate(add(*chances), values.get), 1) and all(
+            evaluate(chance, values.get) > 0 for chance in chances
+        )
+
+
+def _not_a_prior(call: Call) -> ModelError:
+    return ModelError(
+        f"{call.function.name} is for an outcome, and the name on its left is not in the data.",
+        call.function.span,
+        "Add the outcome to the data, or correct its name. A prior may be truncated, or a mixture.",
+    )
+
+
+def unbounded_columns(densities: Sequence[Density]) -> set[str]:
+    """The columns that may be infinite, since only a limit or the end of an interval reads them."""
+    limits, others = list[Node](), list[Node]()
+    for density in densities:
+        others += flatten([density.outcome])
+        for argument, value in zip(density.family.arguments, density.arguments, strict=True):
+            # A condition can compare an infinity, as in right = high == Inf.
+            if argument not in (RIGHT, LEFT):
+                (limits if argument.domain.infinite else others).extend(flatten([value]))
+    return _columns(limits) - _columns(others) if limits else set()
