@@ -18,7 +18,9 @@ from quappy.plots.style import percent
 
 _MOST_POINTS = 5000
 _LARGEST_AREA = 200  # Of a marker, in square points.
-_ROWS_A_BIN = 10  # A proportion of fewer says next to nothing.
+_ROWS_A_BIN = 20  # A proportion of fewer says little.
+_FULL_INCHES = 4  # Narrower axes get smaller points.
+_FEWEST_BINS = 4
 _MOST_BINS = 12
 _CENSORED_MARKERS = {"^": "censored: the true value is higher", "v": "censored: the true value is lower"}
 
@@ -42,7 +44,10 @@ def draw_points(ax: Axes, groups: list[pd.DataFrame], palette: list[Any], key_co
     counts = points["weight"] / table["weight"].min()
     if counts.max() > 2:
         label += ", sized by count"
-    single = min(np.clip(220 / np.sqrt(len(points)), 4, 30), _LARGEST_AREA / counts.max())
+    single = min(
+        np.clip(220 / np.sqrt(len(points)), 4, 30) * min(ax.bbox.width / ax.figure.dpi / _FULL_INCHES, 1),
+        _LARGEST_AREA / counts.max(),
+    )
     points["area"] = np.maximum(counts * single, 3)
     alpha = 0.8 if len(points) < 100 else 0.5
     keys: list[Artist] = []
@@ -62,7 +67,7 @@ def equal_bins(places: Array, weights: Array) -> Array:
     size = max(len(places), totals.sum())
     if len(values) <= min(2 * _MOST_BINS, size / 3):
         return codes
-    count = np.clip(size // _ROWS_A_BIN, 2, _MOST_BINS)
+    count = np.clip(size // _ROWS_A_BIN, _FEWEST_BINS, _MOST_BINS)
     middles = (np.cumsum(totals) - totals / 2) / totals.sum()
     return np.unique((middles * count).astype(np.intp), return_inverse=True)[1][codes]
 

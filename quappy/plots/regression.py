@@ -117,7 +117,9 @@ def plot_fit(
 
     titles = {
         "x": literal(predictor),
-        "y": literal(plotted.title) if kind == "mean" else "probability",
+        "y": "probability"
+        if kind != "mean"
+        else literal(f"P({plotted.title} = 1)" if plotted.is_binary else plotted.title),
         "top": _held_title(grid.notes),
     }
     painter = _Painter(grid.across, prob, is_probability=kind != "mean" or plotted.is_binary)

@@ -24,6 +24,7 @@ _CHARACTERS_AN_INCH = 14
 _INCHES_A_LABEL = 0.17
 _INCHES_A_MARK = 0.12
 _MOST_INCHES = 30
+_WIDER_THAN_TALL = 1.5
 
 
 def colours(count: int) -> list[Any]:
@@ -59,7 +60,7 @@ def canvas(ax: Axes | None, *, width: float = 6.4, height: float = 4.2) -> Axes:
 
 def panels(count: int, *, width: float, height: float, most_columns: int, **sharing: Any) -> tuple[Figure, list[Axes]]:
     """A new figure with `count` panels of about this size, row by row."""
-    rows = math.ceil(count / min(math.ceil(math.sqrt(count)), most_columns))
+    rows = math.ceil(count / min(math.ceil(math.sqrt(_WIDER_THAN_TALL * count)), most_columns))
     columns = math.ceil(count / rows)
     size = max(columns * width + 0.5, 6.4), max(rows * height + 0.7, 3)
     figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False, **sharing)

@@ -8,9 +8,15 @@ import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array
+from quappy.language.leaves import Element
+from quappy.language.spec import flatten
+from quappy.model.groups import Groups
+from quappy.model.model import Model
 
 _MOST_LINES = 24
 _MOST_ROWS = 16
+_MOST_LEADING_ROWS = 30
+_SCALE, _CORRELATION, _FIXED_EFFECT, _GROUP_EFFECT = range(4)
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,38 @@ class Description:
     names: list[str]
     means: Array
     sds: Array
+    shown: Array | None = None
+    """The elements in the table, in its order."""
+
+
+def leading_elements(model: Model, groups: Groups | None) -> Array:
+    """A multilevel fit leads with its scales, correlations and fixed effects, and its group effects get any room left.
+
+    Vectors share the room by turns, so that a long one cannot push another out.
+    """
+    parameters = model.layout.parameters.values()
+    sizes = [parameter.size for parameter in parameters]
+    ranks = np.repeat([_rank(parameter.name, model, groups) for parameter in parameters], sizes)
+    turns = np.concatenate([np.arange(size) for size in sizes])
+    is_effect = ranks == _GROUP_EFFECT
+    count = np.clip(np.count_nonzero(~is_effect), _MOST_ROWS, _MOST_LEADING_ROWS) if groups else _MOST_ROWS
+    chosen = np.sort(np.lexsort([turns, is_effect])[:count])
+    return chosen[np.argsort(ranks[chosen], kind="stable")]
+
+
+def _rank(name: str, model: Model, groups: Groups | None) -> int:
+    if groups is None:
+        return _FIXED_EFFECT
+    if name in groups.effects:
+        return _GROUP_EFFECT
+    if name in model.spec.scope.correlations:
+        return _CORRELATION
+    is_residual_scale = any(
+        isinstance(node.value, Element) and node.value.name == name
+        for likelihood in model.spec.likelihoods
+        for node in flatten(likelihood.arguments[position] for position in likelihood.family.spread)
+    )
+    return _SCALE if name in groups.scales or is_residual_scale else _FIXED_EFFECT
 
 
 def as_text(description: Description) -> str:
@@ -49,15 +87,13 @@ def to_precision(value: float, sd: float) -> str:
 
 
 def _parts(description: Description) -> tuple[str, str, pd.DataFrame, str]:
-    rows, names = description.rows, description.names
+    rows = description.rows
+    names = description.names
     title = description.headline + (f", {rows:,} row{'s' * (rows != 1)}" if rows else "")
     lines = [line.rstrip() for line in textwrap.dedent(description.text.lstrip("\ufeff")).splitlines() if line.strip()]
     lines = [line if len(line) <= 116 else line[:113] + "..." for line in lines[: _MOST_LINES + 1]]
     text = "\n".join(lines[:_MOST_LINES] + ["..."] * (len(lines) > _MOST_LINES))
-    shown = np.arange(len(names))
-    if len(names) > _MOST_ROWS:
-        # Scalars go before the elements of long vectors.
-        shown = np.sort(np.argsort([name.endswith("]") for name in names], kind="stable")[:_MOST_ROWS])
+    shown = np.arange(min(len(names), _MOST_ROWS)) if description.shown is None else description.shown
     cells = [
         [to_precision(value, description.sds[i]) for value in (description.means[i], description.sds[i])] for i in shown
     ]

@@ -15,7 +15,7 @@ def test_the_whole_printout():
 @pytest.mark.parametrize(
     ("kind", "word"),
     list(
-        zip([*KINDS, "function"], ["Quadratic", "Refined", "Nested", "Grid", "NUTS", "Prior", "Quadratic"], strict=True)
+        zip([*KINDS, "function"], ["Quadratic", "Refined", "Nested", "Grid", "MCMC", "Prior", "Quadratic"], strict=True)
     ),
 )
 def test_it_says_how_it_was_computed(kind, word):
@@ -30,6 +30,20 @@ def test_a_large_model_is_cut_short_and_keeps_its_scalars():
     assert len(lines) < 50
     assert max(map(len, lines)) <= 120
     assert (lines[-3].split()[0], lines[-1]) == ("b", "and 185 more, which precis shows")
+
+
+def test_a_multilevel_fit_leads_with_its_scales_correlations_and_fixed_effects():
+    model = """
+        y ~ normal(u[g] + v[g]*x, sigma)
+        c(u, v)[g] ~ multi_normal(c(a, b), Rho, tau)
+        c(a, b) ~ normal(0, 1)
+        Rho ~ lkj_corr(2)
+        c(tau, sigma) ~ exponential(1)
+    """
+    lines = repr(qp.prior(model, {"g": range(13), "x": range(13)})).splitlines()
+    names = [line.split()[0] for line in lines[-18:-2]]
+    assert names[:7] == ["tau[1]", "tau[2]", "sigma", "Rho[1,2]", "a", "b", "u[0]"]
+    assert (names[-1], lines[-1]) == ("v[4]", "and 16 more, which precis shows")
 
 
 def test_text_and_labels_are_escaped_in_a_notebook():
