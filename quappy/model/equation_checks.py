@@ -33,7 +33,7 @@ def check_times(nodes: Iterable[Node], reader: Reader) -> None:
 def check_series(spec: Spec, table: Table) -> None:
     """A solution holds each column fixed from the start, so one that changes along a series would be misread."""
     dynamics = spec.scope.dynamics
-    if dynamics is None or not table.size:
+    if dynamics is None:
         return
     roots = [dynamics.start, *dynamics.rates.values(), *dynamics.initial.values()]
     indices = sorted({name for name, reading in readings(roots) if reading == "labels" and name in table})
