@@ -8,7 +8,6 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from quappy import limits
 from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.ode.steppers import EXPLICIT, STIFF, Lanes, Stepper, stacked
 
@@ -98,17 +97,17 @@ class _Outputs:
         self.passed[:] = 0
 
 
-def integrate(lanes: Lanes, lane: Array, elapsed: Array) -> Array:
+def integrate(lanes: Lanes, lane: Array, elapsed: Array, most_steps: int) -> Array:
     """Components x outputs. The outputs are sorted by `lane`, then by the time `elapsed`, and every lane has some."""
     front = _at_start(lanes, lane, elapsed)
     outputs = _Outputs(lane, elapsed, len(front.y))
     values = np.full(outputs.y.shape, np.nan)
     initial = front.y
     is_defined = np.isfinite(initial).all(axis=0)
-    stiff = _advance(front.take(is_defined & (front.span > 0)), lanes, EXPLICIT, outputs)
+    stiff = _advance(front.take(is_defined & (front.span > 0)), lanes, EXPLICIT, outputs, most_steps)
     outputs.reach(lanes, EXPLICIT, values)
     if stiff:
-        _advance(_Front.join(stiff), lanes, STIFF, outputs)
+        _advance(_Front.join(stiff), lanes, STIFF, outputs, most_steps)
         outputs.reach(lanes, STIFF, values)
     values[:, elapsed == 0] = initial[:, lane[elapsed == 0]]
     values[:, elapsed < 0] = np.nan
@@ -136,11 +135,11 @@ def _at_start(lanes: Lanes, lane: Array, elapsed: Array) -> _Front:
     )
 
 
-def _advance(front: _Front, all_lanes: Lanes, stepper: Stepper, outputs: _Outputs) -> list[_Front]:
+def _advance(front: _Front, all_lanes: Lanes, stepper: Stepper, outputs: _Outputs, most_steps: int) -> list[_Front]:
     """Step until each lane has finished or failed. Returns those that turned out to be stiff."""
     stiff = []
     lanes = all_lanes.take(front.lane)
-    for count in range(1, limits.SOLVER_STEPS + 1):
+    for count in range(1, most_steps + 1):
         if not len(front.lane):
             break
         _try_step(front, lanes, stepper, outputs)
@@ -150,7 +149,7 @@ def _advance(front: _Front, all_lanes: Lanes, stepper: Stepper, outputs: _Output
                 stiff.append(front.take(is_stiff))
                 goes_on &= ~is_stiff
             if count % (5 * _REVIEW_EVERY) == 0:
-                goes_on &= ~_is_hopeless(front, count)
+                goes_on &= ~_is_hopeless(front, count, most_steps)
                 front.reviewed = front.elapsed
         if not goes_on.all():
             front = front.take(goes_on)
@@ -203,6 +202,6 @@ def _is_stiff(front: _Front, lanes: Lanes) -> Array:
     return is_stiff
 
 
-def _is_hopeless(front: _Front, count: int) -> Array:
+def _is_hopeless(front: _Front, count: int, most_steps: int) -> Array:
     """Whether a lane would run out of steps at its pace so far, and is not gathering speed, as after a transient."""
-    return (count * front.span > limits.SOLVER_STEPS * front.elapsed) & (front.elapsed < 3 * front.reviewed)
+    return (count * front.span > most_steps * front.elapsed) & (front.elapsed < 3 * front.reviewed)

@@ -1,6 +1,8 @@
 """A system's solution as an elementwise function, for the graph."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quappy import limits
 from quappy.arrays import Array
 from quappy.graph.functions import exp
 from quappy.graph.node import Node, Output, external
@@ -18,6 +21,18 @@ from quappy.ode.system import System, system_of
 
 _LARGEST_KEPT = 2**19  # Cells of a solution that is kept for the next likelihood, which usually asks for the same.
 _TIMES = 2  # The arguments before the inputs.
+
+_most_steps = ContextVar("most_steps", default=limits.SOLVER_STEPS)
+
+
+@contextmanager
+def step_limit(steps: int) -> Iterator[None]:
+    """Give up sooner than usual, where a point that is slow to solve may as well be passed over."""
+    token = _most_steps.set(steps)
+    try:
+        yield
+    finally:
+        _most_steps.reset(token)
 
 
 @dataclass(frozen=True)
@@ -32,9 +47,9 @@ class Solution:
         arrays = [np.asarray(argument, float) for argument in arguments]
         cells = np.prod(np.broadcast_shapes(*{array.shape for array in arrays}))
         if cells * equations.states * len(equations.derivatives) > _LARGEST_KEPT:
-            values = _solve(equations, *arrays)
+            values = _solve(equations, _most_steps.get(), *arrays)
         else:
-            values = _solve_once(equations, *((array.shape, array.tobytes()) for array in arrays))
+            values = _solve_once(equations, _most_steps.get(), *((array.shape, array.tobytes()) for array in arrays))
         position = {derivative: number for number, derivative in enumerate(equations.derivatives)}
         return [values[position[each], output.component] for each, output in zip(wanted, outputs, strict=True)]
 
@@ -55,11 +70,11 @@ def is_state(node: Node) -> bool:
 
 
 @lru_cache(maxsize=16)
-def _solve_once(equations: Augmented, *arguments: tuple[tuple[int, ...], bytes]) -> Array:
-    return _solve(equations, *(np.frombuffer(data).reshape(shape) for shape, data in arguments))
+def _solve_once(equations: Augmented, most_steps: int, *arguments: tuple[tuple[int, ...], bytes]) -> Array:
+    return _solve(equations, most_steps, *(np.frombuffer(data).reshape(shape) for shape, data in arguments))
 
 
-def _solve(equations: Augmented, time: Array, *settings: Array) -> Array:
+def _solve(equations: Augmented, most_steps: int, time: Array, *settings: Array) -> Array:
     """Derivatives x states x the arguments' shape. Cells with the same start and inputs share a lane."""
     lane, distinct = _distinct(settings)
     times, rank = np.unique(time, return_inverse=True)
@@ -68,7 +83,7 @@ def _solve(equations: Augmented, time: Array, *settings: Array) -> Array:
     output_lane, output_rank = np.divmod(outputs, len(times))
     lanes = Lanes(equations, distinct[0], distinct[1:])
     with np.errstate(all="ignore"):
-        values = integrate(lanes, output_lane, times[output_rank] - lanes.start[output_lane])
+        values = integrate(lanes, output_lane, times[output_rank] - lanes.start[output_lane], most_steps)
     values = values.take(cell.ravel(), axis=1).reshape(len(equations.derivatives), equations.states, *keys.shape)
     values.flags.writeable = False
     return values
