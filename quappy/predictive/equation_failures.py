@@ -11,7 +11,9 @@ from quappy.graph.node import Node, walk
 from quappy.ode.solution import is_state
 
 
-def check_solved(nodes: Sequence[Node], value: Callable[[Node], Array], row_name: Callable[[int], str], span: Span) -> None:
+def check_solved(
+    nodes: Sequence[Node], value: Callable[[Node], Array], row_name: Callable[[int], str], span: Span
+) -> None:
     """`value` gives a node's values as rows x draws."""
     for state in filter(is_state, walk(nodes)):
         shares = np.isnan(value(state)).mean(axis=1)
