@@ -57,6 +57,7 @@ class TermBuilder:
 
     def term(self, density: Density, reader: Reader, size: int) -> RowTerm:
         form, kernel = self.kernel(density)
+        reader = reader.where(density.condition)
         inputs = [*map(reader.value, form.inputs), *self._softness(size)]
         return RowTerm(kernel, [design_of(affine, reader, size) for affine in form.predictors], inputs, size)
 

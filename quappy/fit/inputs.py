@@ -105,7 +105,11 @@ def inputs_of(
     start = plain_start(start)
     source = Source(data, constants)
     text = text if isinstance(text, Text) else parse(text, start)
-    model, reader = bind(text, source, drop=missing == "drop", prior_only=method == "prior")
+    # To prior, data={} says that there are no outcomes, and no data at all that they are yet to come.
+    may_be_priors_alone = method in ("ulam", "nuts") or (method == "prior" and isinstance(data, Mapping) and not data)
+    model, reader = bind(
+        text, source, drop=missing == "drop", prior_only=method == "prior", needs_likelihood=not may_be_priors_alone
+    )
     for notice in model.spec.warnings:
         warn(*notice)
     chosen = None if integrate is None else (integrate,) if isinstance(integrate, str) else tuple(integrate)
