@@ -20,6 +20,7 @@ from quappy.model.model import Model, Text, bind, parse
 from quappy.model.reader import Reader
 from quappy.options import check_choice
 from quappy.predictive.prior_draws import allowed_draws, log_prior_mass
+from quappy.predictive.rows import fitted_rows
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,24 @@ class Options:
 
 
 @dataclass(frozen=True, eq=False)
+class AbsentRows:
+    """What a posterior that was saved without its rows still knows of them."""
+
+    count: int
+    allowed_draws: Array | None = None
+    """Elements x draws, if the rows ruled some draws out. All later draws are taken from these."""
+
+
+@dataclass(frozen=True, eq=False)
 class Inputs:
     model: Model
     options: Options
     function: Callable[[Array], float] | None = None
     """A log-density written in Python. The model then only names its parameters."""
+    absent_rows: AbsentRows | None = None
 
     def problem(self, reader: Reader | None = None, *, is_sampled: bool = False) -> Problem:
+        fitted_rows(self.model)
         if self.function is None:
             return CompiledProblem(self.model, reader, self.options.start, is_sampled=is_sampled)
         start = np.concatenate([np.ravel(values) for values in self.options.start.values()])
@@ -49,6 +61,11 @@ class Inputs:
 
     def groups(self) -> Groups | None:
         return find_groups(self.model, self.options.integrate)
+
+    @property
+    def rows_limit_draws(self) -> bool:
+        """As in poisson(a + b*x), where a draw counts only if it gives every fitted row a positive rate."""
+        return any(likelihood.risks for likelihood in self.model.spec.likelihoods)
 
     def draw_filter(self, approximation: Approximation) -> Callable[[Array], Array]:
         """The test of which draws the model allows."""
@@ -58,6 +75,7 @@ class Inputs:
 
     def log_likelihood(self, point: Array) -> float:
         self._require_text("log-likelihood of its own")
+        fitted_rows(self.model)
         return CompiledProblem(self.model).log_likelihood(point)
 
     def with_data(self, data: Any, constants: Mapping[str, Any] | None) -> tuple["Inputs", Reader]:
@@ -86,6 +104,8 @@ class Inputs:
             )
 
     def log_prior_mass(self) -> float:
+        if self.rows_limit_draws:
+            fitted_rows(self.model)
         return 0.0 if self.function else log_prior_mass(self.model)
 
 

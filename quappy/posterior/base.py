@@ -24,8 +24,10 @@ from quappy.model.model import Model
 from quappy.model.reader import Reader
 from quappy.options import check_count, check_output, generator
 from quappy.posterior import printout
+from quappy.predictive.rows import fitted_rows
 from quappy.predictive.selection import select
 from quappy.storage import archive
+from quappy.storage.absent_rows import without_rows
 
 _Kind = TypeVar("_Kind", bound=Approximation)
 
@@ -84,6 +86,8 @@ class Posterior:
     @property
     def nobs(self) -> int:
         """How many rows were used."""
+        if self.inputs.absent_rows is not None:
+            return self.inputs.absent_rows.count
         model = self.model
         has_data = any(name in model.table for name in model.spec.needs.spans())
         return model.table.size if model.spec.likelihoods and has_data else 0
@@ -91,7 +95,7 @@ class Posterior:
     @property
     def index(self) -> pd.Index:
         """The labels of those rows."""
-        return self.model.table.index[: self.nobs].copy(deep=True)
+        return fitted_rows(self.model).index[: self.nobs].copy(deep=True)
 
     @property
     def levels(self) -> dict[str, list[Label]]:
@@ -159,7 +163,12 @@ class Posterior:
 
     def save(self, path: str | os.PathLike[str], *, data: bool = False) -> None:
         """Write the posterior and its model into one file, for `quappy.load`. With `data`, the fitted rows too."""
-        archive.save(self.inputs, self.result, path, data=data)
+        if not isinstance(data, bool | np.bool_):
+            raise QuappyError("data must be True or False.", remedy="data=True keeps the rows that were fitted.")
+        inputs = self.inputs
+        if not data:
+            inputs = without_rows(inputs, self.nobs, lambda each: replace(self, inputs=each).summary_points())
+        archive.save(inputs, self.result, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (archive.to_bytes(self.inputs, self.result), self.inputs.function)
@@ -195,6 +204,11 @@ class Posterior:
     def batches(self, n: int, seed: Seed = None) -> Iterator[Array]:
         """The first `n` draws, as elements x some draws. Batch sizes do not depend on `n`, so neither does draw i."""
         rng, largest = generator(seed), max(_BATCH_CELLS // self.model.layout.size, 8)
+        absent = self.inputs.absent_rows
+        if absent is not None and (kept := absent.allowed_draws) is not None:
+            for done in range(0, n, kept.shape[1]):
+                yield (rng.permutation(kept, axis=1) if done or seed is not None else kept)[:, : n - done].copy()
+            return
         proposed = accepted = 0
         while accepted < n:
             draws = self.approximation.sample(rng, min(9000 if proposed else 1000, largest))
@@ -317,6 +331,8 @@ class Fit(Posterior):
 
 def fitted(inputs: Inputs, reader: Reader | None = None) -> Result:
     """Run the method that the options name."""
+    if inputs.options.method != "prior" or inputs.rows_limit_draws:
+        fitted_rows(inputs.model)
     try:
         return METHODS[inputs.options.method](inputs, reader)
     except NotConverged as error:
