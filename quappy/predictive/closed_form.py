@@ -85,7 +85,7 @@ def closed_form(approximation: Approximation, forecast: Forecast, tails: Tails) 
         for column, values in zip(table, plan.summary(mean, variance, take(other, rows)), strict=True):
             column[rows] = values
 
-    step = min(max(4 * BLOCK_CELLS // (len(plan.predictor.loadings) + 1), 256), BLOCK_CELLS // 2)
+    step = min(max(4 * BLOCK_CELLS // (len(plan.predictor.loadings) + 1), 256), BLOCK_CELLS)
     list(in_parallel(summarise, blocks(prepared.size, step)))
     return table
 

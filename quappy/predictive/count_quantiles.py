@@ -15,12 +15,17 @@ Each log-gamma's c₄ is chosen so that this is exact for it alone.
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special
 
 from quappy.arrays import Array
 
+_OfRows: TypeAlias = Callable[[Array, Array], Array]
+
+_BINS = 2048
+_LOOKED_UP = 256  # Larger counts lie closer together than bins do.
 _TABULATED = 1024  # From this shape on, the cumulants' leading terms place a quantile to a millionth of an sd.
 _NOISELESS = 1e12  # A Poisson count this large equals its rate, to six digits.
 
@@ -28,37 +33,58 @@ _NOISELESS = 1e12  # A Poisson count this large equals its rate, to six digits.
 def poisson_quantile(probability: float, mean: Array, variance: Array) -> Array:
     """`mean` and `variance` are those of the log rate."""
     z = special.ndtri(probability)
-    rate = np.exp(np.minimum(mean, np.log(_NOISELESS)))
-    guess = _rounded_quantile(z, rate, rate * (1 + rate * variance), 1.0)
-    limit = mean + z * np.sqrt(variance)
-    is_huge = limit > np.log(_NOISELESS)
-    if is_huge.any():
-        counts = np.rint(np.exp(limit))
-        counts[~is_huge] = poisson_quantile(probability, mean[~is_huge], variance[~is_huge])
-        return counts
 
-    def suffices(k: Array, rows: Array | slice) -> Array:
-        return mean[rows] <= _threshold(-z, _log_gamma(k + 1, 1 - probability), variance[rows])
+    def threshold(k: Array, variance: Array) -> Array:
+        return _threshold(-z, _log_gamma(k + 1, 1 - probability), variance)
 
-    return _least(suffices, guess)
+    def searched(mean: Array, variance: Array) -> Array:
+        limit = mean + z * np.sqrt(variance)
+        is_huge = limit > np.log(_NOISELESS)
+        mean = np.where(is_huge, -np.inf, mean)
+        rate = np.exp(np.minimum(mean, np.log(_NOISELESS)))
+        guess = _rounded_quantile(z, rate, rate * (1 + rate * variance), 1.0)
+        counts = _least(lambda k, rows: mean[rows] <= threshold(k, variance[rows]), guess)
+        return np.where(is_huge, np.rint(np.exp(limit)), counts)
+
+    return _looked_up(threshold, searched, mean, variance)
 
 
 def binomial_quantile(probability: float, mean: Array, variance: Array, trials: Array) -> Array:
     """`mean` and `variance` are those of the log-odds."""
     z = special.ndtri(probability)
-    trials = np.broadcast_to(trials, mean.shape)
-    p = special.expit(mean)
-    spread = trials * p * (1 - p)
-    guess = np.minimum(_rounded_quantile(z, trials * p, spread * (1 + spread * variance), 1 - 2 * p), trials)
 
-    def suffices(k: Array, rows: Array | slice) -> Array:
-        failures = trials[rows] - k
+    def threshold(k: Array, variance: Array, trials: Array = trials) -> Array:
         # Subtracting a variable changes the sign of its mean and skew, and so the tail that c₄ was chosen for.
-        subtracted = _log_gamma(np.maximum(failures, 1), probability) * np.array([[-1], [1], [-1], [-1]])
-        terms = _log_gamma(k + 1, 1 - probability) + subtracted
-        return (failures <= 0) | (mean[rows] <= _threshold(-z, terms, variance[rows]))
+        subtracted = _log_gamma(np.maximum(trials - k, 1), probability) * np.array([[-1], [1], [-1], [-1]])
+        return np.where(k < trials, _threshold(-z, _log_gamma(k + 1, 1 - probability) + subtracted, variance), np.inf)
 
-    return _least(suffices, guess)
+    def searched(mean: Array, variance: Array) -> Array:
+        n = np.broadcast_to(trials, mean.shape)
+        p = special.expit(mean)
+        spread = n * p * (1 - p)
+        guess = np.minimum(_rounded_quantile(z, n * p, spread * (1 + spread * variance), 1 - 2 * p), n)
+        return _least(lambda k, rows: mean[rows] <= threshold(k, variance[rows], n[rows]), guess)
+
+    return searched(mean, variance) if np.ndim(trials) else _looked_up(threshold, searched, mean, variance)
+
+
+def _looked_up(threshold: _OfRows, searched: _OfRows, mean: Array, variance: Array) -> Array:
+    """What `searched` gives, sooner. Most bins of the mean have one answer, whichever of these variances a row has."""
+    if len(mean) < 2 * _BINS or not 0 < (width := np.ptp(mean) / _BINS) < np.inf:
+        return searched(mean, variance)
+    counts = np.arange(_LOOKED_UP)
+    thresholds = threshold(counts, np.linspace(variance.min(), variance.max(), 5)[:, None])
+    # A margin of one step covers the variances in between.
+    margin = np.nan_to_num(np.abs(np.diff(thresholds, axis=0)).max(axis=0)) + 1e-9
+    lowest = np.maximum.accumulate(thresholds.min(axis=0) - margin)
+    highest = np.maximum.accumulate(thresholds.max(axis=0) + margin)
+    edges = mean.min() + width * np.arange(_BINS + 2)
+    least, most = highest.searchsorted(edges[:-1]), lowest.searchsorted(edges[1:])
+    answers = np.where((least == most) & (most < _LOOKED_UP), least, -1.0)
+    found = answers.take(((mean - edges[0]) / width).astype(np.intp))
+    rows = np.flatnonzero(found < 0)
+    found[rows] = searched(mean[rows], variance[rows])
+    return found
 
 
 def _rounded_quantile(z: float, mean: Array, variance: Array, skew: Array) -> Array:

@@ -1,5 +1,7 @@
 """`predict` without draws, against quadrature and against the path that uses draws."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,6 +41,15 @@ class TestCountQuantiles:
         slack = 0.12 * min(probability, 1 - probability)
         assert (below < probability + slack).all()
         assert (up_to > probability - slack).all()
+
+    @pytest.mark.parametrize("quantile", [poisson_quantile, partial(binomial_quantile, trials=30)])
+    def test_many_rows_get_what_few_do(self, probability, quantile):
+        means, variances = RNG.normal(1, 2, 6000), RNG.uniform(0, 0.01, 6000)
+        with np.errstate(all="ignore"):
+            halves = [
+                quantile(probability, *half) for half in zip(np.split(means, 2), np.split(variances, 2), strict=True)
+            ]
+            assert_array_equal(quantile(probability, means, variances), np.concatenate(halves))
 
     def test_extremes(self, probability):
         with np.errstate(all="ignore"):
