@@ -23,6 +23,7 @@ from quappy.language.spec import Density, Spec, flatten
 from quappy.model import splines
 from quappy.model.reader import Reader
 from quappy.model.validation import requirement
+from quappy.predictive.equation_failures import check_solved
 from quappy.predictive.noise import Noise
 from quappy.predictive.sampling import Newcomers, population_of
 
@@ -117,6 +118,7 @@ class Block:
         values = np.broadcast_to(values, self.shape)
         # An overflow in some draws is what a vague prior says. An infinity in all is a division by 0.
         if (is_bad := np.isnan(values).any(axis=1) | np.isinf(values).all(axis=1)).any():
+            check_solved([node], self.value, self._row_name, span)
             raise DataError(
                 f"This is undefined for some draws in {self._row_name(is_bad.argmax())}.",
                 span,
@@ -130,6 +132,9 @@ class Block:
     def _check_domain(self, density: Density, position: int, value: Any) -> None:
         if (valid := self._valid(density, position, value)).all():
             return
+        check_solved(
+            flatten([density.arguments[position]]), self.value, self._row_name, density.argument_spans[position]
+        )
         row, draw = np.unravel_index(valid.argmin(), self.shape)
         shown = "is not" if isinstance(value, tuple) else f"is {np.broadcast_to(value, self.shape)[row, draw]:.4g}"
         argument = density.family.arguments[position]
