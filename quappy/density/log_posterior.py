@@ -12,16 +12,21 @@ from quappy.density.objective import Expansion
 from quappy.density.row_term import Batch, RowTerm, point_chunks
 from quappy.density.term import Term
 from quappy.linalg.cholesky import Cholesky
+from quappy.linalg.local import Arrangement
 from quappy.linalg.pattern import Pattern
 
 _VALUE, _NOTHING = np.zeros(1, np.intp), np.zeros(0)
 
 
 class LogPosterior:
-    """`local` (blocks x width) holds the elements whose block-diagonal curvature is to be eliminated."""
+    """`local` holds the elements to eliminate: blocks x width, unless their curvature has another `storage`."""
 
-    def __init__(self, terms: Sequence[Term], size: int, local: Array | None = None) -> None:
-        self.size, self.local = size, local
+    def __init__(
+        self, terms: Sequence[Term], size: int, local: Array | None = None, storage: Arrangement | None = None
+    ) -> None:
+        self.size = size
+        self.local = local
+        self.storage = storage
         self.terms: list[Term] = []
         self.constant = 0.0
         for term in terms:
@@ -34,7 +39,7 @@ class LogPosterior:
     def _layout(self) -> tuple[Pattern, list[slice], Array]:
         """The curvature's storage, each term's cells in it, and where each result of `Term.hessian` is summed."""
         cells = [term.cells(self.size) for term in self.terms]
-        pattern = Pattern(self.size, np.concatenate([_VALUE[:0], *cells]), self.local)
+        pattern = Pattern(self.size, np.concatenate([_VALUE[:0], *cells]), self.local, self.storage)
         spans = [slice(*ends) for ends in pairwise(accumulate(map(len, cells), initial=0))]
         places = [_VALUE[:0]]
         for term, span in zip(self.terms, spans, strict=True):
@@ -78,6 +83,10 @@ class LogPosterior:
     def _gather(self, gradients: Sequence[Array]) -> Array:
         elements = np.concatenate([_VALUE[:0], *(term.elements for term in self.terms)])
         return np.bincount(elements, np.concatenate([_NOTHING, *gradients]), self.size)
+
+    @property
+    def splits_into_blocks(self) -> bool:
+        return self.local is not None and all(isinstance(term, RowTerm) for term in self.terms)
 
     @property
     def _row_terms(self) -> list[RowTerm]:

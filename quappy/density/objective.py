@@ -47,6 +47,10 @@ class GroupedObjective(Objective, Protocol):
     def is_gaussian(self) -> bool:
         """Whether the log-density is quadratic in the latent elements."""
 
+    @property
+    def splits_into_blocks(self) -> bool:
+        """Whether `block_log_densities` and `mixed_gradient` can be had."""
+
     def volume_gradient(self, point: Array, factor: Cholesky) -> Array:
         """The gradient of -1/2 log det of the latent curvature, given its `factor`."""
 

@@ -55,7 +55,8 @@ class Cholesky:
 
     @property
     def size(self) -> int:
-        return int(len(self.root) + (self.elimination.local.size if self.elimination else 0))
+        e = self.elimination
+        return len(self.root) if e is None else e.local.size + len(e.rest)
 
     @property
     def rank(self) -> int:
@@ -163,16 +164,17 @@ class Cholesky:
         root = arrays["root"]
         if root.ndim != 2:
             raise ValueError("root is not a matrix")
+        log_volume = float(np.asarray(arrays["log_volume"]).item())
         if "local" not in arrays:
-            return cls(root, float(arrays["log_volume"]))
+            return cls(root, log_volume)
         local = arrays["local"]
         rest = arrays["rest"]
         factor = BlockFactor.from_arrays(arrays)
         regression = _regression_from(arrays, (local.size, len(rest)))
-        is_partition = np.array_equal(np.sort(np.append(local, rest)), np.arange(local.size + len(root)))
+        is_partition = np.array_equal(np.sort(np.append(local, rest)), np.arange(local.size + len(rest)))
         if not is_partition or regression.shape != (len(factor.variances), len(root)):
             raise ValueError("the parts of a factorisation differ in size")
-        return cls(root, float(arrays["log_volume"]), Elimination(local, rest, factor, regression))
+        return cls(root, log_volume, Elimination(local, rest, factor, regression))
 
 
 def _regression_from(arrays: Mapping[str, Array], shape: tuple[int, int]) -> Any:
