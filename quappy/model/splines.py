@@ -8,22 +8,38 @@ from quappy.errors import DataError, Span
 
 
 def quantile_knots(x: Array, count: int, span: Span | None = None) -> Array:
-    knots: Array = np.quantile(x, np.linspace(0, 1, count))
+    """Where ties would make the quantiles collide, they are those of the distinct values."""
+    shares = np.linspace(0, 1, count)
+    knots: Array = np.quantile(x, shares)
+    if not (np.diff(knots) > 0).all():
+        knots = np.quantile(np.unique(x), shares)
     if not (np.diff(knots) > 0).all():
         raise DataError(
-            f"The column has too few distinct values for {count} knots at its quantiles.", span, "Use fewer knots."
+            f"A spline needs a column that varies, but this one is {x[0]:.15g} in every row.",
+            span,
+            "Leave the spline out.",
         )
     return knots
 
 
 def basis(x: Array, knots: Array, degree: int) -> Array:
-    """Rows x (knots + degree - 1). Beyond the outer knots, the end pieces continue."""
+    """Rows x (knots + degree - 1). Beyond the outer knots, each function follows its tangent."""
     from scipy.interpolate import BSpline
 
-    if len(x) * (len(knots) + degree) > limits.OUTPUT_CELLS:
+    size = len(knots) + degree - 1
+    if len(x) * size > limits.OUTPUT_CELLS:
         raise DataError(
             f"A basis of {len(x):,} rows and {len(knots):,} knots is past the limit of {limits.OUTPUT_CELLS:,} "
             "numbers.",
             remedy="Use fewer knots.",
         )
-    return BSpline.design_matrix(x, np.pad(knots, degree, "edge"), degree, extrapolate=True).toarray()
+    within = np.clip(x, knots[0], knots[-1])
+    # SciPy checks the range in a Python loop, unless it is allowed to extrapolate.
+    values = BSpline.design_matrix(within, np.pad(knots, degree, "edge"), degree, extrapolate=True).toarray()
+    if degree:
+        # At an outer knot, only the last two functions have a slope: ± degree / the width of the last interval.
+        for end, inner in ((0, 1), (-1, -2)):
+            rise = degree * np.maximum((x - knots[end]) / (knots[end] - knots[inner]), 0)
+            values[:, end] += rise
+            values[:, inner] -= rise
+    return values
