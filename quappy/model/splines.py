@@ -22,8 +22,11 @@ def quantile_knots(x: Array, count: int, span: Span | None = None) -> Array:
     return knots
 
 
-def basis(x: Array, knots: Array, degree: int) -> Array:
-    """Rows x (knots + degree - 1). Beyond the outer knots, each function follows its tangent."""
+def basis(x: Array, knots: Array, degree: int, ends: str | None = None) -> Array:
+    """Rows x (knots + degree - 1). Beyond the outer knots, each function follows its tangent.
+
+    A fit that was saved in format 1 has "polynomial" `ends`, and keeps them.
+    """
     from scipy.interpolate import BSpline
 
     size = len(knots) + degree - 1
@@ -33,10 +36,11 @@ def basis(x: Array, knots: Array, degree: int) -> Array:
             "numbers.",
             remedy="Use fewer knots.",
         )
-    within = np.clip(x, knots[0], knots[-1])
+    is_straight = ends != "polynomial"
+    within = np.clip(x, knots[0], knots[-1]) if is_straight else x
     # SciPy checks the range in a Python loop, unless it is allowed to extrapolate.
     values = BSpline.design_matrix(within, np.pad(knots, degree, "edge"), degree, extrapolate=True).toarray()
-    if degree:
+    if degree and is_straight:
         # At an outer knot, only the last two functions have a slope: ± degree / the width of the last interval.
         for end, inner in ((0, 1), (-1, -2)):
             rise = degree * np.maximum((x - knots[end]) / (knots[end] - knots[inner]), 0)
