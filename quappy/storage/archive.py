@@ -5,106 +5,60 @@ import json
 import os
 import zipfile
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-from typing import IO, Any
-from uuid import uuid4
+from dataclasses import replace
+from functools import partial
+from typing import IO
 
-from quappy.approximations.approximation import Approximation
-from quappy.approximations.chains import Chains
-from quappy.approximations.gaussian import Gaussian
-from quappy.approximations.grid_masses import Grid
-from quappy.approximations.weighted_draws import WeightedDraws
 from quappy.arrays import Array, quietly
 from quappy.errors import DataError, QuappyError
 from quappy.fit.inputs import Inputs
-from quappy.fit.result import PriorDraws, Result
-from quappy.model.model import parse, rebind
+from quappy.fit.result import Result
 from quappy.storage.encoding import Decoder, Encoder
+from quappy.storage.files import as_bytes, as_path, write_file
+from quappy.storage.format_1 import read_format_1
+from quappy.storage.schema import Header, header_of, posterior_parts
 
-FORMAT, VERSION = "quappy posterior", 1
+FORMAT = "quappy posterior"
+VERSION = 2
 
 
-def save(inputs: Inputs, result: Result, path: str | os.PathLike[str], *, data: bool = True) -> None:
+def save(inputs: Inputs, result: Result, path: str | os.PathLike[str]) -> None:
     if inputs.function:
         raise QuappyError("A fit of a Python function cannot be saved, as the file holds no code.", remedy="Pickle it.")
-    target = _as_path(path).resolve()
-    # Written beside the target and then renamed, so that a reader sees the old file or the new, never a part.
-    draft = target.parent / f".{uuid4().hex}.tmp"
-    try:
-        with draft.open("xb") as file:
-            _write(inputs, result, file)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.is_file():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+    write_file(as_path(path), partial(_write, inputs, result))
 
 
 def load(path: str | os.PathLike[str]) -> tuple[Inputs, Result]:
-    with _as_path(path).open("rb") as file:
-        return _read(file, repr(os.fspath(path)), None)
-
-
-def _as_path(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise QuappyError(
-            f"The path must be text or a Path, not a {type(path).__name__}.",
-            remedy="To keep a posterior as bytes, pickle it.",
-        )
-    return Path(os.path.expanduser(path))
+    with as_path(path).open("rb") as file:
+        # A ZIP is read from its end, which a pipe does not allow.
+        return _read(file if file.seekable() else io.BytesIO(file.read()), repr(os.fspath(path)))
 
 
 def to_bytes(inputs: Inputs, result: Result) -> bytes:
-    file = io.BytesIO()
-    _write(inputs, result, file)
-    return file.getvalue()
+    return as_bytes(partial(_write, inputs, result))
 
 
 def from_bytes(content: bytes, function: Callable[[Array], float] | None) -> tuple[Inputs, Result]:
-    return _read(io.BytesIO(content), "The pickle", function)
+    inputs, result = _read(io.BytesIO(content), "The pickle")
+    return replace(inputs, function=function), result
 
 
 def _write(inputs: Inputs, result: Result, file: IO[bytes]) -> None:
-    model = inputs.model
     with zipfile.ZipFile(file, "w") as archive:
-        encode = Encoder(archive)
-        header = {
-            "format": FORMAT,
-            "version": VERSION,
-            "method": result.method,
-            "text": model.spec.text,
-            "prior_only": model.is_prior_only,
-            "elements": model.layout.names,
-            "options": encode(inputs.options),
-            "table": encode(model.table),
-            "posterior": {key: encode(value) for key, value in vars(result).items() if key != "approximation"}
-            | {"kind": result.approximation.kind, "arrays": encode(result.approximation.to_arrays())},
-        }
-        archive.writestr("header.json", json.dumps(header))
+        header = {"format": FORMAT, "version": VERSION, **header_of(inputs, result, Encoder(archive))}
+        # A ZipInfo has a fixed date, as the arrays do, so the same posterior always gives the same bytes.
+        archive.writestr(zipfile.ZipInfo("header.json"), json.dumps(header))
 
 
 @quietly
-def _read(file: IO[bytes], name: str, function: Callable[[Array], float] | None) -> tuple[Inputs, Result]:
+def _read(file: IO[bytes], name: str) -> tuple[Inputs, Result]:
     try:
         with zipfile.ZipFile(file) as archive:
             header = json.loads(archive.read("header.json"))
             _check_version(header, name)
-            decode = Decoder(archive)
-            options, table = decode(header["options"]), decode(header["table"])
-            parts = {key: decode(value) for key, value in header["posterior"].items()}
-        model = rebind(parse(header["text"], options.start), table, prior_only=header["prior_only"])
-        if model.layout.names != header["elements"]:
-            raise ValueError("The elements are not the model's.")
-        kind, arrays = parts.pop("kind"), parts.pop("arrays")
-        kinds: dict[str, type[Approximation]] = {each.kind: each for each in (Gaussian, WeightedDraws, Grid, Chains)}
-        approximation = PriorDraws(model) if kind == "prior" else kinds[kind].from_arrays(arrays, model.constraints)
-        return Inputs(model, options, function), Result(approximation=approximation, **parts)
+            if header["version"] == 1:
+                return read_format_1(header, archive)
+            return posterior_parts(header, Decoder(archive))
     except (QuappyError, MemoryError):
         raise
     # A damaged archive can make zipfile, NumPy or pandas raise nearly anything.
@@ -115,7 +69,7 @@ def _read(file: IO[bytes], name: str, function: Callable[[Array], float] | None)
         ) from error
 
 
-def _check_version(header: dict[str, Any], name: str) -> None:
+def _check_version(header: Header, name: str) -> None:
     if header["format"] != FORMAT:
         raise ValueError("Another program's file.")
     if header["version"] > VERSION:
