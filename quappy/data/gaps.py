@@ -10,7 +10,7 @@ from quappy.arrays import Array
 from quappy.data.columns import BadColumn
 from quappy.data.labels import Labelled
 from quappy.data.table import Needs, Table
-from quappy.errors import DataError, listing, warn
+from quappy.errors import DataError, Span, listing, warn
 
 
 @dataclass(frozen=True)
@@ -32,25 +32,29 @@ class Unchecked:
     junk: tuple[Junk, ...] = ()
 
     def complete(
-        self, rows: Mapping[str, Array] | None = None, *, drop: bool = False, remedy: str = ""
+        self, rows: Mapping[str, Array] | None = None, *, drop: bool = False, remedy: str | Callable[[Mapping[str, Array]], str] = ""
     ) -> tuple[Table, Array | None]:
         """The table, and which rows were complete if some were dropped.
 
         `rows` masks, for some columns, the rows that matter. Elsewhere they may keep a gap or an infinite number,
-        and a label that only those other rows have becomes a gap. `remedy` is the advice for a missing value.
+        and a label that only those other rows have becomes a gap. `remedy` is the advice for a missing value,
+        or gives that from the gaps.
         """
-        rows = rows or {}
-        self._refuse_junk(rows)
-        table = _without_unread_labels(self.table, rows)
-        self._warn_of_lookalikes(table)
-        gaps = self.gaps(rows)
+        table, gaps = self.with_gaps(rows or {})
         if not gaps:
             return table, None
         if not drop:
-            raise self._missing_value(gaps, remedy)
+            raise missing_value(table, gaps, self.needs.spans()[next(iter(gaps))], remedy if isinstance(remedy, str) else remedy(gaps))
         is_complete = ~np.logical_or.reduce(list(gaps.values()))
         table = table.take(np.flatnonzero(is_complete))
         return replace(table, labels={name: column.compact() for name, column in table.labels.items()}), is_complete
+
+    def with_gaps(self, rows: Mapping[str, Array]) -> tuple[Table, dict[str, Array]]:
+        """The table, checked for all but its gaps, and those."""
+        self._refuse_junk(rows)
+        table = _without_unread_labels(self.table, rows)
+        self._warn_of_lookalikes(table)
+        return table, self.gaps(rows)
 
     def gaps(self, rows: Mapping[str, Array]) -> dict[str, Array]:
         """The columns that have gaps where it matters, each with a mask of those rows. Infinity there is an error."""
@@ -88,15 +92,12 @@ class Unchecked:
                     "If they are the same, spell them alike. If not, say so with .astype('category').",
                 )
 
-    def _missing_value(self, gaps: Mapping[str, Array], remedy: str) -> DataError:
-        name, gap = next(iter(gaps.items()))
-        others = f", and in {gap.sum() - 1:,} more" if gap.sum() > 1 else ""
-        also = f" There are gaps in {listing(list(gaps)[1:], 12)} too." if len(gaps) > 1 else ""
-        return DataError(
-            f"{name!r} has a missing value in {self.table.row_name(int(gap.argmax()))}{others}.{also}",
-            self.needs.spans()[name],
-            remedy,
-        )
+
+def missing_value(table: Table, gaps: Mapping[str, Array], span: Span | None, remedy: str) -> DataError:
+    name, gap = next(iter(gaps.items()))
+    others = f", and in {gap.sum() - 1:,} more" if gap.sum() > 1 else ""
+    also = f" There are gaps in {listing(list(gaps)[1:], 12)} too." if len(gaps) > 1 else ""
+    return DataError(f"{name!r} has a missing value in {table.row_name(int(gap.argmax()))}{others}.{also}", span, remedy)
 
 
 def _without_unread_labels(table: Table, rows: Mapping[str, Array]) -> Table:
