@@ -182,7 +182,8 @@ class Posterior:
     @quietly
     def _description(self) -> printout.Description:
         headline = self.approximation.description()
-        return printout.Description(headline, self.text, self.nobs, self.model.layout.names, *self.moments)
+        shown = printout.leading_elements(self.model, self.inputs.groups())
+        return printout.Description(headline, self.text, self.nobs, self.model.layout.names, *self.moments, shown)
 
     def _labelled(self, values: Array) -> pd.Series:
         return pd.Series(values, self.model.layout.index, copy=True)
