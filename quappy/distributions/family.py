@@ -139,6 +139,14 @@ class Family:
         return single.parts[0][0] if single.is_censored else single
 
     @property
+    def plain(self) -> "Family":
+        """The same without truncation too. Its arguments are the first of this one's."""
+        family = self
+        while family.parts and not family.parts[0][1].start:
+            family = family.parts[0][0]
+        return family
+
+    @property
     def is_ordinal(self) -> bool:
         return any(argument.shape == "cutpoints" for argument in self.arguments)
 

@@ -61,6 +61,23 @@ def mixture(weight: Argument, components: tuple[Family, ...]) -> Family:
     )
 
 
+def find_mixture(family: Family) -> tuple[Family, slice] | None:
+    """The mixture that a family is, or truncates, censors or weights, and the place of its arguments."""
+    start = 0
+    while family.name != "mixture":
+        if not family.parts:
+            return None
+        family, place = family.parts[0]
+        start += place.start or 0
+    return family, slice(start, start + len(family.arguments))
+
+
+def log_joint(family: Family, x: Any, *arguments: Any) -> list[Node]:
+    """For each component of a mixture, the log of its chance times its density."""
+    weight = arguments[0]
+    return [term - _log_total(weight) for term in _joint(_Mixture(family.parts).log_densities(x, *arguments), weight)]
+
+
 class _Mixture:
     """A mixture's functions. Each takes all its arguments, as `Family` describes."""
 
@@ -78,8 +95,7 @@ class _Mixture:
         return terms
 
     def total(self, terms: Sequence[Node], arguments: Sequence[Any]) -> Node:
-        weight = arguments[0]
-        return logsumexp(_joint(terms, weight)) - (logsumexp(weight) if isinstance(weight, tuple) else ZERO)
+        return logsumexp(_joint(terms, arguments[0])) - _log_total(arguments[0])
 
     def shares(self, terms: Sequence[Node], arguments: Sequence[Any]) -> list[Node]:
         joint = _joint(terms, arguments[0])
@@ -122,6 +138,10 @@ class _Mixture:
 def _joint(terms: Sequence[Node], weight: Any) -> list[Node]:
     log_weights = weight if isinstance(weight, tuple) else (log(weight), log1m(weight))
     return [log_weight + term for log_weight, term in zip(log_weights, terms, strict=True)]
+
+
+def _log_total(weight: Any) -> Node:
+    return logsumexp(weight) if isinstance(weight, tuple) else ZERO
 
 
 def _chances(weight: Any) -> list[Any]:

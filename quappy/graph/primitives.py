@@ -28,7 +28,8 @@ def log1mexp(x: Any) -> Any:
 
 def times(a: Any, b: Any) -> Any:
     """A product in which a zero `a` absorbs an infinite or undefined `b`, as in 0 log 0."""
-    return np.where(a == 0, 0.0, a * b)[()]
+    product = a * b
+    return np.where(a == 0, 0.0, product)[()] if np.isnan(product).any() else product
 
 
 def snap(x: Any) -> Any:
