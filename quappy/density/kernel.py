@@ -30,10 +30,22 @@ def regroup(flat: Sequence[Any], grouping: Grouping) -> list[Any]:
 
 
 class Kernel:
-    """Each function is generated when it is first needed."""
+    """`root` is the `family`'s log-density of the `skeleton`. Each function is generated when it is first needed."""
 
-    def __init__(self, root: Node, inputs: int, latent: tuple[bool, ...]) -> None:
-        self.root, self.latent = root, latent
+    def __init__(
+        self,
+        root: Node,
+        inputs: int,
+        latent: tuple[bool, ...],
+        family: Family,
+        skeleton: tuple[Node, ...],
+        grouping: Grouping,
+    ) -> None:
+        self.root = root
+        self.latent = latent
+        self.family = family
+        self.skeleton = skeleton
+        self.grouping = grouping
         self.inputs = [*map(input_slot, range(inputs)), ROUNDING, BARRIER]
         self.predictors = [predictor_slot(k) for k in range(len(latent))]
         operations = {node.op for node in walk([root]) if node.degree}
@@ -106,7 +118,7 @@ def kernel_for(
         domain, argument = family.arguments[position].domain, values[position + 1]
         slacks = [argument - domain.lower, *([domain.upper - argument] if domain.upper < float("inf") else [])]
         root = add(root, *(apply("wall", slack) for slack in slacks))
-    return Kernel(rewrite([root], _soften)[0] if is_soft else root, inputs, latent)
+    return Kernel(rewrite([root], _soften)[0] if is_soft else root, inputs, latent, family, skeleton, grouping)
 
 
 def _soften(node: Node) -> Node:

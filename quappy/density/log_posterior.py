@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
+from typing import Any, cast
 
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.density.design import Indexed
+from quappy.density.matrix_forms import matrix_form
 from quappy.density.objective import Expansion
-from quappy.density.row_term import Batch, RowTerm, point_chunks
-from quappy.density.term import Term
+from quappy.density.row_term import RowTerm
+from quappy.density.term import BlockTerm, Term
 from quappy.linalg.cholesky import Cholesky
 from quappy.linalg.local import Arrangement
 from quappy.linalg.pattern import Pattern
@@ -30,10 +31,14 @@ class LogPosterior:
         self.terms: list[Term] = []
         self.constant = 0.0
         for term in terms:
-            if isinstance(term, RowTerm) and not term.kernel.root.degree:
-                self.constant += term.constant()
-            else:
+            if not isinstance(term, RowTerm):
                 self.terms.append(term)
+            elif (matrix := matrix_form(term)) is not None:
+                self.terms.append(matrix)
+            elif term.kernel.root.degree:
+                self.terms.append(term)
+            else:
+                self.constant += term.constant()
 
     @cached_property
     def _layout(self) -> tuple[Pattern, list[slice], Array]:
@@ -84,16 +89,6 @@ class LogPosterior:
         elements = np.concatenate([_VALUE[:0], *(term.elements for term in self.terms)])
         return np.bincount(elements, np.concatenate([_NOTHING, *gradients]), self.size)
 
-    @property
-    def splits_into_blocks(self) -> bool:
-        return self.local is not None and all(isinstance(term, RowTerm) for term in self.terms)
-
-    @property
-    def _row_terms(self) -> list[RowTerm]:
-        row_terms = [term for term in self.terms if isinstance(term, RowTerm)]
-        assert len(row_terms) == len(self.terms)
-        return row_terms
-
     @cached_property
     def _block_of(self) -> Array:
         """The block of each element. The others share one more, at the end."""
@@ -102,39 +97,30 @@ class LogPosterior:
         block_of[self.local] = np.arange(len(self.local))[:, None]
         return block_of
 
-    def _row_blocks(self, batch: Batch) -> Array:
+    @cached_property
+    def _local_terms(self) -> list[Any]:
         assert self.local is not None
-        for _, part in batch.term.parts:
-            if isinstance(part, Indexed) and (owners := self._block_of[part.elements]).min() < len(self.local):
-                return owners if part.codes is None else owners[part.codes]
-        return np.full(batch.term.size, len(self.local))
+        return [term for term in self.terms if (self._block_of[term.elements] < len(self.local)).any()]
+
+    @property
+    def splits_into_blocks(self) -> bool:
+        has_blocks = self.local is not None and self.storage is None
+        return has_blocks and all(isinstance(term, BlockTerm) for term in self._local_terms)
 
     def block_log_densities(self, points: Array) -> Array:
         assert self.local is not None
-        length = len(self.local) + 1
-
-        def by_block(batch: Batch) -> list[Array]:
-            owners = self._row_blocks(batch)
-            return [
-                np.bincount(owners, row, length)
-                for some in point_chunks(points, batch)
-                for row in batch.row_log_densities(points[some])
-            ]
-
-        log_densities = np.reshape(
-            sum(np.concatenate(term.total(by_block)) for term in self._row_terms), (len(points), length)
-        )
-        return log_densities[:, :-1]
+        total = np.zeros((len(points), len(self.local) + 1))
+        for term in self._local_terms:
+            total += term.block_log_densities(points, self._block_of, total.shape[1])
+        return total[:, :-1]
 
     def mixed_gradient(self, points: Array, weights: Array) -> Array:
         weights = np.column_stack([weights, np.full(len(points), 1 / len(points))])
-
-        def mixed(batch: Batch) -> list[Array]:
-            owners = self._row_blocks(batch)
-            slopes = (
-                batch.mixed_gradient(points[some], weights[some].take(owners, 1))
-                for some in point_chunks(points, batch)
-            )
-            return [sum(map(np.concatenate, slopes))]
-
-        return self._gather([np.concatenate(term.total(mixed)) for term in self._row_terms])
+        total = np.zeros((1, self.size))
+        for term in self.terms:
+            if any(term is each for each in self._local_terms):
+                total += cast(BlockTerm, term).mixed_gradient(points, weights, self._block_of)
+            else:
+                # The points differ only in their blocks.
+                term.gradient(points[:1], total)
+        return total[0]

@@ -116,6 +116,22 @@ class RowTerm:
             start = end
         return np.concatenate(self.total(partial(Batch.volume_gradient, x=point, covariances=covariances)))
 
+    def block_log_densities(self, points: Array, block_of: Array, count: int) -> Array:
+        def by_block(batch: Batch) -> list[Array]:
+            owners = batch.row_blocks(block_of, count - 1)
+            rows = (row for some in point_chunks(points, batch) for row in batch.row_log_densities(points[some]))
+            return [np.bincount(owners, row, count) for row in rows]
+
+        return np.concatenate(self.total(by_block)).reshape(len(points), count)
+
+    def mixed_gradient(self, points: Array, weights: Array, block_of: Array) -> Array:
+        def mixed(batch: Batch) -> list[Array]:
+            owners = batch.row_blocks(block_of, weights.shape[1] - 1)
+            chunks = point_chunks(points, batch)
+            return [sum(np.concatenate(batch.mixed_gradient(points[at], weights[at].take(owners, 1))) for at in chunks)]
+
+        return np.bincount(self.elements, self.total(mixed)[0], points.shape[1])
+
     def constant(self) -> float:
         """The sum, for a kernel that no parameter enters, such as a uniform prior's."""
         inputs = dict(zip((slot.value for slot in self.kernel.inputs), self.inputs, strict=True))
@@ -214,6 +230,12 @@ class Batch:
         if values.shape != (len(points), self.term.size):
             values = np.broadcast_to(values, (len(points), self.term.size))
         return values @ self.weights
+
+    def row_blocks(self, block_of: Array, none: int) -> Array:
+        for _, part in self.term.parts:
+            if isinstance(part, Indexed) and (owners := block_of[part.elements]).min() < none:
+                return owners if part.codes is None else owners[part.codes]
+        return np.full(self.term.size, none)
 
     def row_log_densities(self, points: Array) -> Array:
         """Points x rows."""

@@ -1,6 +1,6 @@
 """One summand of a log-posterior: a kernel over rows, a Gaussian field, partitions on a cluster."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from quappy.arrays import Array
 
@@ -41,3 +41,17 @@ class Term(Protocol):
 
     def volume_gradient(self, point: Array, covariance: Array) -> Array:
         """On `elements`, the gradient of -1/2 tr(V C): C is minus the latent Hessian, and V is fixed on `cells`."""
+
+
+@runtime_checkable
+class BlockTerm(Protocol):
+    """A term each of whose rows uses at most one block of elements, so that quadrature can take a block at a time.
+
+    `block_of` gives each element's block. The last block stands for all elements that are in none.
+    """
+
+    def block_log_densities(self, points: Array, block_of: Array, count: int) -> Array:
+        """Points x the `count` blocks."""
+
+    def mixed_gradient(self, points: Array, weights: Array, block_of: Array) -> Array:
+        """In all elements: the gradient summed over points, with each block's own `weights` (points x blocks)."""

@@ -1,6 +1,6 @@
 """Set a model up for nested Laplace approximation: which elements are integrated, and in what coordinates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,100 +11,112 @@ from quappy.density.builder import TermBuilder, check_dense_size, eliminable
 from quappy.density.log_posterior import LogPosterior
 from quappy.density.row_term import RowTerm
 from quappy.distributions.continuous import FLAT
+from quappy.distributions.correlated import MULTI_NORMAL
 from quappy.graph.functions import exp, expit, rewrite, softplus
-from quappy.graph.node import Node, walk
+from quappy.graph.node import AFFINE, Node, given, walk
 from quappy.inference.nested.approximate import Hierarchy
-from quappy.language.leaves import Element, parameters_in
+from quappy.inference.nested.marginal import Marginal
+from quappy.language.leaves import Element, Product, parameters_in
 from quappy.language.spec import Density, Nodes
 from quappy.model.groups import Groups, spread_parameters
 from quappy.model.model import Model
 from quappy.model.priors import Prior, element_reader
 from quappy.model.reader import Reader
-from quappy.starts import centres
-from quappy.starts.residuals import Residuals, residuals_of, with_scales_fitted
+from quappy.starts.hyperparameters import HierarchyStarts
 from quappy.transforms.constraints import Constraints
 
-_LONGEST_SHORT = 12
+_LONGEST_SHORT = 12  # A vector with more elements is always latent, since each hyperparameter is dear.
 _MOST_MULTIPLIERS = 6
+_LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
 # Its "density" is the log Jacobian, which is given as the outcome.
 _JACOBIAN = replace(FLAT, name="jacobian", log_density=lambda log_jacobian: log_jacobian)
 
 Bounds = Mapping[str, tuple[float, float]]
 
 
-def coordinates(model: Model, outer: Array) -> Constraints:
-    """The space in which a nested posterior is Gaussian: every bound is transformed, and orderings only if outer."""
+def coordinates(model: Model, hyper: Array) -> Constraints:
+    """Those in which a nested posterior is Gaussian. Latent elements keep out of joint transforms."""
     constraints = model.constraints
-    plain = [transform.elements for transform in constraints.all_joint if transform.elements[0] not in outer]
+    plain = [transform.elements for transform in constraints.all_joint if transform.elements[0] not in hyper]
     return constraints.keeping_plain(np.concatenate(plain)) if plain else constraints
 
 
-def hierarchy_of(model: Model, reader: Reader, groups: Groups, start: Mapping[str, Any] | None) -> Hierarchy:
+def hierarchy_of(
+    model: Model, reader: Reader, groups: Groups, start: Mapping[str, Any] | None, tick: Callable[[], object]
+) -> Hierarchy:
     spec, layout = model.spec, model.layout
-    outer, unbounded = _roles(model, groups)
-    local = eliminable(model, lambda name: name in groups.effects, fewest=0)
+    multipliers = _multipliers(model, groups)
+    hyper, bounded = _roles(model, groups, multipliers)
+    local = eliminable(model, lambda name: name in groups.effects and name not in hyper, fewest=0)
     check_dense_size(model, local)
-    builder = TermBuilder(outer=frozenset(outer))
-    likelihoods = [_in_coordinates(each, unbounded) for each in spec.likelihoods]
+    builder = TermBuilder(outer=frozenset(hyper))
+    likelihoods = [_in_coordinates(each, bounded) for each in spec.likelihoods]
     full = [builder.term(each, reader, model.rows_of(each)) for each in likelihoods]
     shrunk = [builder.shrunk(*pair, is_sampled=True) for pair in zip(likelihoods, full, strict=True)]
-    terms = [*shrunk, *_prior_terms(model, builder, unbounded)]
+    terms = [*shrunk, *_prior_terms(model, builder, bounded)]
 
-    outer_elements = layout.elements(sorted(outer))
-    whole = coordinates(model, outer_elements)
-    # The graph applies the latent elements' transforms, so the search sees them as unbounded.
-    is_unbounded = layout.mask(unbounded)
-    lower, upper = np.where(is_unbounded, -np.inf, whole.lower), np.where(is_unbounded, np.inf, whole.upper)
-    is_plain = ~layout.mask(outer) & ~is_unbounded & model.constraints.edge_below
-    is_plain[
-        [transform.elements[0] for transform in model.constraints.joint if transform.elements[0] not in outer_elements]
-    ] = True
-    constraints = Constraints(lower, upper, model.constraints.all_joint, np.flatnonzero(is_plain))
+    hyper_elements = layout.elements(sorted(hyper))
+    natural = coordinates(model, hyper_elements)
+    # The graph applies the latent elements' bounds, so the search sees them as unbounded.
+    is_bounded = layout.mask(bounded)
+    lower = np.where(is_bounded, -np.inf, natural.lower)
+    upper = np.where(is_bounded, np.inf, natural.upper)
+    constraints = Constraints(lower, upper, natural.all_joint, natural.plain)
 
-    centre = centres.prior_centres(model)
-    plain = [TermBuilder().term(each, reader, model.rows_of(each)) for each in spec.likelihoods] if unbounded else full
-    residuals = residuals_of(spec.likelihoods, plain)
-    candidates = [
-        _scaled_to_data(model, groups, centre, residuals),
-        with_scales_fitted(centre, residuals, model.constraints),
-    ]
-    if start:
-        candidates.insert(0, centres.user_start(model, start, centre))
-    is_fixed = layout.mask(_short_parameters(model, groups) - outer)
+    written = [builder.term(each, reader, model.rows_of(each)) for each in spec.likelihoods] if bounded else full
+    starts = HierarchyStarts(model, groups, written)
     return Hierarchy(
-        objective=LogPosterior(terms, layout.size, local),
-        constraints=constraints,
-        outer=outer_elements,
-        fixed=np.flatnonzero(is_fixed),
-        logs=whole.half[is_unbounded[whole.half]],
-        starts=[whole.unconstrain(point) for point in candidates],
+        Marginal(LogPosterior(terms, layout.size, local), constraints, natural, hyper_elements, tick=tick),
+        coefficients=layout.elements(sorted(_short_parameters(model, groups) - hyper)),
+        starts=[natural.unconstrain(point) for point in starts.first(start)],
+        further_starts=lambda: map(natural.unconstrain, starts.further()),
+        is_linear=multipliers <= set(groups.scales) and _is_linear(model, hyper),
+        has_products=bool(multipliers) or (bool(groups.scales) and len(groups.centred) < len(groups.effects)),
         rows=sum(term.size for term in terms),
-        has_products=len(groups.centred) < len(groups.effects) or bool(_multipliers(model, groups)),
     )
 
 
-def _roles(model: Model, groups: Groups) -> tuple[set[str], Bounds]:
-    """The parameters to integrate numerically, and the bounded ones among the rest."""
+def _roles(model: Model, groups: Groups, multipliers: set[str]) -> tuple[set[str], Bounds]:
+    """The hyperparameters, and the bounds of the latent parameters that have any."""
     spec, constraints = model.spec, model.constraints
+    joint = {transform.elements[0]: transform for transform in constraints.all_joint}
     ordered = {leaf.name for chain in spec.orderings for leaf in chain}
     spreads = {name for likelihood in spec.likelihoods for name in spread_parameters(likelihood)}
-    outer, short, unbounded = {*groups.scales, *_multipliers(model, groups)}, _short_parameters(model, groups), {}
+    short = _short_parameters(model, groups)
+    covariances = (each for each in spec.likelihoods if each.family is MULTI_NORMAL)
+    hyper = {*groups.scales, *multipliers, *(name for each in covariances for name in spread_parameters(each))}
+    bounded = {}
     for name, parameter in model.layout.parameters.items():
-        if name in outer or name in ordered:
+        if name in hyper or name in ordered:
             continue
         lower, upper = constraints.lower[parameter.elements], constraints.upper[parameter.elements]
-        is_bounded = bool(np.isfinite(lower).any() or np.isfinite(upper).any())
-        if name in spec.scope.correlations or (name in short and (is_bounded or name in spreads)):
-            outer.add(name)
-        elif (
-            is_bounded
-            and np.ptp(np.nan_to_num(lower)) == 0 == np.ptp(np.nan_to_num(upper))
-            and not spec.shapes[name].matrices
-        ):
-            unbounded[name] = (float(lower[0]), float(upper[0]))
-        elif is_bounded:
-            outer.add(name)
-    return outer, unbounded
+        has_bounds = bool(np.isfinite(lower).any() or np.isfinite(upper).any())
+        are_alike = (lower == lower[0]).all() and (upper == upper[0]).all()
+        can_map = are_alike and not spec.shapes[name].matrices and parameter.start not in joint
+        if has_bounds and can_map and name not in short:
+            bounded[name] = (float(lower[0]), float(upper[0]))
+        elif has_bounds or (name in short and name in spreads):
+            hyper.add(name)
+    # An ordering is transformed as a whole, or not at all.
+    for chain in spec.orderings:
+        if not hyper.isdisjoint(leaf.name for leaf in chain):
+            hyper.update(leaf.name for leaf in chain)
+    return hyper, bounded
+
+
+def _is_linear(model: Model, hyper: set[str]) -> bool:
+    """Whether, given the hyperparameters, it is a generalised linear model, in which latent elements have one mode."""
+
+    def held(node: Node) -> Node:
+        return given(node.value) if isinstance(node.value, Element | Product) and node.value.name in hyper else node
+
+    for density in (*model.spec.likelihoods, *model.spec.priors):
+        if not density.family.log_concave and not (density.names and hyper.issuperset(density.names)):
+            return False
+        inner = (node.args[0] if node.op in _LINKS else node for node in density.argument_nodes if node.degree > AFFINE)
+        if any(node.degree > AFFINE for node in rewrite([node for node in inner if node.degree > AFFINE], held)):
+            return False
+    return True
 
 
 def _short_parameters(model: Model, groups: Groups) -> set[str]:
@@ -124,50 +136,38 @@ def _multipliers(model: Model, groups: Groups) -> set[str]:
 
 
 def _transform(u: Node, lower: float, upper: float) -> tuple[Node, Node]:
-    """As `Space.constrain`, with the log Jacobian."""
+    """As `Constraints.constrain`, with the log Jacobian."""
     if upper == np.inf or lower == -np.inf:
         return (lower + exp(u) if upper == np.inf else upper - exp(u)), u
     return lower + (upper - lower) * expit(u), u - 2 * softplus(u) + float(np.log(upper - lower))
 
 
-def _in_coordinates(density: Density, unbounded: Bounds) -> Density:
+def _in_coordinates(density: Density, bounded: Bounds) -> Density:
     def constrained(node: Node) -> Node:
-        is_mapped = isinstance(node.value, Element) and node.value.name in unbounded
-        return _transform(node, *unbounded[node.value.name])[0] if is_mapped else node
+        is_mapped = isinstance(node.value, Element) and node.value.name in bounded
+        return _transform(node, *bounded[node.value.name])[0] if is_mapped else node
 
     def mapped(value: Nodes) -> Nodes:
         return tuple(rewrite(value, constrained)) if isinstance(value, tuple) else rewrite([value], constrained)[0]
 
     return (
         replace(density, outcome=mapped(density.outcome), arguments=tuple(map(mapped, density.arguments)))
-        if unbounded
+        if bounded
         else density
     )
 
 
-def _prior_terms(model: Model, builder: TermBuilder, unbounded: Bounds) -> list[RowTerm]:
+def _prior_terms(model: Model, builder: TermBuilder, bounded: Bounds) -> list[RowTerm]:
     priors: list[Prior] = []
     for prior in model.priors:
         density = prior.density
-        if unbounded.keys().isdisjoint([*density.names, *density.parents]):
+        if bounded.keys().isdisjoint([*density.names, *density.parents]):
             priors.append(prior)
             continue
         own = replace(prior, reader=element_reader(density, prior.elements, model.reader()), constants=None)
-        priors.append(replace(own, density=_in_coordinates(density, unbounded)))
+        priors.append(replace(own, density=_in_coordinates(density, bounded)))
         for name, node in zip(density.names, density.nodes, strict=False):
-            if name in unbounded:
-                log_jacobian = _transform(node, *unbounded[name])[1]
+            if name in bounded:
+                log_jacobian = _transform(node, *bounded[name])[1]
                 priors.append(replace(own, density=Density(density.span, (name,), _JACOBIAN, log_jacobian, (), ())))
     return builder.priors(priors)
-
-
-def _scaled_to_data(model: Model, groups: Groups, centre: Array, residuals: Sequence[Residuals]) -> Array:
-    """The priors' centres, with the scales at the outcome's own spread, or at 1 behind a link."""
-    point, constraints = centre.copy(), model.constraints
-    spread = next((each.sd for each in residuals), 0.0) or 1.0
-    for each in residuals:
-        each.set_scale(point, (each.sd or 1.0) / 2, constraints)
-    at = model.layout.elements(groups.scales)
-    at = at[(constraints.lower[at] == 0) & (constraints.upper[at] > spread)]
-    point[at] = spread / 2
-    return point

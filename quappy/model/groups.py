@@ -72,7 +72,7 @@ def spread_parameters(density: Density) -> list[str]:
 
 def unsigned_scale(model: Model) -> tuple[str, str] | None:
     """A vector and a scalar that multiplies every use of it, as a scale would, but may be negative."""
-    for name, factors in _common_factors(model).items():
+    for name, factors in common_factors(model).items():
         for leaf in (factor.value for factor in factors if isinstance(factor.value, Element)):
             if not leaf.keys and model.constraints.lower[model.layout[leaf.name].start] < 0:
                 return name, leaf.name
@@ -82,14 +82,14 @@ def unsigned_scale(model: Model) -> tuple[str, str] | None:
 def _non_centred(model: Model) -> dict[str, list[str]]:
     """Vectors with a fixed prior around 0, every use of which is multiplied by one scale."""
     found = {}
-    for name, factors in _common_factors(model).items():
+    for name, factors in common_factors(model).items():
         scales = [leaf.name for factor in factors if _is_scale(factor, name, model) for leaf in parameters_in([factor])]
         if scales:
             found[name] = scales
     return found
 
 
-def _common_factors(model: Model) -> dict[str, frozenset[Node]]:
+def common_factors(model: Model) -> dict[str, frozenset[Node]]:
     spec = model.spec
     vectors = {name for name, shape in spec.shapes.items() if shape.axes and not shape.labels}
     arguments = [

@@ -1,207 +1,244 @@
-"""Nested Laplace approximation: find the outer elements' marginal mode, then integrate over them."""
+"""Nested Laplace approximation, with an estimate of the error of each step.
+
+1. Find the mode of the hyperparameters' marginal density, from several starts.
+2. Integrate the latent elements out: exactly if they are Gaussian, else by quadrature or by Laplace's method.
+3. Integrate over the hyperparameters: with points along the skewed axes, and as a Gaussian along the others.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from quappy.approximations.mixture import Mixture
 from quappy.arrays import Array
-from quappy.density.objective import GroupedObjective
-from quappy.inference.nested.integration import LATTICE_STEPS, Rule, by_sampling, on_lattice
+from quappy.inference.nested.accuracy import ALLOWED, SMALL, is_allowed, share_of_tolerance
+from quappy.inference.nested.block_quadrature import NODES_BY_WIDTH
+from quappy.inference.nested.conditional_error import (
+    Correction,
+    laplace_correction,
+    next_terms,
+    paired_noise,
+    quadrature_error,
+)
+from quappy.inference.nested.frame import Frame, fewest_axes
+from quappy.inference.nested.integration import LATTICE_AXES, integrate
 from quappy.inference.nested.marginal import Conditional, Marginal
-from quappy.inference.nested.marginal_mode import LogDensity, MarginalMode, Tick, best_start, find_marginal_mode
-from quappy.transforms.constraints import NO_ELEMENTS, Constraints
+from quappy.inference.nested.marginal_mode import MarginalMode, marginal_modes, maximise
+from quappy.inference.nested.probes import Probes, probe
+from quappy.inference.nested.smoothing import linear_reach, smoothed
+from quappy.linalg.block_diagonal import BlockFactor
 
-_NARROW = 0.08  # An sd of a log scale below which its marginal is as good as Gaussian.
-_NOTICEABLE = 0.03  # In sds of an outer element.
-_MOST_FIXED_OUTER = 24
-_CHEAP = 10_000  # Rows.
-_WIDTHS = (0.25, 0.35, 0.4, 0.5)  # Of the bell around each point, in sds, for 1, 2, 3 and more axes.
+# Quadrature makes the coefficients hyperparameters. With few, it is as cheap as checking Laplace's method.
+_FEW_HYPERPARAMETERS = 3
+_MOST_COEFFICIENTS = 24
+_MOST_HYPERPARAMETERS = 100  # Each costs some five inner fits. Beyond this, sampling is quicker.
+_MOST_SAMPLED_AXES = 12  # Importance weights along more skewed axes than this are too uneven.
+_CHEAP = 10_000  # Rows, below which a second search costs next to nothing.
+_RIVAL = 8.0  # Nats. A mode with e⁻⁸ of the mass, 30 sds away, still adds 15% to an sd.
+_CONSTRAINT_DRAWS = 1000
 
 
 @dataclass(frozen=True)
 class Hierarchy:
-    objective: GroupedObjective
-    constraints: Constraints
-    outer: Array
-    fixed: Array
+    marginal: Marginal
+    coefficients: Array
     """The latent elements that are neither group effects nor part of a long vector."""
-    logs: Array
     starts: Sequence[Array]
-    rows: int
+    further_starts: Callable[[], Iterable[Array]]
+    is_linear: bool
+    """Whether it is a generalised linear mixed model, for which `starts` are enough."""
     has_products: bool
-    """Whether an outer element multiplies latent ones, so that they cannot follow it linearly for far."""
+    """Whether a hyperparameter multiplies latent elements, so that they cannot follow it linearly for far."""
+    rows: int
 
 
 @dataclass(frozen=True)
 class Nested:
-    mixture: Mixture
-    outer: Array
+    approximation: Mixture
     mode: Array
+    """The hyperparameters' marginal mode, and the latent elements' mode given that. On the model's own scale."""
     log_evidence: float
-    is_exact: bool
-    doubt: float
-    """How far, in sds, the outer elements were moved by a correction that is itself only approximate."""
-    ess: float
-    """The effective number of outer points, if they were sampled."""
-    long_tailed: Array
-    """The effects whose sds still grow with the reach of the quadrature."""
+    errors: dict[str, float]
+    """The share of the tolerance that each step is estimated to use."""
+
+    @property
+    def is_verified(self) -> bool:
+        return is_allowed(self.errors.values())
+
+    @property
+    def is_finite(self) -> bool:
+        mixture = self.approximation
+        variances = mixture.factors[0].conditional_variances + np.square(mixture.spreads[0]).sum(axis=0)
+        total = self.log_evidence + mixture.constraints.constrain(mixture.centres).sum() + mixture.spreads.sum()
+        return math.isfinite(total + mixture.skews.sum() + np.log(variances).sum())
 
 
-def nest(hierarchy: Hierarchy, tick: Tick) -> Nested:
-    """`tick` is called for each inner fit. Raises NoConditionalMode if the model cannot be fitted."""
-    marginal = Marginal(hierarchy.objective, hierarchy.constraints, hierarchy.outer, hierarchy.logs)
-    top = find_marginal_mode(best_start(marginal, hierarchy.starts), 0.1 * np.eye(len(hierarchy.outer)), tick)
-    if not hierarchy.objective.is_gaussian:
-        top = _sharpened(hierarchy, top, tick)
-    log_density, doubt = _corrected(hierarchy, top)
-    centre = top.mode.moved(top.centre(log_density) - top.mode.theta) or top.mode
-    wide, narrow = _split_axes(hierarchy, top)
-    rule = Rule(log_density, tick)
-    if len(wide) in LATTICE_STEPS:
-        rule = on_lattice(rule, centre, wide)
-    else:
-        count = 128 if len(wide) == 4 else 512
-        rule = by_sampling(rule, centre, wide, count if hierarchy.rows < _CHEAP else count // 4)
-    log_volume = np.linalg.slogdet(top.covariance)[1] / 2 + len(narrow) / 2 * math.log(math.tau)
-    mixture, marginal = _mixture(hierarchy, top.mode, rule, narrow), top.mode.marginal
-    return Nested(
-        mixture,
-        marginal.outer,
-        top.mode.optimum.u,
-        float(rule.log_total + log_volume),
-        marginal.is_exact,
-        doubt,
-        rule.ess,
-        _long_tailed(top.mode),
-    )
+def nest(hierarchy: Hierarchy, *, verify: bool) -> Nested | None:
+    """None if there is no mode. When it is to `verify` and cannot, it stops early, with a sketch to start from."""
+    if verify and len(hierarchy.marginal.hyper) > _MOST_HYPERPARAMETERS:
+        return None
+    modes = _modes(hierarchy)
+    if not modes:
+        return None
+    has_rival = len(modes) > 1 and modes[1].log_mass > modes[0].log_mass - _RIVAL
+    found = _latent_integrated(hierarchy, modes[0], is_in_vain=verify and has_rival, may_give_up=verify)
+    if found is None:
+        return None
+    probes, correction = found
+    errors = {
+        "other modes": math.inf if has_rival else 0.0,
+        "latent elements": correction.error,
+        "constraints": _constraint_error(probes),
+    }
+    frame = _frame(hierarchy, probes, correction)
+    if verify and not _is_affordable(hierarchy, frame):
+        errors["points"] = math.inf
+    mode = hierarchy.marginal.natural.constrain(probes.mode.u)
+    if verify and not is_allowed(errors.values()):
+        return Nested(_sketch(probes), mode, modes[0].log_mass + len(probes.axes) / 2 * math.log(math.tau), errors)
+    rule = integrate(frame, may_give_up=verify)
+    if rule.detour_error > SMALL:
+        frame = Frame(probes, correction, np.zeros(len(probes.axes), bool))
+        if not verify or _is_affordable(hierarchy, frame):
+            rule = integrate(frame, may_give_up=verify)
+    if not rule.points:
+        return None
+    errors |= {"Gaussian axes": max(rule.frame.error, rule.detour_error), "points": rule.error}
+    mixture = smoothed(rule, has_products=hierarchy.has_products)
+    return Nested(mixture, mode, rule.log_total + rule.frame.log_volume, errors)
 
 
-def _sharpened(hierarchy: Hierarchy, top: MarginalMode, tick: Tick) -> MarginalMode:
-    """Where Laplace's method is strained, make the fixed coefficients outer too, and use quadrature if possible."""
-    mode, fixed = top.mode, hierarchy.fixed
-    if len(fixed) > _MOST_FIXED_OUTER:
-        return top
-    factor, e = mode.laplace, mode.laplace.elimination
-    shift = (np.abs(mode.moments[0] - mode.optimum.u)[fixed] / np.sqrt(factor.conditional_variances[fixed])).max(
-        initial=0
-    )
-    can_be_exact = mode.can_correct and e is not None and len(e.rest) == len(fixed) + len(hierarchy.outer)
-    # Each further outer element multiplies the points that are needed.
-    enough = 0.05 if len(hierarchy.outer) + len(fixed) <= 3 else 0.25
-    if not (
-        shift > 1.5
-        or (
-            can_be_exact
-            and (len(hierarchy.logs) or mode.widening.max() > 1.12 or top.drift(lambda each: each.correction) > enough)
-        )
-    ):
-        return top
-    outer = np.concatenate([hierarchy.outer, fixed])
-    units = np.zeros((len(fixed), hierarchy.constraints.size))
-    units[np.arange(len(fixed)), fixed] = 1
-    slopes = mode.slopes[:, outer]
-    covariance = slopes.T @ top.covariance @ slopes
-    covariance[len(hierarchy.outer) :, len(hierarchy.outer) :] += factor.solve(units)[:, fixed]
-    wider = Marginal(hierarchy.objective, hierarchy.constraints, outer, hierarchy.logs, can_be_exact)
-    top = find_marginal_mode(wider.at(mode.moments[0]), 0.5 * np.linalg.cholesky(covariance).T, tick)
-    if can_be_exact and _needs_more_nodes(hierarchy, top):
-        top = find_marginal_mode(top.mode.finer, 0.5 * top.axes, tick)
-    return top
+def _sketch(probes: Probes) -> Mixture:
+    """One Gaussian at the mode. The step from there to the mean is in doubt, so it is kept within an sd."""
+    here = probes.mode
+    sds = np.sqrt(probes.variances)
+    centre = here.u + np.nan_to_num(here.moments[0] - here.u).clip(-sds, sds)
+    skews = np.zeros_like(here.moments[2])
+    spread = probes.axes @ here.slopes
+    return Mixture(np.ones(1), centre[None], [here.laplace], skews[None], spread[None], here.marginal.natural)
 
 
-def _needs_more_nodes(hierarchy: Hierarchy, top: MarginalMode) -> bool:
-    if hierarchy.rows < _CHEAP and (top.mode.finer.widening / top.mode.widening).max() > 1.05:
-        return True
-    # On much data a probe with many nodes is dear, and is needed only if the few have already changed much.
+def _modes(hierarchy: Hierarchy) -> list[MarginalMode]:
+    marginal = hierarchy.marginal
+    found: list[Conditional] = []
+    for start in hierarchy.starts:
+        # In a linear model the latent elements have one mode, so the last one is the best start.
+        warm = np.where(marginal.is_latent, found[-1].u, start) if found and hierarchy.is_linear else start
+        if (conditional := marginal.at(warm)) is not None:
+            found.append(conditional)
+    modes: list[MarginalMode] = []
+    for conditional in sorted(found, key=lambda each: -each.log_density):
+        if (not modes or hierarchy.rows < _CHEAP) and (mode := maximise(conditional, known=modes)) is not None:
+            modes.append(mode)
+    return marginal_modes(marginal, () if modes and hierarchy.is_linear else hierarchy.further_starts(), modes)
+
+
+def _latent_integrated(
+    hierarchy: Hierarchy, mode: MarginalMode, *, is_in_vain: bool, may_give_up: bool
+) -> tuple[Probes, Correction] | None:
+    here = mode.conditional
+    if here.marginal.objective.is_gaussian or is_in_vain:
+        return _uncorrected(probe(mode), 0.0)
+    has_quadrature = _allows_quadrature(hierarchy, here)
+    if has_quadrature and len(here.theta) + len(hierarchy.coefficients) <= _FEW_HYPERPARAMETERS:
+        return _by_quadrature(hierarchy, mode) or _uncorrected(probe(mode), math.inf)
+    noise = paired_noise(here.laplace.rank, hierarchy.rows)
+    at_mode = next_terms(here, noise)
+    if has_quadrature and at_mode.error > SMALL:
+        return _by_quadrature(hierarchy, mode) or _uncorrected(probe(mode), math.inf)
+    probes = probe(mode)
+    if probes is None or (may_give_up and at_mode.error > ALLOWED):
+        return _uncorrected(probes, at_mode.error)
+    correction = laplace_correction(probes, at_mode, noise)
+    if has_quadrature and correction.error > SMALL:
+        return _by_quadrature(hierarchy, mode) or (probes, correction)
+    return probes, correction
+
+
+def _uncorrected(probes: Probes | None, error: float) -> tuple[Probes, Correction] | None:
+    return None if probes is None else (probes, Correction(0.0, np.zeros(len(probes.axes)), error))
+
+
+def _allows_quadrature(hierarchy: Hierarchy, here: Conditional) -> bool:
+    e = here.laplace.elimination
     return (
-        top.mode.widening.max() > 1.05
-        and top.drift(lambda each: each.finer.correction - each.correction) > 5 * _NOTICEABLE
+        e is not None
+        and isinstance(e.factor, BlockFactor)
+        and e.local.shape[1] in NODES_BY_WIDTH
+        and here.marginal.objective.splits_into_blocks
+        and len(e.rest) - len(here.theta) == len(hierarchy.coefficients) <= _MOST_COEFFICIENTS
     )
 
 
-def _long_tailed(mode: Conditional) -> Array:
-    if not mode.marginal.is_fine or mode.laplace.elimination is None:
-        return NO_ELEMENTS
-    coarse = replace(mode, marginal=replace(mode.marginal, is_fine=False))
-    return mode.laplace.elimination.local.ravel()[mode.widening > 1.25 * coarse.widening]
-
-
-def _corrected(hierarchy: Hierarchy, top: MarginalMode) -> tuple[LogDensity, float]:
-    """The best affordable marginal log-density, and the doubt that remains."""
-    mode, marginal = top.mode, top.mode.marginal
-    if marginal.objective.is_gaussian:
-        return lambda each: each.log_density, 0.0
-    if marginal.is_exact:
-        coarser = replace(marginal, is_fine=False)
-        doubt = (
-            top.drift(lambda each: replace(each, marginal=coarser).correction - each.correction)
-            if marginal.is_fine
-            else 0
-        )
-        return lambda each: each.log_density, doubt / 2
-    can_sample = hierarchy.rows < _CHEAP and mode.sampled_correction[1] > (0.4 if mode.can_correct else 0.05)
-
-    def correction(each: Conditional) -> float:
-        return each.sampled_correction[0] if can_sample else each.correction
-
-    drift = top.drift(correction)
-    return lambda each: each.log_density + (correction(each) if drift > _NOTICEABLE else 0.0), drift
-
-
-def _split_axes(hierarchy: Hierarchy, top: MarginalMode) -> tuple[Array, Array]:
-    """Rows of a root of the marginal's covariance: those to integrate along, and those where it is Gaussian."""
-    scales = len(hierarchy.outer)
-    sds = np.where(
-        hierarchy.constraints.edge_below[top.mode.marginal.outer], np.sqrt(top.covariance.diagonal()), np.inf
-    )
-    # Beside a wide scale, a narrow one bends with it.
-    is_narrow = sds < (_NARROW if sds[:scales].max(initial=0) < _NARROW else _NARROW / 2)
-    is_narrow[scales:] = is_narrow[:scales].all()
-    order, wide = np.argsort(is_narrow, kind="stable"), int(np.count_nonzero(~is_narrow))
-    axes = np.linalg.cholesky(top.covariance[np.ix_(order, order)]).T[:, np.argsort(order)]
-    if hierarchy.has_products and _smoothing(top.mode, axes[wide:], 1.0) < 1:
-        wide = len(axes)
-    return axes[:wide], axes[wide:]
-
-
-def _mixture(hierarchy: Hierarchy, mode: Conditional, rule: Rule, narrow: Array) -> Mixture:
-    """Each point becomes a narrow bell, drawn in toward the mean so that means and variances stay as they are.
-
-    For a scale, those are the mean and variance of the scale itself. Its logarithm has a long tail toward 0.
-    """
-    means, factors, skews, slopes = zip(*rule.parts, strict=True)
-    weights, is_log = rule.weights, np.isin(mode.marginal.outer, hierarchy.constraints.half)
-    offsets = rule.thetas - weights @ np.array(rule.thetas)
-    axes = np.linalg.qr(offsets * np.sqrt(weights)[:, None]).R
-
-    def log_mean(values: Array) -> Array:
-        return np.where(is_log, np.logaddexp.reduce(values + np.log(weights)[:, None]), 0)
-
-    relative_variances = np.maximum(log_mean(2 * offsets) - 2 * log_mean(offsets), 0)
-    axes = axes * np.where(is_log, np.sqrt(np.fmin(relative_variances / np.square(axes).sum(axis=0), 1)), 1)
-    width = _WIDTHS[min(len(is_log) - len(narrow), len(_WIDTHS)) - 1]
-    width = _smoothing(mode, axes, width) if hierarchy.has_products else width
-    moved = np.sqrt(1 - width**2) * offsets
-    moved += log_mean(offsets) - log_mean(moved) - is_log * np.square(width * axes).sum(axis=0) / 2
-    centres = np.array(means) + np.einsum("jd,jdp->jp", moved - offsets, slopes)
-    return Mixture(weights, centres, factors, np.array(skews), np.vstack([width * axes, narrow]) @ np.array(slopes))
-
-
-def _smoothing(mode: Conditional, axes: Array, width: float) -> float:
-    """The widest bell, as a share of `axes`, over which moving the latent elements linearly spoils nothing."""
-    rng, unconstrained = np.random.default_rng(0), mode.marginal.unconstrained
-    draws = mode.optimum.u + mode.laplace.unwhiten(rng.standard_normal((8, mode.laplace.rank)))
-    moves = rng.choice([-1.0, 1.0], (8, len(axes))) @ axes @ mode.slopes
-    before = unconstrained.log_density(draws)
-    for _ in range(10):
-        losses = (
-            before
-            - (unconstrained.log_density(draws + width * moves) + unconstrained.log_density(draws - width * moves)) / 2
-        )
-        if np.median(np.nan_to_num(losses)) < 1 + 2 * len(axes) * width**2:
+def _by_quadrature(hierarchy: Hierarchy, laplace: MarginalMode) -> tuple[Probes, Correction] | None:
+    """With the coefficients as hyperparameters too, and the fewest nodes that more would not change."""
+    here = laplace.conditional
+    assert here.laplace.elimination is not None
+    ladder = NODES_BY_WIDTH[here.laplace.elimination.local.shape[1]]
+    hyper = np.concatenate([here.marginal.hyper, hierarchy.coefficients])
+    root = np.vstack([laplace.axes @ here.slopes, here.laplace.join(here.laplace.root.T)])[:, hyper]
+    start = replace(here.marginal, hyper=hyper, nodes=ladder[0]).at(here.moments[0])
+    if start is None:
+        return None
+    mode = MarginalMode(start, root.T @ root)
+    for nodes, finer in pairwise(ladder):
+        mode = replace(mode, conditional=mode.conditional.with_nodes(nodes))
+        # A rule that is too coarse has a gradient that leads nowhere.
+        error = quadrature_error(mode, mode.conditional, finer)
+        if error > ALLOWED:
+            continue
+        found = maximise(mode.conditional, mode.covariance)
+        mode = found or mode
+        error = quadrature_error(mode, mode.conditional, finer) if found else math.inf
+        if error <= SMALL / 2:
             break
-        width /= 2
-    return width
+    if not is_allowed([error]):
+        return None
+    probes = probe(mode)
+    if probes is None:
+        return None
+    widest = max(
+        (each for pair in probes.pairs for each in pair), key=lambda each: each.laplace.log_volume, default=None
+    )
+    if widest is not None and hierarchy.rows < _CHEAP:
+        # About a quarter of the posterior is like this probe.
+        error = max(error, quadrature_error(mode, widest, finer) / 4)
+    return _uncorrected(probes, error)
+
+
+def _frame(hierarchy: Hierarchy, probes: Probes, correction: Correction) -> Frame:
+    frame = fewest_axes(probes, correction)
+    if hierarchy.has_products and linear_reach(probes.mode, frame.gaussian_axes, 1) < 1:
+        return Frame(probes, correction, np.zeros(len(probes.axes), bool))
+    return frame
+
+
+def _is_affordable(hierarchy: Hierarchy, frame: Frame) -> bool:
+    """Whether integrating is likely to be verified, and to cost less than the sampler that it would save."""
+    mode = frame.probes.mode
+    if len(frame.axes) <= LATTICE_AXES:
+        return True
+    if len(frame.axes) > _MOST_SAMPLED_AXES:
+        return False
+    # Hundreds of points are needed. On little data each costs a step of 64 chains, or several if not Gaussian.
+    return mode.marginal.objective.is_gaussian or (hierarchy.rows > _CHEAP // 5 and mode.marginal.nodes < 15)
+
+
+def _constraint_error(probes: Probes) -> float:
+    """An ordering of latent elements is only checked. To cut a share p off a Gaussian takes about 3p off its sd."""
+    here = probes.mode
+    natural = here.marginal.natural
+    orderings = [transform for transform in natural.all_joint if transform not in natural.joint]
+    if not orderings:
+        return 0.0
+    elements = np.concatenate([ordering.elements for ordering in orderings])
+    axes = np.linalg.cholesky(probes.covariance).T @ probes.axes
+    root = np.linalg.qr(np.vstack([axes @ here.slopes, here.laplace.join(here.laplace.root.T)])[:, elements]).R
+    draws = here.u[elements] + np.random.default_rng(0).standard_normal((_CONSTRAINT_DRAWS, len(root))) @ root
+    is_inside = ((draws > natural.lower[elements]) & (draws < natural.upper[elements])).all(axis=1)
+    for ordering in orderings:
+        is_inside &= ordering.within(elements).contains(draws)
+    return share_of_tolerance(sd=3 * (1 - is_inside.mean()))

@@ -1,125 +1,220 @@
-"""Weighted points that integrate a multilevel model's marginal density: a lattice, or for many axes a sample."""
+"""Weighted points that integrate the hyperparameters' marginal density: a lattice, or for many axes a sample."""
 
 import math
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from quappy.arrays import Array
+from quappy.inference.importance import pareto
 from quappy.inference.importance.sampler import Proposal
-from quappy.inference.nested.marginal import Conditional, NoConditionalMode
-from quappy.inference.nested.marginal_mode import LogDensity, Tick
-from quappy.inference.optimize.newton import End
+from quappy.inference.nested.accuracy import ALLOWED, SMALL, share_of_tolerance
+from quappy.inference.nested.frame import Frame
+from quappy.inference.nested.marginal import FOR_WEIGHTS, Conditional
+from quappy.inference.nested.probes import REACH
 from quappy.linalg.cholesky import Cholesky
 
-# By the number of axes, in sds. For a smooth density, the trapezoid rule's error falls as exp(-2 pi^2 / step^2).
-LATTICE_STEPS = {0: 1.0, 1: 0.5, 2: 0.95, 3: 1.35}
-
+# By the number of axes, in sds. For a smooth density, the trapezoid rule's error falls as exp(-2 pi² / step²).
+_LATTICE_STEPS = {1: 0.5, 2: 0.95, 3: 1.35}
+LATTICE_AXES = max(_LATTICE_STEPS)
+_FINER = 0.65
 _STRETCH = 3.0  # Beyond this many sds the lattice spreads out, to follow a long tail cheaply.
-_MOST_POINTS = 2000
-_NEGLIGIBLE = 14.0
-_ENDLESS = 30.0  # A rise in a log scale that only an improper posterior allows.
+_MOST_POINTS = 1500
+# How far below the highest a point's importance may be, in nats, for its neighbours to be visited, and to be kept.
+_EDGE = {1: 7.0, 2: 4.5, 3: 4.5}
+_NEGLIGIBLE = 12.0
+_ENDLESS = 14.0  # The log leverage of a point 2,000 sds out. If such points still matter, no sd can be trusted.
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
+_SAMPLE_SIZES = (128, 256, 512, 1024)
+_REPLICATES = 8
 
-@dataclass
+
+@dataclass(frozen=True)
+class Point:
+    """A value of θ, and the latent elements' distribution there."""
+
+    log_weight: float
+    mean: Array
+    factor: Cholesky
+    skews: Array
+    slopes: Array
+    detour: float
+    """The squared length of the step along the Gaussian axes, in sds."""
+    subset: int
+    """Each subset is a coarser rule by itself."""
+
+
 class Rule:
-    """Values of theta, and for each the latent elements' mean, spread, skew and response to theta."""
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+        self.points: list[Point] = []
+        self.highest = -math.inf
+        self.error = 0.0
+        """The share of the tolerance that the choice of points uses."""
 
-    log_density: LogDensity
-    tick: Tick
-    thetas: list[Array] = field(default_factory=list)
-    log_weights: list[float] = field(default_factory=list)
-    parts: list[tuple[Array, Cholesky, Array, Array]] = field(default_factory=list)
-    highest: float = -math.inf
-    ess: float = math.inf
-    """How many independent points a sample is worth. A lattice has no such error."""
-
-    def add(self, conditional: Conditional | None, log_volume: float) -> float:
-        """Returns the log weight."""
-        self.tick()
-        if conditional is None or not math.isfinite(log_weight := self.log_density(conditional) + log_volume):
-            return -math.inf
+    def add(self, conditional: Conditional | None, log_volume: float, subset: int = 0) -> tuple[float, float]:
+        """Returns the log of its weight, and of its leverage."""
+        if conditional is None:
+            return -math.inf, 0.0
+        log_density, step = self.frame.integrand(conditional)
+        log_weight = log_density + log_volume
+        log_leverage = self._log_leverage(conditional)
+        if not math.isfinite(log_weight + log_leverage):
+            return -math.inf, 0.0
         self.highest = max(self.highest, log_weight)
-        if log_weight > self.highest - _NEGLIGIBLE:
-            self.thetas.append(conditional.theta)
-            self.log_weights.append(log_weight)
-            self.parts.append((*conditional.moments, conditional.skews, conditional.slopes))
-        return log_weight
+        if log_weight + log_leverage > self.highest - _NEGLIGIBLE:
+            mean, factor, skews = conditional.moments
+            mean = mean + step @ self.frame.gaussian_axes @ conditional.slopes
+            self.points.append(Point(log_weight, mean, factor, skews, conditional.slopes, float(step @ step), subset))
+        return log_weight, log_leverage
 
-    @property
+    def _log_leverage(self, conditional: Conditional) -> float:
+        """By what factor a point counts for more in some element's variance than one 2 sds out does."""
+        centre, variances = self._yardstick
+        offsets = conditional.marginal.constraints.constrain(conditional.u) - centre
+        return math.log(max(((offsets**2 + conditional.laplace.conditional_variances) / variances).max() / 4, 1))
+
+    @cached_property
+    def _yardstick(self) -> tuple[Array, Array]:
+        probes = self.frame.probes
+        constrain = probes.mode.marginal.constraints.constrain
+        spreads = np.square(probes.first_differences(lambda each: constrain(each.u))).sum(axis=0)
+        return constrain(probes.mode.u), spreads + probes.mode.laplace.conditional_variances
+
+    @cached_property
     def log_total(self) -> float:
-        return float(np.logaddexp.reduce(self.log_weights))
+        return float(np.logaddexp.reduce([point.log_weight for point in self.points]))
+
+    @cached_property
+    def weights(self) -> Array:
+        return np.exp(np.array([point.log_weight for point in self.points]) - self.log_total)
+
+    @cached_property
+    def means(self) -> Array:
+        return np.array([point.mean for point in self.points])
+
+    def disagreement(self, subsets: int) -> float:
+        """The standard error of the hyperparameters' moments, from their subsets, as a share of the tolerance."""
+        marginal = self.frame.probes.mode.marginal
+        values = marginal.constraints.constrain(self.means)[:, marginal.hyper]
+        offsets = values - self.weights @ values
+        # What the Gaussian axes spread counts too, or an element that lies along them would be judged on noise.
+        moves = self.frame.gaussian_axes @ self.frame.probes.mode.slopes
+        centre = self.weights @ self.means
+        spreads = (marginal.constraints.constrain(centre + moves) - marginal.constraints.constrain(centre)) ** 2
+        between = self.weights @ offsets**2
+        variances = between + spreads.sum(axis=0)[marginal.hyper]
+        members = np.equal.outer(np.arange(subsets), [point.subset for point in self.points]) * self.weights
+        scale = math.sqrt(subsets / (subsets - 1))
+        return share_of_tolerance(
+            mean=scale * np.linalg.norm(members @ offsets, axis=0) / np.sqrt(variances),
+            sd=scale * np.linalg.norm(members @ (offsets**2 - between), axis=0) / variances / 2,
+        )
 
     @property
-    def weights(self) -> Array:
-        return np.exp(np.array(self.log_weights) - self.log_total)
+    def detour_error(self) -> float:
+        """A step along the Gaussian axes uses the mode's curvature, which may be a tenth off for each sd stepped."""
+        return share_of_tolerance(mean=0.1 * self.weights @ [point.detour for point in self.points])
 
 
-def on_lattice(rule: Rule, centre: Conditional, axes: Array) -> Rule:
-    """Spread outward from the centre for as long as points matter. `axes` are rows, one sd long."""
-    size, origin, marginal = len(axes), centre.theta, centre.marginal
-    step, is_log = LATTICE_STEPS[size], np.isin(marginal.outer, marginal.constraints.half)
-    axes, home = _askew(size) @ axes, (0,) * size
-    pending, seen = deque([(home, centre)]), {home}
+def integrate(frame: Frame, *, may_give_up: bool) -> Rule:
+    """If it `may_give_up`, it does so as soon as it sees that the rule cannot be verified."""
+    size = len(frame.axes)
+    if not size:
+        rule = Rule(frame)
+        rule.add(frame.centre, 0.0)
+        return rule
+    if size not in _LATTICE_STEPS:
+        return _by_sampling(frame, may_give_up=may_give_up)
+    rule = _on_lattice(frame, _LATTICE_STEPS[size])
+    if ALLOWED < rule.error < math.inf and len(rule.points) < _MOST_POINTS * _FINER**size:
+        return _on_lattice(frame, _FINER * _LATTICE_STEPS[size])
+    return rule
+
+
+def _on_lattice(frame: Frame, step: float) -> Rule:
+    """Spread outward from the centre for as long as points matter."""
+    size = len(frame.axes)
+    centre = frame.centre
+    rule = Rule(frame)
+    axes = _askew(size) @ frame.axes
+    home = (0,) * size
+    pending = deque([(home, centre, -math.inf)])
+    seen = {home}
+    lost = -math.inf
     while pending:
-        place, neighbour = pending.popleft()
+        place, neighbour, neighbour_weight = pending.popleft()
         radius = step * math.hypot(*place) / _STRETCH
         stretch = math.sinh(radius) / radius if radius else 1.0
-        offset = step * stretch * np.array(place) @ axes
-        here = neighbour.moved(origin + offset - neighbour.theta, tolerance=1e-2) if radius else centre
-        log_weight = rule.add(here, math.log(step**size * math.cosh(radius) * stretch ** (size - 1)))
-        # A large scale counts for more, because its square sets the variances.
-        rise = float(offset[is_log].max(initial=0))
-        if here is None or log_weight + min(2 * rise, 5) < rule.highest - (4.5 if size > 1 else 7):
+        theta = centre.theta + step * stretch * np.array(place) @ axes
+        here = neighbour.moved(theta - neighbour.theta, FOR_WEIGHTS) if radius else centre
+        log_volume = math.log(step**size * math.cosh(radius) * stretch ** (size - 1))
+        log_weight, log_leverage = rule.add(here, log_volume, sum(place) % 2)
+        if here is None or log_weight == -math.inf:
+            lost = np.logaddexp(lost, neighbour_weight)
+        elif log_weight + log_leverage < rule.highest - _EDGE[size]:
             continue
-        if rise > _ENDLESS or len(seen) > _MOST_POINTS:
-            suspects = marginal.outer[is_log & (offset == rise)] if rise > _ENDLESS else marginal.outer
-            raise NoConditionalMode(
-                replace(here.optimum, end=End.RUNAWAY if rise > _ENDLESS else End.STUCK, suspects=suspects)
-            )
-        for axis in range(size):
-            for onward in ((*place[:axis], place[axis] + way, *place[axis + 1 :]) for way in (1, -1)):
+        elif log_leverage > _ENDLESS or len(seen) > _MOST_POINTS:
+            lost = math.inf
+        else:
+            for onward in _neighbours(place):
                 if onward not in seen:
                     seen.add(onward)
-                    pending.append((onward, here))
+                    pending.append((onward, here, log_weight))
+    # The black and the white points err in opposite ways, and together by far less than half as much as either.
+    # A point with no mode may have weighed as much as its neighbour, and lain 3 sds out.
+    rule.error = max(rule.disagreement(2) / 2, share_of_tolerance(sd=4.5 * np.exp(lost - rule.log_total)))
     return rule
+
+
+def _neighbours(place: tuple[int, ...]) -> list[tuple[int, ...]]:
+    return [(*place[:axis], at + way, *place[axis + 1 :]) for axis, at in enumerate(place) for way in (1, -1)]
 
 
 def _askew(size: int) -> Array:
     """A rotation after which no two points of a lattice share a coordinate, so that quantiles are not coarse."""
     rotation = np.eye(size)
     for axis in range(size - 1):
-        cosine, sine = math.cos((axis + 1) * _GOLDEN_ANGLE / 4), math.sin((axis + 1) * _GOLDEN_ANGLE / 4)
-        rotation[axis : axis + 2] = np.array([[cosine, sine], [-sine, cosine]]) @ rotation[axis : axis + 2]
+        angle = (axis + 1) * _GOLDEN_ANGLE / 4
+        turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
+        rotation[axis : axis + 2] = turn @ rotation[axis : axis + 2]
     return rotation
 
 
-def by_sampling(empty: Rule, centre: Conditional, axes: Array, count: int) -> Rule:
-    """Quasi-random points of a t, bent to the density's skew along `axes`, and adapted until their weights are even."""
-    size = len(axes)
-    reaches = np.array([[_reach(empty.log_density, centre, way * axis) for axis in axes] for way in (1, -1)])
-    scales, skews = reaches.mean(axis=0), np.clip(1.5 * (reaches[0] - reaches[1]) / reaches.sum(axis=0), -0.6, 0.6)
+def _by_sampling(frame: Frame, *, may_give_up: bool) -> Rule:
+    """Quasi-random points of a t, bent to the density's skew along each axis, and adapted until they suffice."""
+    size = len(frame.axes)
+    skews = _bends(frame)
     proposal = Proposal(np.zeros(size), np.eye(size), freedom=max(8.0, 2.0 * size))
-    for attempt in range(3):
-        rule, places, kept = Rule(empty.log_density, empty.tick), proposal.points(count, attempt), list[Array]()
-        steps = scales * (places + skews * (np.hypot(1, places) - 1)) @ axes
-        log_volumes = np.log(scales * (1 + skews * places / np.hypot(1, places))).sum(axis=1) - proposal.log_density(
-            places
+    for attempt, count in enumerate(_SAMPLE_SIZES):
+        rule = Rule(frame)
+        places = proposal.points(count, attempt)
+        steps = (places + skews * (np.hypot(1, places) - 1)) @ frame.axes
+        log_volumes = np.log1p(skews * places / np.hypot(1, places)).sum(axis=1) - proposal.log_density(places)
+        conditionals = (frame.centre.moved(step, FOR_WEIGHTS) for step in steps)
+        log_weights = np.array(
+            [
+                rule.add(conditional, log_volumes[number] - math.log(count), number * _REPLICATES // count)[0]
+                for number, conditional in enumerate(conditionals)
+            ]
         )
-        for place, step, log_volume in zip(places, steps, log_volumes, strict=True):
-            rule.add(centre.moved(step, tolerance=1e-2), log_volume - math.log(count))
-            kept += [place] * (len(rule.thetas) - len(kept))
-        rule.ess = float(1 / np.square(rule.weights).sum())
-        if rule.ess > min(0.5 * count, 100 if attempt or size > 12 else 200):
+        weights, k = pareto.smooth(log_weights)
+        # Weights that are nearly level can have any k.
+        has_tail = k > 0.7 and weights.max() * count > 10
+        rule.error = math.inf if has_tail else 1.5 * rule.disagreement(_REPLICATES)
+        is_hopeless = attempt > 0 and rule.error > ALLOWED * math.sqrt(_SAMPLE_SIZES[-1] / count)
+        if rule.error <= math.sqrt(ALLOWED**2 - SMALL**2) or (may_give_up and is_hopeless):
             break
-        proposal, count = proposal.adapted(np.array(kept), rule.weights), min(2 * count, 1024)
+        proposal = proposal.adapted(places, weights)
     return rule
 
 
-def _reach(log_density: LogDensity, centre: Conditional, axis: Array) -> float:
-    """The sd, in lengths of `axis`, of the half bell that falls as far as the density does at twice that length."""
-    there = centre.moved(2 * axis, tolerance=1e-2)
-    fall = math.inf if there is None else log_density(centre) - log_density(there)
-    return math.sqrt(2 / np.clip(np.nan_to_num(fall, nan=8), 0.5, 8))
+def _bends(frame: Frame) -> Array:
+    """For each axis, b in z + b (sqrt(1 + z²) - 1), which gives a Gaussian the skew that the probes saw."""
+    probes = frame.probes
+    falls = [[probes.mode.log_density - each.log_density for each in pair] for pair in probes.pairs]
+    up, down = (REACH / np.sqrt(2 * np.clip(falls, 0.3, 8)))[~frame.is_gaussian].T
+    return (REACH * (up - down) / (up + down)).clip(-0.6, 0.6)

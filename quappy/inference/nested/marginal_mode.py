@@ -1,114 +1,117 @@
-"""The mode of a multilevel model's marginal density, and its shape there."""
+"""The mode of the hyperparameters' marginal density, by BFGS: it has an exact gradient, but no Hessian."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.inference.nested.marginal import Conditional, Marginal, NoConditionalMode
-from quappy.inference.optimize.newton import End
+from quappy.inference.nested.marginal import Conditional, Marginal
 
-_PROBE = 1.5  # How many sds out the marginal's shape is measured.
-_LONGEST_STEP = 1.5
+LONGEST_STEP = 1.5  # In the logarithm of a scale. Further off, a quadratic says little about it.
 
-Tick = Callable[[], object]
-LogDensity = Callable[[Conditional], float]
+_FIRST_DIFFERENCE = 0.1
+_CONVERGED = 1e-3  # The square of the step that remains, in sds.
+_NEARLY_CONVERGED = 0.1
+_NOISE = 1e-3  # Quadrature's gradient is not exactly that of its value, nor the inner modes exact.
+_MOST_STEPS = 200
+_MOST_RETREATS = 12
+_ENDLESS = 60.0  # A log scale that only an improper posterior reaches.
+_SAME_BASIN = 2.0  # In sds. Integration reaches further than this.
 
 
 @dataclass(frozen=True)
 class MarginalMode:
-    """The marginal's mode, and probes on both sides along each axis of its bell curve."""
-
-    mode: Conditional
-    axes: Array
-    """Rows, each one sd long."""
-    probes: Sequence[tuple[Conditional, Conditional]]
+    conditional: Conditional
     covariance: Array
+    """Of θ, as far as the search has learned it."""
 
-    def drift(self, change: LogDensity) -> float:
-        """How many sds the mode would move if `change` were added to the log-density."""
-        return max((abs(change(up) - change(down)) / (2 * _PROBE) for up, down in self.probes), default=0.0)
+    @property
+    def axes(self) -> Array:
+        """Rows, each one sd long."""
+        return np.linalg.cholesky(self.covariance).T
 
-    def centre(self, log_density: LogDensity) -> Array:
-        """The mode, moved toward the marginal's longer side."""
-        falls = log_density(self.mode) - np.array([[*map(log_density, pair)] for pair in self.probes]).reshape(-1, 2)
-        bend = np.maximum(falls.sum(axis=1) / _PROBE**2, 0.1)
-        tilt = (falls[:, 1] - falls[:, 0]) / (2 * _PROBE)
-        return self.mode.theta + np.clip(np.nan_to_num(tilt / bend), -10, 10) @ self.axes
+    @property
+    def log_mass(self) -> float:
+        return self.conditional.log_density + float(np.linalg.slogdet(self.covariance)[1]) / 2
+
+    def is_near(self, other: Conditional) -> bool:
+        here = self.conditional
+        step = other.theta - here.theta
+        if step @ np.linalg.solve(self.covariance, step) > _SAME_BASIN**2 * max(len(step) / 2, 1):
+            return False
+        return bool((np.square(other.u - here.u) <= _SAME_BASIN**2 * here.variances_given(self.axes)).all())
 
 
-def best_start(marginal: Marginal, starts: Sequence[Array]) -> Conditional:
-    found: list[Conditional] = []
+def marginal_modes(
+    marginal: Marginal, starts: Iterable[Array], known: Sequence[MarginalMode] = ()
+) -> list[MarginalMode]:
+    """The `known` modes and any others that the starts lead to, the heaviest first."""
+    modes = list(known)
     for start in starts:
-        u = start if not found else np.where(marginal.free, found[-1].optimum.u, start)
-        try:
-            found.append(marginal.at(u))
-        except NoConditionalMode:
-            if start is starts[-1] and not found:
-                raise
-    return max(found, key=lambda conditional: conditional.log_density)
+        if (here := marginal.at(start)) is not None and (mode := maximise(here, known=modes)) is not None:
+            modes.append(mode)
+    return sorted(modes, key=lambda mode: -mode.log_mass)
 
 
-def find_marginal_mode(here: Conditional, axes: Array, tick: Tick) -> MarginalMode:
-    """Maximise the marginal by BFGS, from a curvature that is measured along `axes`."""
-
-    def probe(step: Array) -> Conditional:
-        tick()
-        if (moved := here.moved(step)) is None:
-            raise NoConditionalMode(
-                replace(here.optimum, end=End.STUCK, suspects=here.marginal.outer[[np.abs(step).argmax()]])
-            )
-        return moved
-
-    covariance = _inverse(axes, np.array([here.gradient - probe(axis).gradient for axis in axes]))
-    is_log = here.marginal.constraints.edge_below[here.marginal.outer]
-    for _ in range(200):
+def maximise(
+    here: Conditional, covariance: Array | None = None, known: Sequence[MarginalMode] = ()
+) -> MarginalMode | None:
+    """None if there is no mode this way, or if it is a `known` one."""
+    is_log = here.marginal.constraints.edge_below[here.marginal.hyper]
+    for _ in range(_MOST_STEPS):
+        if any(mode.is_near(here) for mode in known) or np.abs(here.theta[is_log]).max(initial=0) > _ENDLESS:
+            return None
+        if covariance is None:
+            covariance = known[0].covariance if known else _first_covariance(here)
         step = covariance @ here.gradient
-        if (promised := here.gradient @ step) < 1e-3:
-            break
-        step = step / max(np.abs(step[is_log]).max(initial=0) / _LONGEST_STEP, 1)
-        for _ in range(12):
-            tick()
-            # Quadrature's gradient is not exactly that of its value, so a very small fall is let through.
-            if (there := here.moved(step)) is not None and there.log_density > here.log_density - 1e-3:
-                break
-            step = step / 3
-        else:
-            if promised < 0.1:
-                break
-            raise NoConditionalMode(replace(here.optimum, end=End.STUCK, suspects=here.marginal.outer))
-        change = here.gradient - there.gradient
-        if (bend := step @ change) > 0.05 * step @ np.linalg.solve(covariance, step):
-            keep = np.eye(len(step)) - np.outer(step, change) / bend
-            covariance = keep @ covariance @ keep.T + np.outer(step, step) / bend
-        else:
-            covariance = covariance + 3 * np.outer(step, step) / (step @ np.linalg.solve(covariance, step))
+        promised = here.gradient @ step
+        if promised < _CONVERGED:
+            return MarginalMode(here, covariance)
+        step = step / max(np.abs(step[is_log]).max(initial=0) / LONGEST_STEP, 1)
+        there = _uphill(here, step)
+        if there is None:
+            return MarginalMode(here, covariance) if promised < _NEARLY_CONVERGED else None
+        covariance = _updated(covariance, there.theta - here.theta, here.gradient - there.gradient)
         here = there
-        if (escaping := is_log & (np.abs(here.theta) > 60)).any():
-            raise NoConditionalMode(replace(here.optimum, end=End.RUNAWAY, suspects=here.marginal.outer[escaping]))
-    else:
-        raise NoConditionalMode(replace(here.optimum, end=End.STUCK, suspects=here.marginal.outer))
-    for _ in range(3):
-        axes = _axes(covariance, is_log)
-        probes = [(probe(_PROBE * axis), probe(-_PROBE * axis)) for axis in axes]
-        covariance = _inverse(2 * _PROBE * axes, np.array([down.gradient - up.gradient for up, down in probes]))
-        stretch = np.linalg.eigvalsh(np.linalg.solve(axes.T, np.linalg.solve(axes.T, covariance).T))
-        if stretch.min(initial=1) > 0.25 and stretch.max(initial=1) < 4:
+    return None
+
+
+def _first_covariance(here: Conditional) -> Array:
+    steps = _FIRST_DIFFERENCE * np.eye(len(here.theta))
+    # Where a neighbour has no mode, the step is taken to be one sd.
+    falls = [
+        step / _FIRST_DIFFERENCE**2 if (there := here.moved(step)) is None else here.gradient - there.gradient
+        for step in steps
+    ]
+    return secant_covariance(steps, np.reshape(falls, steps.shape))
+
+
+def _uphill(here: Conditional, step: Array) -> Conditional | None:
+    for retreats in range(_MOST_RETREATS if np.isfinite(step).all() else 0):
+        there = here.moved(step)
+        if there is not None and there.log_density > here.log_density + (_NOISE if retreats else -_NOISE):
+            return there
+        if here.gradient @ step < _NOISE:
             break
-    return MarginalMode(here, axes, probes, covariance)
+        step = step / 3
+    return None
 
 
-def _axes(covariance: Array, is_log: Array) -> Array:
-    axes: Array = np.linalg.cholesky(covariance).T
-    return axes / np.maximum(np.abs(axes[:, is_log]).max(axis=1, initial=0, keepdims=True) / _LONGEST_STEP, 1)
+def _updated(covariance: Array, step: Array, fall: Array) -> Array:
+    """BFGS. Where the density hardly curves along the step, that variance is made four times as large instead."""
+    expected = step @ np.linalg.solve(covariance, step)
+    found = step @ fall
+    if not found > 0.05 * expected:
+        return covariance + 3 * np.outer(step, step) / expected
+    keep = np.eye(len(step)) - np.outer(step, fall) / found
+    return keep @ covariance @ keep.T + np.outer(step, step) / found
 
 
-def _inverse(steps: Array, changes: Array) -> Array:
+def secant_covariance(steps: Array, falls: Array) -> Array:
     """The inverse of the curvature that turns each step into its fall of the gradient, made positive definite."""
-    if not len(steps):
-        return steps
-    seen = steps @ changes.T
+    seen = steps @ falls.T
     values, vectors = np.linalg.eigh((seen + seen.T) / 2)
+    # No sd is taken to be more than about 30 steps long.
     root = steps.T @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-3))
     return root @ root.T

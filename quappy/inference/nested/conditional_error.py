@@ -1,0 +1,133 @@
+"""How far the latent elements' true distribution, given θ, is from the one that stands for it.
+
+For Laplace's method, draw u = mean + R z, and take the residual of the whitened gradient, r = R' ∇f(u) + z. It is 0 for
+a Gaussian. Split it into its even and odd parts in z. By Stein's identities, the next terms of Laplace's series are
+
+    the mean          R E[r]
+    the variances     E[(R r_odd)(R z)] + E[(R r_even)²]
+    log p(θ)          E[f(u) - f(û) + |z|²/2] + E|r_even|²/6
+
+Unlike importance weights, these do not degenerate with the number of elements: each has a residual of its own.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from quappy.approximations.skewed import natural_moments, skewness_of
+from quappy.arrays import Array
+from quappy.inference.nested.accuracy import INTERVAL_SHIFT, share_of_tolerance
+from quappy.inference.nested.marginal import Conditional
+from quappy.inference.nested.marginal_mode import MarginalMode
+from quappy.inference.nested.probes import Probes
+
+# Pairs of draws. Within these limits, as many as take about as long as the search for the mode.
+_FEWEST_PAIRS = 12
+_MOST_PAIRS = 128
+_ROW_EVALUATIONS = 400_000
+
+# Laplace's series falls by about this many times the relative error of the worst variance, from one term to the next.
+_SERIES_RATIO = 2.0
+
+
+@dataclass(frozen=True)
+class NextTerms:
+    log_density: float
+    mean: Array
+    """In sds."""
+    variance: Array
+    """Relative."""
+
+    @property
+    def error(self) -> float:
+        return share_of_tolerance(mean=self.mean, sd=self.variance / 2)
+
+
+@dataclass(frozen=True)
+class Correction:
+    """Of the marginal log-density: ``level + tilt . z``, in the probes' coordinates."""
+
+    level: float
+    tilt: Array
+    error: float
+    """The share of the tolerance that is left uncorrected."""
+
+
+def paired_noise(rank: int, rows: int) -> Array:
+    """Half of a set of mirrored draws. Every coordinate takes each magnitude once, as in a quadrature."""
+    magnitudes = _magnitudes(int(np.clip(_ROW_EVALUATIONS // (2 * rows), _FEWEST_PAIRS, _MOST_PAIRS)))
+    rng = np.random.default_rng(0)
+    shuffled = rng.permuted(np.tile(magnitudes[:, None], rank), axis=0)
+    return np.where(rng.random(shuffled.shape) < 0.5, shuffled, -shuffled)
+
+
+@cache
+def _magnitudes(count: int) -> Array:
+    """Half-normal quantiles, raised to the power that gives them a normal's second and fourth moments."""
+    quantiles = special.ndtri(0.5 + (np.arange(count) + 0.5) / (2 * count))
+    powers = np.linspace(1, 1.5, 51)
+    squares = quantiles ** (2 * powers[:, None])
+    magnitudes = quantiles ** np.interp(3, np.square(squares).mean(axis=1) / squares.mean(axis=1) ** 2, powers)
+    return magnitudes / np.sqrt(np.square(magnitudes).mean())
+
+
+def next_terms(conditional: Conditional, noise: Array) -> NextTerms:
+    mean, factor, skews = conditional.moments
+    marginal = conditional.marginal
+    offsets = factor.unwhiten(noise)
+    values, gradients = marginal.unconstrained.gradient(mean + np.vstack([offsets, -offsets]))
+    gradients[:, marginal.hyper] = 0
+    forward, back = np.split(factor.whiten_gradient(gradients), 2)
+    even = (forward + back) / 2
+    odd = (forward - back) / 2 + noise
+    log_density = values.mean() - conditional.optimum.log_density + factor.rank / 2 + np.vecdot(even, even).mean() / 6
+
+    variances = np.where(marginal.is_latent, np.square(offsets).mean(axis=0), 1)
+    pulls = factor.unwhiten(even) / np.sqrt(variances)
+    # For a skewness of s, r_even = s (z² - 1)/2.
+    half_squared_skews = np.square(pulls).mean(axis=0)
+    variance = (factor.unwhiten(odd) * offsets).mean(axis=0) / variances + half_squared_skews
+    # Over thousands of elements, the largest of pure noise would be three standard errors.
+    shift = np.maximum(np.abs(pulls.mean(axis=0)) - 3 * np.sqrt(half_squared_skews / len(noise)), 0)
+
+    # The approximation is skewed only in eliminated blocks. Elsewhere skew moves intervals, and a bounded element's sd.
+    missed = np.sqrt(2 * half_squared_skews)
+    if skews.any() and factor.elimination is not None:
+        missed[factor.elimination.local] = 2 * half_squared_skews[factor.elimination.local]
+    bent = np.where(marginal.natural.edge_below, missed * np.sqrt(variances), 0)
+    shift = np.maximum(shift, INTERVAL_SHIFT * missed)
+    return NextTerms(float(log_density), np.where(np.isfinite(log_density), shift, np.inf), np.abs(variance) + bent)
+
+
+def laplace_correction(probes: Probes, at_mode: NextTerms, noise: Array) -> Correction:
+    """Every θ gets the same noise, so that it cancels from the differences."""
+    around = [each for pair in probes.pairs for each in pair]
+    terms = {id(each): next_terms(each, noise) for each in around} | {id(probes.mode): at_mode}
+    tilt = probes.first_differences(lambda each: terms[id(each)].log_density)
+    curvature = probes.second_differences(lambda each: terms[id(each)].log_density)
+    variance = np.mean([each.variance for each in terms.values()], axis=0)
+    ratio = _SERIES_RATIO * variance.max()
+    if not (np.isfinite(tilt).all() and ratio < 1):
+        return Correction(0.0, np.zeros(len(tilt)), math.inf)
+    latent = share_of_tolerance(mean=np.mean([each.mean for each in terms.values()], axis=0), sd=variance / 2)
+    drift = math.sqrt(tilt @ probes.covariance @ tilt)
+    hyper = share_of_tolerance(mean=ratio * drift, sd=curvature * probes.covariance.diagonal() / 2)
+    return Correction(at_mode.log_density, tilt, max(latent, hyper))
+
+
+def quadrature_error(mode: MarginalMode, conditional: Conditional, nodes: int) -> float:
+    """What would change with more `nodes`, at a θ in the bulk around `mode`."""
+    finer = conditional.with_nodes(nodes)
+    marginal = conditional.marginal
+    local = finer.quadrature.local
+    drift = np.linalg.norm(mode.axes @ (finer.gradient - conditional.gradient))
+    true_mean, true_sd = finer.quadrature.natural_moments(marginal.natural)
+    centre, factor, skews = conditional.moments
+    sds = np.sqrt(factor.conditional_variances)
+    skewness = skewness_of(factor, skews, sds)
+    mean, sd = (each[local] for each in natural_moments(marginal.natural, centre, sds, skewness))
+    # Quadrature converges slowly enough that the finer rule may have covered only two thirds of the way.
+    return 1.5 * share_of_tolerance(mean=np.append((mean - true_mean) / true_sd, drift), sd=sd / true_sd - 1)
