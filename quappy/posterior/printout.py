@@ -27,7 +27,7 @@ class Description:
     names: list[str]
     means: Array
     sds: Array
-    shown: Array | None = None
+    shown: Array
     """The elements in the table, in its order."""
 
 
@@ -93,7 +93,7 @@ def _parts(description: Description) -> tuple[str, str, pd.DataFrame, str]:
     lines = [line.rstrip() for line in textwrap.dedent(description.text.lstrip("\ufeff")).splitlines() if line.strip()]
     lines = [line if len(line) <= 116 else line[:113] + "..." for line in lines[: _MOST_LINES + 1]]
     text = "\n".join(lines[:_MOST_LINES] + ["..."] * (len(lines) > _MOST_LINES))
-    shown = np.arange(min(len(names), _MOST_ROWS)) if description.shown is None else description.shown
+    shown = description.shown
     cells = [
         [to_precision(value, description.sds[i]) for value in (description.means[i], description.sds[i])] for i in shown
     ]

@@ -16,8 +16,8 @@ from quappy.fit.result import PriorDraws, Result
 from quappy.linalg.cholesky import Cholesky
 from quappy.model.model import Model, parse, rebind
 from quappy.storage.encoding import Decoder
+from quappy.storage.format_1_text import current_text
 from quappy.storage.schema import Header, check_elements
-from quappy.syntax.parser import parse_model
 
 # Format 1 did not record the call's own arguments, so a refit takes the defaults.
 _CALLS: dict[str, dict[str, Any]] = {
@@ -62,7 +62,7 @@ def read_format_1(header: Header, archive: zipfile.ZipFile) -> tuple[Inputs, Res
         integrate=given["integrate"],
         settings=_CALLS.get(method, {}),
     )
-    text = parse(_current_text(header["text"]), options.start)
+    text = parse(current_text(header["text"]), options.start)
     model = rebind(text, _table(decode(header["table"])), _FACTS, prior_only=header["prior_only"])
     if method != "prior":
         check_elements(model, header["elements"])
@@ -70,16 +70,6 @@ def read_format_1(header: Header, archive: zipfile.ZipFile) -> tuple[Inputs, Res
     approximation = _approximation(method, parts, model)
     result = Result(method, approximation, parts.get("peak"), parts.get("log_mass"), parts.get("integrated", ()))
     return Inputs(model, options), result
-
-
-def _current_text(text: str) -> str:
-    """The same model, in today's language. A bare | on the left of ~ was a logical or."""
-    for statement in reversed(parse_model(text)):
-        if statement.condition is not None:
-            start = statement.span.start
-            end = text.index("~", statement.condition.span.end)
-            text = f"{text[:start]}({text[start:end].rstrip()}) {text[end:]}"
-    return text
 
 
 def _table(parts: dict[str, Any]) -> Table:

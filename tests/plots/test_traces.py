@@ -47,5 +47,5 @@ def test_of_many_elements_the_slowest_are_shown():
 
 
 def test_a_posterior_without_chains_says_so(line):
-    with pytest.raises(qp.QuappyError, match="has none. Its method is 'laplace'"):
+    with pytest.raises(qp.QuappyError, match=r"has none\. Its method is 'laplace'"):
         qp.trankplot(line)
