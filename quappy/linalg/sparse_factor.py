@@ -28,6 +28,7 @@ from quappy.linalg.sparse_root import DenseRoot, Root, factorise
 _LEAST_PIVOT = 1e-13  # A squared pivot that is a smaller share of its diagonal is rounding error.
 _SHIFTS = 10.0 ** np.arange(-12, 20, 2)  # Shares of the diagonal to add, until a matrix is definite.
 _MOST_CELLS = 2 * limits.DENSE_ELEMENTS**2
+_SAVED = ("rows", "columns", "values", "sums", "singles")
 
 
 class SparseStorage:
@@ -244,4 +245,8 @@ class SparseFactor:
         return lapack.dormqr("L", transpose, *self.reflections, vectors.T, 64 * len(vectors) + 4160)[0].T
 
 
-_SAVED = ("rows", "columns", "values", "sums", "singles")
+def factor_of(matrix: Any, sums: Array) -> SparseFactor:
+    """For one of SciPy's sparse matrices. Raises LinAlgError unless it is positive definite where the sums are 0."""
+    lower = sparse.tril(matrix)
+    storage = SparseStorage(sums, np.empty(0, np.intp), lower.row.astype(np.intp), lower.col.astype(np.intp))
+    return SparseFactor.of(SparseMatrix(storage, np.bincount(storage.positions, lower.data, storage.length)))

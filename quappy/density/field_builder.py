@@ -1,0 +1,89 @@
+"""Turn structures into terms, and say how a model that has them is to be factorised."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.density.design import Design, Indexed, design_of
+from quappy.density.field_term import CovarianceTerm, Expression
+from quappy.density.form import input_slot, predictor_slot, split
+from quappy.density.kernel import kernel_for
+from quappy.density.row_term import RowTerm
+from quappy.graph.node import Node, add, apply
+from quappy.language.spec import Density
+from quappy.linalg.local import Arrangement
+from quappy.linalg.sparse_factor import SparseStorage
+from quappy.model.model import Model
+from quappy.model.priors import Prior
+from quappy.model.reader import Reader
+from quappy.structures.covariance import Covariance
+from quappy.structures.field import Links
+from quappy.structures.intrinsic import Intrinsic
+from quappy.structures.markov import Markov
+from quappy.structures.records import Structure
+
+_NO_SOFTNESS = (np.float64(0), np.float64(0))
+
+
+def field_terms(prior: Prior, outer: Collection[str] = ()) -> Sequence[RowTerm | CovarianceTerm]:
+    field = prior.reader.learned.fields[prior.density.names[0]].field
+    if isinstance(field, Covariance):
+        return [covariance_term(prior.density, field, prior.reader, outer)]
+    assert isinstance(field, Intrinsic | Markov)
+    return [_link_term(prior, links, outer) for links in field.links()]
+
+
+def covariance_term(density: Density, field: Covariance, reader: Reader, outer: Collection[str]) -> CovarianceTerm:
+    assert isinstance(density.family, Structure)
+    assert isinstance(density.outcome, Node)
+    arguments = density.argument_nodes
+    residual = density.outcome if density.family.formula is None else density.outcome - arguments[0]
+    scalars = []
+    for position in density.family.spread:
+        node = arguments[position]
+        if position in density.walls:
+            # A square would hide a negative length. Past the wall, -inf less -inf is NaN.
+            wall = apply("wall", node)
+            node = add(node, wall, -wall)
+        scalars.append(Expression(node, reader, 1, outer))
+    return CovarianceTerm(field, Expression(residual, reader, field.size, outer), scalars)
+
+
+def _link_term(prior: Prior, links: Links, outer: Collection[str]) -> RowTerm:
+    """The arguments' slots come first, and those of the link's elements and inputs after them."""
+    form = split(tuple(prior.density.argument_nodes))
+    size = len(links.elements)
+    reader = Reader(prior.reader.learned, prior.reader.table.take(links.elements), prior.reader.spans)
+    ends = [prior.elements[0][each] for each in (links.elements, links.neighbours) if each is not None]
+    own, *neighbour = (predictor_slot(len(form.predictors) + k) for k in range(len(ends)))
+    inputs = [input_slot(len(form.inputs) + k) for k in range(len(links.inputs))]
+    skeleton = (own, *form.skeleton, *neighbour, *inputs)
+    latent = [any(leaf.name not in outer for leaf, _ in affine.terms) for affine in form.predictors]
+    kernel = kernel_for(
+        links.family,
+        skeleton,
+        (None,) * len(skeleton),
+        len(form.inputs) + len(inputs),
+        (*latent, *[True] * len(ends)),
+        prior.density.walls,
+    )
+    designs = [design_of(affine, reader, size) for affine in form.predictors]
+    designs += [Design(None, [Indexed(elements)]) for elements in ends]
+    return RowTerm(kernel, designs, [*map(reader.value, form.inputs), *links.inputs, *_NO_SOFTNESS], size)
+
+
+def sparse_elimination(model: Model, effects: Collection[str], blocks: Array | None) -> tuple[Array, Arrangement]:
+    """The elements of these vectors as the local ones, and their storage.
+
+    `blocks` are the labels x vectors that could be eliminated if there were no others.
+    """
+    layout = model.layout
+    local = np.flatnonzero(layout.mask(effects))
+    sums = np.full(layout.size, -1)
+    transforms = (transform for bound in model.learned.fields.values() for transform in bound.sums())
+    for number, transform in enumerate(transforms):
+        sums[transform.elements] = number
+    independent = local[:0] if blocks is None else np.searchsorted(local, blocks[:, 0])
+    return local, partial(SparseStorage, sums[local], independent)

@@ -1,0 +1,83 @@
+"""Labels as times: whole numbers, dates, or the places in a stated order."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from quappy.arrays import Array
+from quappy.data.labels import Levels
+from quappy.errors import DataError, Span, listing
+
+Clock: TypeAlias = Callable[[Levels], Array]
+"""Any labels to their whole numbers of steps from the first that was fitted, or NaN for those that have none."""
+
+_DATE = re.compile(r"\d{4}(-\d\d|Q[1-4])")
+_MIDNIGHT = re.compile(r" 00:00:00[-+]\d\d:\d\d$")
+
+
+def clock_of(fitted: Levels, name: str, span: Span) -> Clock:
+    origin = fitted.labels[0]
+    if _is_whole(origin) and np.isfinite(_whole_steps(fitted, int(origin))).all():
+        return lambda levels: _whole_steps(levels, int(origin))
+    if not (dates := _dates(fitted)).hasnans and dates.is_unique:
+        return _calendar(dates)
+    if fitted.is_ordered:
+        return in_order(fitted)
+    raise DataError(
+        f"{name!r} is a series, but its labels {listing(fitted.labels)} have no order in time.",
+        span,
+        "Index it last by whole numbers or dates (pandas.to_datetime), or by an ordered categorical.",
+    )
+
+
+def in_order(fitted: Levels) -> Clock:
+    def steps(levels: Levels) -> Array:
+        positions = fitted.positions(levels)
+        return np.where(positions < 0, np.nan, positions)
+
+    return steps
+
+
+def _is_whole(label: Any) -> bool:
+    return type(label) is int or (isinstance(label, str) and label.removeprefix("-").isdecimal())
+
+
+def _whole_steps(levels: Levels, origin: int) -> Array:
+    numbers = np.array(levels.labels)
+    if numbers.dtype.kind == "i":
+        return (numbers - origin).astype(float)
+    return np.array([int(label) - origin if _is_whole(label) else np.nan for label in levels.labels], float)
+
+
+def _dates(levels: Levels) -> Any:
+    """A day is a day, even where the clocks change, so a midnight loses its time zone."""
+    texts = [text if _DATE.match(text) else "" for text in map(str, levels.labels)]
+    is_daily = all(_MIDNIGHT.search(text) for text in texts)
+    texts = [_MIDNIGHT.sub("", text) if is_daily else text for text in texts]
+    texts = [f"{text[:4]}-{3 * int(text[5]) - 2:02}" if text[4:5] == "Q" else text for text in texts]
+    return pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
+
+
+def _calendar(fitted: Any) -> Clock:
+    """The step is the longest of which all gaps are multiples: in months, if the dates fall alike in theirs."""
+    origin = fitted[0]
+
+    def months(dates: Any) -> Array:
+        is_alike = dates.is_month_end if fitted.is_month_end.all() else dates.day == origin.day
+        is_alike &= dates - dates.normalize() == origin - origin.normalize()
+        return np.where(is_alike, 12 * (dates.year - origin.year) + (dates.month - origin.month), np.nan)
+
+    def microseconds(dates: Any) -> Array:
+        return np.asarray((dates - origin) / pd.Timedelta(microseconds=1), float)
+
+    elapsed = months if np.isfinite(months(fitted)).all() else microseconds
+    step = max(np.gcd.reduce(elapsed(fitted).astype(np.int64)), 1)
+
+    def steps(levels: Levels) -> Array:
+        counts = elapsed(_dates(levels)) / step
+        return np.where(counts == np.rint(counts), counts, np.nan)
+
+    return steps
