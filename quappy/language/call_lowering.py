@@ -5,6 +5,7 @@ from quappy.errors import ModelError
 from quappy.graph import functions as fn
 from quappy.graph.node import Node, constant, given
 from quappy.language import calls
+from quappy.language.family_functions import lower_log_probability
 from quappy.language.leaves import Spline, Summary, parameters_in
 from quappy.language.lowerer import Lowerer
 from quappy.language.spec import Value, Vector
@@ -39,6 +40,8 @@ def lower_call(lowering: Lowerer, call: Call) -> Value:
         )
     if name == "bspline":
         return _spline(lowering, call)
+    if (node := lower_log_probability(lowering, call)) is not None:
+        return node
     raise calls.unknown_function(call.function)
 
 

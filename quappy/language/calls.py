@@ -10,12 +10,15 @@ from quappy.distributions.family import Family
 from quappy.errors import ModelError, listing, suggest
 from quappy.graph import functions as fn
 from quappy.graph.node import Node, apply
+from quappy.language.family_names import family_called
 from quappy.syntax.tree import Call, Expression, Name
 
 _R_NO_OPS = ("I", "as.vector", "as.numeric")
 
 ELEMENTWISE: dict[str, Callable[[Node], Node]] = {
     **{name: partial(apply, name) for name in ("exp", "expm1", "log1p", "sqrt", "abs", "sin", "cos", "tan", "tanh")},
+    **{name: partial(apply, name) for name in ("atan", "atanh", "sinh", "cosh")},
+    "log1m": fn.log1m,
     "log2": lambda x: fn.log(x) / math.log(2),
     "log10": lambda x: fn.log(x) / math.log(10),
     "lgamma": fn.lgamma,
@@ -26,10 +29,22 @@ ELEMENTWISE: dict[str, Callable[[Node], Node]] = {
 }
 EXTREMES: dict[str, Callable[[Sequence[Node]], Node]] = {
     "pmax": lambda nodes: reduce(fn.maximum, nodes),
-    "pmin": lambda nodes: -reduce(fn.maximum, [-node for node in nodes]),
+    "pmin": lambda nodes: reduce(fn.minimum, nodes),
 }
 SUMMARIES = ("mean", "sd", "median", "min", "max", "standardize", "normalize")
-FUNCTIONS = (*ELEMENTWISE, *EXTREMES, *SUMMARIES, "log", "pnorm", "ifelse", "softmax", "c", "bspline")
+FUNCTIONS = (
+    *ELEMENTWISE,
+    *EXTREMES,
+    *SUMMARIES,
+    "log",
+    "pnorm",
+    "ifelse",
+    "softmax",
+    "c",
+    "bspline",
+    "log_mix",
+    "log_sum_exp",
+)
 
 INVERSE_LINKS: dict[str, Callable[[Node], Node]] = {
     "log": fn.exp,
@@ -59,11 +74,7 @@ _REWRITES = {
 
 def family_of(expression: Expression) -> Family | None:
     """The distribution that an expression names, if it is a call of one."""
-    if not isinstance(expression, Call):
-        return None
-    if expression.function.name == "logistic" and len(expression.positional) == 1 and not expression.keywords:
-        return None
-    return FAMILIES.get(expression.function.name)
+    return family_called(expression)
 
 
 def unknown_function(function: Name) -> ModelError:

@@ -8,6 +8,7 @@ from quappy.errors import ModelError, Span, nearest
 from quappy.graph.node import Node, walk
 from quappy.language.advice import not_in_the_data
 from quappy.language.domains import direct_uses, positive_parameters, with_risks
+from quappy.language.family_lowering import unbounded_columns
 from quappy.language.leaves import Column, Element, Product, Reading, Spline, parameters_in, readings
 from quappy.language.lowering import Lowering
 from quappy.language.roles import Defining, Roles, assign_roles, in_dependency_order, unknown_family
@@ -63,6 +64,7 @@ def check(
     positive = positive_parameters(priors, uses)
     priors = [with_risks(with_outcome(prior, shapes), positive) for prior in _parents_first(priors)]
     likelihoods = [with_risks(likelihood, positive) for likelihood in likelihoods]
+    scope.unbounded = unbounded_columns([*likelihoods, *priors])
     read = [node for density in (*likelihoods, *priors) for node in (*density.nodes, *density.condition_nodes)]
     return Spec(
         text=statements[0].span.source,

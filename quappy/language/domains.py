@@ -74,7 +74,7 @@ def with_risks(density: Density, positive: Collection[str]) -> Density:
 def _is_partial(node: Node) -> bool:
     if node.op == "power":
         return not (node.args[1].op == "constant" and node.args[1].value.is_integer())
-    return bool(node.degree) and node.op in ("log", "log1p", "sqrt")
+    return bool(node.degree) and node.op in ("log", "log1p", "sqrt", "atanh")
 
 
 def _signs(root: Node, positive: Collection[str]) -> dict[Node, int]:
@@ -83,7 +83,7 @@ def _signs(root: Node, positive: Collection[str]) -> dict[Node, int]:
         of_args = [signs[arg] for arg in node.args]
         if node.op == "constant":
             sign = _POSITIVE if node.value > 0 else _SET_BY_DATA
-        elif node.op in ("exp", "abs", *_PROBABILITIES) or (
+        elif node.op in ("exp", "abs", "cosh", *_PROBABILITIES) or (
             isinstance(node.value, Element) and node.value.name in positive
         ):
             sign = _POSITIVE

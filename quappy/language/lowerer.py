@@ -19,6 +19,8 @@ class Lowerer(ABC):
         self.scope = scope
         self.placeholders = placeholders
         self.depth = 0
+        self.outcome: Node | None = None
+        """What !Y stands for, inside custom(...)."""
 
     @abstractmethod
     def value(self, expression: Expression) -> Value: ...

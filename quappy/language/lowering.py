@@ -23,7 +23,7 @@ from quappy.language.leaves import (
 from quappy.language.lowerer import Lowerer
 from quappy.language.spec import CONSTANTS, Definition, Value
 from quappy.syntax.postlexer import too_deep
-from quappy.syntax.tree import Blank, Call, Chain, Expression, Index, Name, Number, String, Unary
+from quappy.syntax.tree import OUTCOME, Blank, Call, Chain, Expression, Index, Name, Number, String, Unary
 
 _LOGIC: dict[str, Callable[[Node, Node], Node]] = {
     "<": lambda a, b: apply("less", a, b),
@@ -70,6 +70,8 @@ class Lowering(Lowerer):
             self.depth -= 1
 
     def _name(self, name: Name) -> Value:
+        if name.name == OUTCOME and self.outcome is not None:
+            return self.outcome
         if (definition := self.scope.definitions.get(name.name)) is not None:
             if definition.keys:
                 raise needs_index(name.name, definition.keys, name.span)

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 from quappy.data.labels import Label
 from quappy.data.table import Needs
-from quappy.distributions.family import Domain, Family
+from quappy.distributions.family import Argument, Domain, Family
 from quappy.errors import Span
 from quappy.graph.node import Node
 from quappy.language.leaves import Element, Key, Leaf, Spline, Summary, parameters_in, readings
@@ -17,7 +17,7 @@ Nodes: TypeAlias = Node | tuple[Node, ...]
 Kind: TypeAlias = Literal["scalar", "rows"]
 Notice: TypeAlias = tuple[str, Span, str]
 
-CONSTANTS = {"pi": math.pi, "TRUE": 1.0, "FALSE": 0.0, "True": 1.0, "False": 0.0}
+CONSTANTS = {"pi": math.pi, "Inf": math.inf, "inf": math.inf, "TRUE": 1.0, "FALSE": 0.0, "True": 1.0, "False": 0.0}
 
 
 def flatten(values: Iterable[Nodes]) -> list[Node]:
@@ -116,6 +116,10 @@ class Scope:
     """Columns are listed by name."""
     frozen: dict[Summary | Spline, Span] = field(default_factory=dict)
     """In an order in which they can be computed."""
+    bounded: dict[tuple[Argument, Node], Span] = field(default_factory=dict)
+    """The bounded arguments in calls such as normal_lpdf(...)."""
+    unbounded: set[str] = field(default_factory=set)
+    """The columns that may be infinite."""
     work: int = 0
     """Operations spent on expanding indexed definitions."""
 
@@ -123,7 +127,7 @@ class Scope:
         return not (name in self.kinds or name in self.parameters or name in self.definitions or name in CONSTANTS)
 
     def needs(self, nodes: Iterable[Node]) -> Needs:
-        needs = Needs()
+        needs = Needs(unbounded=set(self.unbounded))
         for name, reading in readings(nodes):
             if name in self.kinds:
                 getattr(needs, reading)[name] = self.spans.get(name)

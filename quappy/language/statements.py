@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import combinations
 
 from quappy import limits
 from quappy.data.labels import Label
 from quappy.distributions.family import CATEGORY, Argument
 from quappy.errors import ModelError
-from quappy.graph.node import Node, apply, constant, given, lift
+from quappy.graph.node import Node, apply, given
 from quappy.language.advice import not_in_the_data
-from quappy.language.calls import match_arguments
-from quappy.language.leaves import Category, Column, Element, Key, is_logical, parameters_in
+from quappy.language.family_lowering import FamilyLowering
+from quappy.language.leaves import Category, Column, Element, Key, is_logical
 from quappy.language.lowering import Lowering, correlation_label
 from quappy.language.roles import Stochastic, Target
 from quappy.language.spec import Density, Nodes, Scope, Vector
@@ -90,33 +91,9 @@ class Densities:
                 stochastic.statement.left.span,
                 "Write c(a, b)[g] ~ multi_normal(c(a_bar, b_bar), Rho, tau).",
             )
-        aliases = (
-            {alias: a.name for a in family.arguments for alias in (*a.aliases, a.reciprocal) if alias}
-            if call.keywords
-            else {}
-        )
-        required = [argument.name for argument in family.arguments if argument.default is None]
-        matched = match_arguments(call, [argument.name for argument in family.arguments], required, aliases)
-        values: list[Nodes] = []
-        for argument in family.arguments:
-            if argument.name not in matched:
-                values.append(constant(argument.default or 0))
-            elif argument.shape != "scalar":
-                values.append(self._vector(lowering, argument, matched[argument.name], names))
-            else:
-                node = lowering.node(matched[argument.name])
-                values.append(
-                    1 / node if any(keyword.name == argument.reciprocal for keyword, _ in call.keywords) else node
-                )
-        if family.limits and (moving := parameters_in(map(lift, family.limits(*values)))):
-            raise ModelError(
-                f"The limits of {family.name} cannot depend on the parameter {moving[0].name!r}.",
-                call.span,
-                "The density would jump as the limit moved. Use fixed limits, "
-                "or write the quantity as low + (high - low)*f with f ~ uniform(0, 1).",
-            )
-        spans = tuple(matched.get(argument.name, call).span for argument in family.arguments)
-        return Density(stochastic.statement.span, names, family, outcome, tuple(values), spans, keys)
+        vector = partial(self._vector, lowering, names=names)
+        family, values, spans = FamilyLowering(lowering, vector, outcome).lower(call)
+        return Density(stochastic.statement.span, names, family, outcome, values, spans, keys)
 
     def _vector(
         self, lowering: Lowering, argument: Argument, expression: Expression, names: tuple[str, ...]

@@ -211,7 +211,7 @@ def _categories(name: str, spec: Spec, table: Table) -> Levels:
     levels = column.levels
     numbers = [label for label in levels.labels if isinstance(label, int)]
     is_numeric = len(numbers) == len(levels)
-    if likelihood.family.arguments[-1].shape == "cutpoints" and not levels.is_ordered:
+    if likelihood.family.is_ordinal and not levels.is_ordered:
         if not is_numeric:
             raise DataError(
                 f"{name!r} is an ordered outcome, but its labels {listing(levels.labels)} have no stated order.",

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from quappy.distributions.family import CATEGORY, Argument
+from quappy.distributions import FAMILIES
+from quappy.distributions.family import CATEGORY, Argument, Family
 from quappy.errors import DataError, ModelError, QuappyError, Span
 from quappy.graph.node import Node, lift, walk
 from quappy.language.leaves import readings
@@ -28,7 +29,7 @@ def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> No
     tainted: dict[Node, Any] = {}
     for node in order:
         parts = [tainted[arg] for arg in node.args] if node.degree else []
-        if parts and node.op == "where":
+        if parts and node.op == "where" and not node.args[0].degree:
             parts = [parts[0], np.where(reader.value(node.args[0]) != 0, parts[1], parts[2])]
         tainted[node] = broken.get(inverses.get(node, node), np.False_) | np.any(
             np.broadcast_arrays(False, *parts), axis=0
@@ -51,21 +52,33 @@ def check_arguments(density: Density, reader: Reader, positions: Sequence[int] |
     for position in range(len(density.arguments)) if positions is None else positions:
         argument, span = density.family.arguments[position], density.argument_spans[position]
         nodes = flatten([density.arguments[position]])
-        check_finite(nodes, reader, span)
+        if not argument.domain.infinite:
+            check_finite(nodes, reader, span)
         for node in nodes:
             if not node.degree and not (inside := argument.domain.contains(values := reader.value(node))).all():
                 row = int(np.argmin(inside))
                 raise _fault(node)(
                     f"{requirement(density, argument)}, but is {_at(values, row)}{_where(node, reader, row)}.",
                     span,
-                    f"The order is {density.family.name}({', '.join(a.name for a in density.family.arguments)}).",
+                    _usage(density.family),
                 )
     if density.family.limits and not density.family.support.whole and positions is None:
         low, high = (reader.value(lift(limit)) for limit in density.family.limits(*density.arguments))
-        if np.any(low >= high):
-            raise ModelError(
-                f"The lower limit of {density.family.name} must be below the upper.", density.span, "Swap them."
+        if (is_empty := low >= high).any():
+            row = int(is_empty.argmax())
+            there = f" in {reader.table.row_name(row)}" if np.ndim(is_empty) else ""
+            raise (DataError if there else ModelError)(
+                f"The lower limit of {density.family.name} must be below the upper, "
+                f"but they are {_at(low, row)} and {_at(high, row)}{there}.",
+                density.span,
+                "Swap them, or widen them.",
             )
+
+
+def _usage(family: Family) -> str:
+    if family.name not in FAMILIES:
+        return "Mend the value, or check the order of the arguments."
+    return f"The order is {family.name}({', '.join(argument.name for argument in family.arguments)})."
 
 
 def requirement(density: Density, argument: Argument) -> str:
@@ -78,12 +91,19 @@ def check_outcome(density: Density, reader: Reader) -> None:
     for name, node in zip(density.names, flatten([density.outcome]), strict=True):
         check_finite([node], reader, density.span)
         values = reader.value(node)
-        if family.support is CATEGORY or (not family.support.is_bounded and not family.limits):
+        if family.support is CATEGORY or not (family.support.is_bounded or family.limits or family.rules):
             continue
-        inside, needed = family.support.contains(values), family.support.description
+        # What is recorded for a censored row is only a limit, such as the 0 at which a first interval starts.
+        is_limit = reader.value(family.is_censored(node, *density.arguments)) != 0 if family.is_censored else False
+        inside, needed = family.support.contains(values) | is_limit, family.support.description
+        for rule in family.rules if inside.all() else ():
+            if not np.all(holds := reader.value(rule.holds(node, *density.arguments))):
+                row = int(np.argmin(holds))
+                cause = f"{name!r} is {_at(values, row)} in {reader.table.row_name(row)}, {rule.fault}."
+                raise DataError(cause, density.span, rule.remedy)
         if inside.all() and family.limits:
             low, high = (reader.value(lift(limit)) for limit in family.limits(*density.arguments))
-            inside = (values >= low) & (values <= high)
+            inside = ((values >= low) & (values <= high)) | is_limit
             needed = f"between {_at(low, int(inside.argmin()))} and {_at(high, int(inside.argmin()))} there"
         if not inside.all():
             row = int(inside.argmin())

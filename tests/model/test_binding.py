@@ -31,7 +31,7 @@ GROUPS = "y ~ normal(a[g], 1); "
         ("y ~ normal(b/(x - 1), 1); b ~ flat()", {}, "gives inf in row 0"),
         ("y ~ normal(b*mean(log(x - 1)), 1); b ~ flat()", {}, "summarises the value -inf"),
         ('y ~ normal(b*(g == "w"), 1); b ~ flat()', {}, "never has the label 'w'"),
-        ("y ~ normal(bspline(h) @ w, 1); w ~ normal(0, 1)", {}, "too few distinct values"),
+        ("y ~ normal(bspline(h) @ w, 1); w ~ normal(0, 1)", {"h": [2] * 4}, "a column that varies"),
         ("g ~ ordered_logistic(0, cut); cut ~ normal(0, 1)", {}, "no stated order"),
         ("x ~ categorical(softmax(0, a)); a ~ normal(0, 1)", {}, "number of categories of 'x' is 4"),
         ("y ~ normal(a[g, h], 1); a ~ normal(0, 1)", dict.fromkeys("ygh", range(3000)), "9,000,000 elements"),
