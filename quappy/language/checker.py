@@ -8,6 +8,8 @@ from quappy.errors import ModelError, Span, nearest
 from quappy.graph.node import Node, walk
 from quappy.language.advice import not_in_the_data
 from quappy.language.domains import direct_uses, positive_parameters, with_risks
+from quappy.language.equation_lowering import defining_states
+from quappy.language.equations import split_equations
 from quappy.language.family_lowering import unbounded_columns
 from quappy.language.leaves import Column, Element, Product, Reading, Spline, parameters_in, readings
 from quappy.language.lowering import Lowering
@@ -30,7 +32,8 @@ def check(
     keeps_leftovers: bool = False,
 ) -> Spec:
     """`kinds` has the names in the data, `started` those with start values, and `categories` the outcomes' counts."""
-    roles = assign_roles(statements, kinds)
+    equations, others = split_equations(statements)
+    roles = assign_roles(others, kinds)
     mentions: dict[str, Span] = {}
     for used in (used for statement in statements for used in names_in(statement.right)):
         mentions.setdefault(used.name, used.span)
@@ -40,8 +43,9 @@ def check(
     }
     correlations = {targets[0].name.name for each, targets in roles.priors if each.family.shape == "correlation"}
     scope = Scope(kinds, declared | flat, frozenset(correlations))
-    for name, defining in roles.definitions.items():
-        scope.definitions[name] = _define(defining, scope)
+    with defining_states(equations, Lowering(scope)):
+        for name, defining in roles.definitions.items():
+            scope.definitions[name] = _define(defining, scope)
     _refuse_unknown_outcomes(roles, scope)
 
     builder = Densities(scope, categories or {})

@@ -8,6 +8,7 @@ from quappy.errors import Span
 from quappy.graph.node import AFFINE, Node, lift, walk
 from quappy.language.leaves import Column, Element
 from quappy.language.spec import Density, flatten
+from quappy.ode.solution import is_state
 
 # What is known of a node's sign, whatever values the parameters take.
 _UNKNOWN, _SET_BY_DATA, _POSITIVE = range(3)
@@ -62,7 +63,7 @@ def with_risks(density: Density, positive: Collection[str]) -> Density:
             if not node.degree or isinstance(node.value, Element) or (node.degree == AFFINE and not domain.is_bounded):
                 continue
             signs = _signs(node, positive)
-            if any(_is_partial(part) and signs[part.args[0]] == _UNKNOWN for part in signs):
+            if any(is_state(part) or (_is_partial(part) and signs[part.args[0]] == _UNKNOWN) for part in signs):
                 risks.add(position)
             if domain.is_bounded and node.op not in _PROBABILITIES:
                 sign = signs[node] if domain.upper == float("inf") else _UNKNOWN

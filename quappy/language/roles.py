@@ -10,6 +10,7 @@ from quappy.errors import ModelError, Span, listing, nearest, suggest
 from quappy.graph.node import Node
 from quappy.language.advice import not_in_the_data, unknown_name
 from quappy.language.calls import FUNCTIONS, INVERSE_LINKS, family_of
+from quappy.language.equations import with_states_as_definitions
 from quappy.language.spec import CONSTANTS, Kind, Scope
 from quappy.syntax.tree import Call, Expression, Index, Name, Statement, names_in, parts_of
 
@@ -128,6 +129,7 @@ def columns_to_come(statements: Sequence[Statement], columns: Mapping[str, Kind]
     These are the outcomes and, if the data has no columns at all, every name that the text does not introduce.
     Unless it `needs_likelihood`, a model that can stand without data has none.
     """
+    statements = with_states_as_definitions(statements)
     definitions = {
         d.target.name.name: d.statement for s in statements if not family_of(s.right) for d in [_defining(s, columns)]
     }

@@ -104,6 +104,16 @@ class Shape:
     """The labels, where a distribution fixes them, as it does for cutpoints and correlations."""
 
 
+@dataclass(frozen=True)
+class Dynamics:
+    """The differential equations as they were written. Elsewhere, the graph has their solution."""
+
+    time: str
+    start: Node
+    rates: dict[Span, Node]
+    initial: dict[Span, Node]
+
+
 @dataclass
 class Scope:
     """What the names of a model mean, and where each leaf first appeared."""
@@ -122,6 +132,7 @@ class Scope:
     """The columns that may be infinite."""
     work: int = 0
     """Operations spent on expanding indexed definitions."""
+    dynamics: Dynamics | None = None
 
     def lacks(self, name: str) -> bool:
         return not (name in self.kinds or name in self.parameters or name in self.definitions or name in CONSTANTS)

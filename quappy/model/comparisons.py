@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from quappy.data.table import Table
-from quappy.graph.node import Node, walk
-from quappy.graph.primitives import PRIMITIVES
+from quappy.graph.node import Node, compute, walk
 from quappy.language.leaves import Column, Whole
 
 COMPARISONS = ("less", "less_equal", "equal")
@@ -23,14 +22,14 @@ def compare(node: Node, table: Table, value_of: Callable[[Node], Any]) -> Any:
     values: dict[Node, Any] = {}
     for part in parts:
         if part.op in _ARITHMETIC:
-            values[part] = PRIMITIVES[part.op](*[values[arg] for arg in part.args])
+            values[part] = compute(part, [values[arg] for arg in part.args])
         elif isinstance(part.value, Whole):
             values[part] = part.value.value
         elif isinstance(part.value, Column) and part.value.name in table.exact:
             values[part] = _exact(table.exact[part.value.name])
         else:
             values[part] = _weak(value_of(part))
-    return np.asarray(PRIMITIVES[node.op](*[values[arg] for arg in node.args]), float)[()]
+    return np.asarray(compute(node, [values[arg] for arg in node.args]), float)[()]
 
 
 def _exact(values: Any) -> Any:

@@ -17,6 +17,7 @@ from quappy.language.leaves import Matches
 from quappy.language.roles import columns_to_come
 from quappy.language.spec import Density, Kind, Spec
 from quappy.model.conditions import check_conditions, labelled_where_read, rows_read, rows_summarised
+from quappy.model.equation_checks import check_series
 from quappy.model.layout import Layout, lay_out
 from quappy.model.priors import Prior, bind_priors, constraints_of
 from quappy.model.reader import Learned, Reader
@@ -181,6 +182,7 @@ def _assemble(text: Text, spec: Spec, table: Table, facts: dict[str, Any], prior
 
 def _check_rows(spec: Spec, reader: Reader) -> None:
     check_conditions(spec, reader)
+    check_series(spec, reader.table)
     for likelihood in spec.likelihoods:
         if all(column in reader.table for column in likelihood.columns):
             check_arguments(likelihood, reader)

@@ -10,8 +10,7 @@ from quappy.arrays import Array
 from quappy.data.labels import Levels
 from quappy.data.table import Table
 from quappy.errors import DataError, Span, listing, suggest
-from quappy.graph.node import Node, evaluate, walk
-from quappy.graph.primitives import PRIMITIVES
+from quappy.graph.node import Node, compute, evaluate, walk
 from quappy.language.leaves import Category, Column, Element, Matches, Product, Spline, Summary, Whole
 from quappy.model import splines
 from quappy.model.comparisons import COMPARISONS, compare
@@ -85,7 +84,7 @@ class Reader:
             elif self.table.exact and part.op in COMPARISONS:
                 values[part] = compare(part, self.table, lambda arg: values[arg] if arg in values else self.value(arg))
             else:
-                values[part] = PRIMITIVES[part.op](*[values[arg] for arg in part.args])
+                values[part] = compute(part, [values[arg] for arg in part.args])
         return values[node]
 
     def leaf(self, leaf: Column | Matches | Category | Summary | Whole) -> Any:

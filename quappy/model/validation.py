@@ -11,12 +11,14 @@ from quappy.errors import DataError, ModelError, QuappyError, Span
 from quappy.graph.node import Node, lift, walk
 from quappy.language.leaves import readings
 from quappy.language.spec import Density, flatten
+from quappy.model.equation_checks import check_times
 from quappy.model.reader import Reader
 
 
 def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> None:
     """Refuse rows on which an expression of data is undefined, unless an ifelse passes it over."""
     order = walk(nodes, descend=lambda node: node.degree)
+    check_times(order, reader)
     fixed = [node for node in order if not node.degree and (node.op != "leaf" or not np.ndim(reader.value(node)))]
     # In b/x, the data alone is finite where the coefficient of b is not.
     inverses = {
