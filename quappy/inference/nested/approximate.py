@@ -112,10 +112,10 @@ def nest(hierarchy: Hierarchy, *, verify: bool) -> Nested | None:
 
 
 def _sketch(probes: Probes) -> Mixture:
-    """One Gaussian at the mode. The step from there to the mean is in doubt, so it is kept within an sd."""
+    """One Gaussian at the mode. The step from there to the mean is in doubt, so it is kept within a few sds."""
     here = probes.mode
-    sds = np.sqrt(probes.variances)
-    centre = here.u + np.nan_to_num(here.moments[0] - here.u).clip(-sds, sds)
+    reach = np.where(here.marginal.natural.edge_below, 1, 3) * np.sqrt(probes.variances)
+    centre = here.u + np.nan_to_num(here.moments[0] - here.u).clip(-reach, reach)
     skews = np.zeros_like(here.moments[2])
     spread = probes.axes @ here.slopes
     return Mixture(np.ones(1), centre[None], [here.laplace], skews[None], spread[None], here.marginal.natural)

@@ -83,7 +83,7 @@ def next_terms(conditional: Conditional, noise: Array) -> NextTerms:
     forward, back = np.split(factor.whiten_gradient(gradients), 2)
     even = (forward + back) / 2
     odd = (forward - back) / 2 + noise
-    log_density = values.mean() - conditional.optimum.log_density + factor.rank / 2 + np.vecdot(even, even).mean() / 6
+    log_density = values.mean() - conditional.joint_log_density + factor.rank / 2 + np.vecdot(even, even).mean() / 6
 
     variances = np.where(marginal.is_latent, np.square(offsets).mean(axis=0), 1)
     pulls = factor.unwhiten(even) / np.sqrt(variances)
@@ -105,9 +105,9 @@ def next_terms(conditional: Conditional, noise: Array) -> NextTerms:
 def laplace_correction(probes: Probes, at_mode: NextTerms, noise: Array) -> Correction:
     """Every θ gets the same noise, so that it cancels from the differences."""
     around = [each for pair in probes.pairs for each in pair]
-    terms = {id(each): next_terms(each, noise) for each in around} | {id(probes.mode): at_mode}
-    tilt = probes.first_differences(lambda each: terms[id(each)].log_density)
-    curvature = probes.second_differences(lambda each: terms[id(each)].log_density)
+    terms = {each: next_terms(each, noise) for each in around} | {probes.mode: at_mode}
+    tilt = probes.first_differences(lambda each: terms[each].log_density)
+    curvature = probes.second_differences(lambda each: terms[each].log_density)
     variance = np.mean([each.variance for each in terms.values()], axis=0)
     ratio = _SERIES_RATIO * variance.max()
     if not (np.isfinite(tilt).all() and ratio < 1):

@@ -27,6 +27,9 @@ from quappy.transforms.constraints import Constraints
 # Of the inner Newton steps, in sds. Differences of gradients need more than weights do.
 FOR_GRADIENTS = 1e-4
 FOR_WEIGHTS = 1e-2
+# For a Gaussian the last step is exact, and only θ's gradient is left with an error, of the order of its square.
+_FOR_GAUSSIANS = 0.5
+_MOST_INNER_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -53,34 +56,50 @@ class Marginal:
         is_latent[self.hyper] = False
         return is_latent
 
+    @cached_property
+    def _given_hyperparameters(self) -> Unconstrained:
+        """The objective on its own scale. Transforms move only θ, so the inner steps can do without them."""
+        constraints = self.constraints
+        lower, upper = np.full((2, constraints.size), [[-np.inf], [np.inf]])
+        lower[constraints.plain] = constraints.lower[constraints.plain]
+        upper[constraints.plain] = constraints.upper[constraints.plain]
+        checked = [transform for transform in constraints.all_joint if transform not in constraints.joint]
+        return Unconstrained(self.objective, Constraints(lower, upper, checked, constraints.plain))
+
     def at(self, u: Array, tolerance: float = FOR_GRADIENTS) -> "Conditional | None":
         """Hold `u`'s hyperparameters, and start the latent elements from it. None if they have no mode."""
         self.tick()
+        point = self.constraints.constrain(u)
+        if self.constraints.is_checked and not self.constraints.contains(point):
+            return None
+        is_gaussian = self.objective.is_gaussian
         optimum = newton(
-            self.unconstrained,
-            u,
+            self._given_hyperparameters,
+            point,
             free=self.is_latent,
-            tolerance=tolerance,
-            iterations=100,
-            is_quadratic=self.objective.is_gaussian,
+            tolerance=_FOR_GAUSSIANS if is_gaussian else tolerance,
+            iterations=_MOST_INNER_STEPS,
+            is_quadratic=is_gaussian,
         )
         if optimum.end is not End.PEAK or optimum.factor is None:
             return None
-        conditional = Conditional(self, optimum, optimum.factor)
+        u = np.where(self.is_latent, optimum.u, u)
+        joint = optimum.log_density + float(self.constraints.adjustment(u, True))
+        conditional = Conditional(self, u, joint, optimum, optimum.factor)
         return conditional if math.isfinite(conditional.log_density) else None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Conditional:
     """The latent elements given one θ."""
 
     marginal: Marginal
+    u: Array
+    """The coordinates of θ and of the latent mode."""
+    joint_log_density: float
     optimum: Optimum
+    """On the objective's scale."""
     laplace: Cholesky
-
-    @property
-    def u(self) -> Array:
-        return self.optimum.u
 
     @property
     def theta(self) -> Array:
@@ -88,22 +107,38 @@ class Conditional:
 
     @property
     def log_density(self) -> float:
-        laplace = self.optimum.log_density + self.laplace.log_volume + self.laplace.rank / 2 * math.log(math.tau)
+        laplace = self.joint_log_density + self.laplace.log_volume + self.laplace.rank / 2 * math.log(math.tau)
         return laplace + self.quadrature.correction if self.marginal.nodes else laplace
 
     @cached_property
     def gradient(self) -> Array:
         marginal = self.marginal
         if marginal.nodes:
-            return marginal.constraints.gradient(self.u, self.quadrature.gradient, True)[marginal.hyper]
-        return self.slopes @ (self.optimum.expansion.gradient + self._volume_gradient)
+            gradient = self.quadrature.gradient
+        else:
+            gradient = np.zeros(len(self.u))
+            gradient[marginal.hyper] = self._responses @ (self.optimum.expansion.gradient + self._volume_gradient)
+        return marginal.constraints.gradient(self.u, gradient, True)[marginal.hyper]
+
+    @cached_property
+    def _responses(self) -> Array:
+        """As `slopes`, on the objective's scale."""
+        hyper = self.marginal.hyper
+        responses = -self.laplace.solve(self.optimum.expansion.curvature.columns(hyper))
+        responses[np.arange(len(hyper)), hyper] = 1
+        return responses
 
     @cached_property
     def slopes(self) -> Array:
-        """Hyperparameters x all elements: how the mode moves with θ."""
+        """Hyperparameters x all coordinates: how the mode moves with θ."""
         hyper = self.marginal.hyper
-        slopes = -self.laplace.solve(self.optimum.expansion.curvature.columns(hyper))
-        slopes[np.arange(len(hyper)), hyper] = 1
+        _, scales, _, mixing = self.marginal.constraints.second_order(self.u, np.zeros(len(self.u)), False)
+        by_element = np.zeros((len(hyper), len(self.u)))
+        by_element[np.arange(len(hyper)), hyper] = scales[hyper]
+        for elements, jacobian, _ in mixing:
+            by_element[:, elements] = by_element[:, elements] @ jacobian.T
+        slopes = by_element[:, hyper] @ self._responses
+        slopes[:, hyper] = np.eye(len(hyper))
         return slopes
 
     def moved(self, step: Array, tolerance: float = FOR_GRADIENTS) -> "Conditional | None":
@@ -117,7 +152,7 @@ class Conditional:
     @cached_property
     def quadrature(self) -> BlockQuadrature:
         marginal = self.marginal
-        return BlockQuadrature(marginal.objective, marginal.constraints.constrain(self.u), self.laplace, marginal.nodes)
+        return BlockQuadrature(marginal.objective, self.optimum.u, self.laplace, marginal.nodes)
 
     @cached_property
     def moments(self) -> tuple[Array, Cholesky, Array]:
@@ -142,8 +177,4 @@ class Conditional:
     @cached_property
     def _volume_gradient(self) -> Array:
         """-½ ∇ log det H."""
-        constraints = self.marginal.constraints
-        gradient = self.marginal.objective.volume_gradient(constraints.constrain(self.u), self.laplace)
-        # A transform may add a density of its own, which has no place here.
-        both = constraints.gradient(np.array([self.u] * 2), np.array([gradient, 0 * gradient]), False)
-        return both[0] - both[1]
+        return self.marginal.objective.volume_gradient(self.optimum.u, self.laplace)

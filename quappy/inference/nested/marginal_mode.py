@@ -11,6 +11,7 @@ from quappy.inference.nested.marginal import Conditional, Marginal
 LONGEST_STEP = 1.5  # In the logarithm of a scale. Further off, a quadratic says little about it.
 
 _FIRST_DIFFERENCE = 0.1
+_FEW = 3
 _CONVERGED = 1e-3  # The square of the step that remains, in sds.
 _NEARLY_CONVERGED = 0.1
 _NOISE = 1e-3  # Quadrature's gradient is not exactly that of its value, nor the inner modes exact.
@@ -78,7 +79,13 @@ def maximise(
 
 
 def _first_covariance(here: Conditional) -> Array:
-    steps = _FIRST_DIFFERENCE * np.eye(len(here.theta))
+    """From differences of the gradient. Many hyperparameters are first tried in one step, as if independent."""
+    size = len(here.theta)
+    if size > _FEW and (there := here.moved(np.full(size, _FIRST_DIFFERENCE))) is not None:
+        curvatures = (here.gradient - there.gradient) / _FIRST_DIFFERENCE
+        if (curvatures > 1).all():
+            return np.diag(1 / curvatures)
+    steps = _FIRST_DIFFERENCE * np.eye(size)
     # Where a neighbour has no mode, the step is taken to be one sd.
     falls = [
         step / _FIRST_DIFFERENCE**2 if (there := here.moved(step)) is None else here.gradient - there.gradient
