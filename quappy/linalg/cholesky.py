@@ -18,6 +18,7 @@ import numpy as np
 from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.linalg.block_diagonal import BlockFactor
 from quappy.linalg.local import LocalFactor
+from quappy.linalg.sparse_factor import SparseFactor
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,7 @@ class Cholesky:
             return cls(root, log_volume)
         local = arrays["local"]
         rest = arrays["rest"]
-        factor = BlockFactor.from_arrays(arrays)
+        factor = SparseFactor.from_arrays(arrays) if "sparse_values" in arrays else BlockFactor.from_arrays(arrays)
         regression = _regression_from(arrays, (local.size, len(rest)))
         is_partition = np.array_equal(np.sort(np.append(local, rest)), np.arange(local.size + len(rest)))
         if not is_partition or regression.shape != (len(factor.variances), len(root)):
