@@ -24,6 +24,7 @@ from quappy.structures.intrinsic import Intrinsic
 from quappy.structures.markov import Markov
 from quappy.structures.records import Structure
 
+_MOST_DENSE_EFFECTS = 1500  # Up to here, a dense corner is quick whatever its pattern.
 _NO_SOFTNESS = (np.float64(0), np.float64(0))
 
 
@@ -74,12 +75,20 @@ def _link_term(prior: Prior, links: Links, outer: Collection[str]) -> RowTerm:
     return RowTerm(kernel, designs, [*map(reader.value, form.inputs), *links.inputs, *_NO_SOFTNESS], size)
 
 
-def sparse_elimination(model: Model, effects: Collection[str], blocks: Array | None) -> tuple[Array, Arrangement]:
-    """The elements of these vectors as the local ones, and their storage.
+def has_dense_field(model: Model) -> bool:
+    """The fine detail of such a field belongs to its own hyperparameters, and makes no sense beside others."""
+    return any(isinstance(bound.field, Covariance) for bound in model.learned.fields.values())
 
-    `blocks` are the labels x vectors that could be eliminated if there were no others.
+
+def elimination(model: Model, effects: Collection[str], blocks: Array | None) -> tuple[Array | None, Arrangement | None]:
+    """The local elements and their storage: `blocks` if they leave few of the `effects`, and otherwise all of those.
+
+    `blocks` are the labels x vectors whose curvature among themselves is block-diagonal.
     """
     layout = model.layout
+    left = sum(layout[name].size for name in effects) - (0 if blocks is None else blocks.size)
+    if not model.learned.fields and left <= _MOST_DENSE_EFFECTS:
+        return blocks, None
     local = np.flatnonzero(layout.mask(effects))
     sums = np.full(layout.size, -1)
     transforms = (transform for bound in model.learned.fields.values() for transform in bound.sums())

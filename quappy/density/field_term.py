@@ -8,6 +8,7 @@ With Q = inv(K), a = Q r, and K_s for a derivative of K, minus the second deriva
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,15 @@ from scipy import sparse
 from quappy.arrays import Array
 from quappy.density.design import Dense, Design, design_of
 from quappy.density.form import split
-from quappy.density.kernel import Kernel
+from quappy.density.kernel import kernel_for
+from quappy.distributions.continuous import FLAT
 from quappy.graph.node import Node
 from quappy.model.reader import Reader
 from quappy.structures.covariance import Covariance, Precision
 
 _WORTH_SPARSE = 2000  # Cells of a Jacobian.
+# Its "density" is the expression, so that a kernel gives that and its derivatives.
+_ITSELF = replace(FLAT, name="expression", log_density=lambda value: value)
 
 
 class Expression:
@@ -31,7 +35,7 @@ class Expression:
         form = split((node,))
         self.size = size
         self.designs = [design_of(affine, reader, size) for affine in form.predictors]
-        self.kernel = Kernel(form.skeleton[0], len(form.inputs), (True,) * len(form.predictors))
+        self.kernel = kernel_for(_ITSELF, form.skeleton, (None,), len(form.inputs), (True,) * len(form.predictors))
         self.inputs = [*map(reader.value, form.inputs), 0.0, 0.0]
         self.is_latent = [any(leaf.name not in outer for leaf, _ in affine.terms) for affine in form.predictors]
         self.matrices: list[Any] = []
