@@ -8,9 +8,10 @@ import numpy as np
 import numpyro
 import pandas as pd
 from jax import Array
+from jax.experimental.ode import odeint
 from jax.typing import ArrayLike
 from numpyro import deterministic, sample
-from numpyro.distributions import Bernoulli, Beta, Binomial, Exponential, HalfCauchy, LogNormal, Normal, Uniform
+from numpyro.distributions import Bernoulli, Beta, Binomial, Exponential, HalfCauchy, LogNormal, Normal, TruncatedNormal, Uniform
 
 numpyro.enable_x64()
 
@@ -128,3 +129,17 @@ def sleepstudy(data: Columns) -> None:
     means = sample("a_bar", Normal(250, 100)), sample("b_bar", Normal(0, 20))
     a, b = _correlated(data, "Subject", ("a", "b"), means, _two_scales(data, "tau", 0.05))
     sample("Reaction", Normal(a + b * data["Days"], sample("sigma", Exponential(0.05))), obs=data["Reaction"])
+
+
+def lynx_and_hare(data: Columns) -> None:
+    hare_births, lynx_deaths = (sample(name, TruncatedNormal(1, 0.5, low=0)) for name in ("bH", "mL"))
+    hare_deaths, lynx_births = (sample(name, TruncatedNormal(0.05, 0.05, low=0)) for name in ("mH", "bL"))
+    initial = jnp.array([sample(name, LogNormal(np.log(10), 1)) for name in ("H0", "L0")])
+
+    def rates(y: Array, _: Array) -> Array:
+        return y * jnp.array([hare_births - hare_deaths * y[1], lynx_births * y[0] - lynx_deaths])
+
+    animals = odeint(rates, initial, data["Year"].astype(float), rtol=1e-6, atol=1e-6, mxstep=1000)
+    for column, counts in zip(("Hare", "Lynx"), animals.T, strict=True):
+        pelts = sample(f"p{column[0]}", Beta(40, 200)) * counts
+        sample(column, LogNormal(jnp.log(pelts), sample(f"sigma{column[0]}", Exponential(1))), obs=data[column])

@@ -49,7 +49,10 @@ def _measure_laplace(optimiser: str, model: Regression, *, reuse: bool) -> Measu
 
 def _sampler(program: Callable[[], None], chains: int, warmup: int, draws: int, **tuning: Any) -> Callable[[], Any]:
     import jax
-    from numpyro.infer import MCMC, NUTS
+    from numpyro.infer import MCMC, NUTS, init_to_value
+
+    if start := tuning.pop("start", None):
+        tuning["init_strategy"] = init_to_value(values=start)
 
     @jax.jit
     def chain(seed: int) -> Chain:
