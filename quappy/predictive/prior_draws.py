@@ -11,6 +11,8 @@ from quappy.errors import ModelError
 from quappy.model.model import Model
 from quappy.model.priors import Prior, support_of
 from quappy.predictive.evaluator import Block, Evaluator
+from quappy.predictive.likelihoods import Piece, generative
+from quappy.predictive.outcomes import columns_in
 from quappy.predictive.sampling import sample_from
 from quappy.transforms.transform import JointTransform
 
@@ -24,9 +26,9 @@ def allowed_draws(model: Model, draws: Array) -> Array:
     allowed: Array = model.constraints.contains(draws)
     risky = [(prior.density, prior.reader) for prior in model.priors if prior.density.risks]
     risky += [
-        (each, model.reader())
-        for each in model.spec.likelihoods
-        if each.risks and all(c in model.table for c in each.argument_columns)
+        (law, model.reader_of(law))
+        for law in map(generative, model.spec.likelihoods)
+        if law.risks and all(c in model.table for c in columns_in(Piece(law.argument_nodes, law.condition).all_nodes))
     ]
     for density, reader in risky:
         evaluator = Evaluator(model.spec, reader, np.ascontiguousarray(draws.T))

@@ -25,11 +25,16 @@ class Selection:
 
     def values(self, points: Array) -> Array:
         """Names x draws."""
-        values = points.take(self.positions, axis=0, mode="clip")
+        values = points[np.minimum(self.positions, points.shape[0] - 1)]
         for start, quantity in self.derived.items():
             own = np.flatnonzero((self.positions >= start) & (self.positions < start + quantity.size))
             values[own] = quantity.values(points)[self.positions[own] - start]
         return values
+
+    @property
+    def reads(self) -> int:
+        """About how many of the model's elements `values` reads."""
+        return len(self.names) + sum(quantity.size for quantity in self.derived.values())
 
     def only(self, chosen: Array) -> "Selection":
         return Selection([self.names[i] for i in np.flatnonzero(chosen)], self.positions[chosen], self.derived)
