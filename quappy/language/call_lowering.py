@@ -3,13 +3,14 @@
 from quappy import limits
 from quappy.errors import ModelError
 from quappy.graph import functions as fn
-from quappy.graph.node import Node, constant, given
+from quappy.graph.node import Node, constant
 from quappy.language import calls
 from quappy.language.family_functions import lower_log_probability
-from quappy.language.leaves import Spline, Summary, parameters_in
+from quappy.language.leaves import Spline
 from quappy.language.lowerer import Lowerer
+from quappy.language.reductions import data_operand, lower_monotonic, lower_summary
 from quappy.language.spec import Value, Vector
-from quappy.syntax.tree import Call, Expression
+from quappy.syntax.tree import Call
 
 
 def lower_call(lowering: Lowerer, call: Call) -> Value:
@@ -23,7 +24,7 @@ def lower_call(lowering: Lowerer, call: Call) -> Value:
     if name in calls.ELEMENTWISE:
         return calls.ELEMENTWISE[name](lowering.node(calls.match_arguments(call, ["x"], ["x"])["x"]))
     if name in calls.SUMMARIES:
-        return _summary(lowering, call)
+        return lower_summary(lowering, call)
     if name in (*calls.EXTREMES, "c", "softmax"):
         return _variadic(lowering, call)
     if name == "log":
@@ -38,6 +39,11 @@ def lower_call(lowering: Lowerer, call: Call) -> Value:
         return fn.where(
             lowering.condition(matched["test"]), lowering.node(matched["yes"]), lowering.node(matched["no"])
         )
+    if name == "monotonic":
+        return lower_monotonic(lowering, call)
+    if name == "rep_vector":
+        # One value serves for all wherever a vector is needed.
+        return lowering.node(calls.match_arguments(call, ["x", "n"], ["x", "n"])["x"])
     if name == "bspline":
         return _spline(lowering, call)
     if (node := lower_log_probability(lowering, call)) is not None:
@@ -54,36 +60,6 @@ def _variadic(lowering: Lowerer, call: Call) -> Value:
     if len(call.positional) == 1 and isinstance(inner := lowering.value(call.positional[0]), Vector):
         return Vector(inner.items, name == "softmax")
     return Vector(tuple(lowering.node(argument) for argument in call.positional), name == "softmax")
-
-
-def _data_operand(lowering: Lowerer, call: Call, expression: Expression) -> Node:
-    operand = lowering.node(expression)
-    if operand.degree:
-        raise ModelError(
-            f"{call.function.name} works on data, but {parameters_in([operand])[0].name!r} is a parameter.",
-            expression.span,
-            "Write the formula out, or summarise qp.draws(fit, ...) after fitting.",
-        )
-    return operand
-
-
-def _summary(lowering: Lowerer, call: Call) -> Node:
-    name = call.function.name
-    if name in ("min", "max") and len(call.positional) > 1:
-        raise ModelError(
-            f"{name} summarises one column.", call.span, f"To compare values row by row, write p{name}(a, b)."
-        )
-    # The fitted rows are complete, so R's na.rm changes nothing.
-    bare = Call(call.span, call.function, call.positional, [pair for pair in call.keywords if pair[0].name != "na.rm"])
-    x = _data_operand(lowering, call, calls.match_arguments(bare, ["x"], ["x"])["x"])
-
-    def frozen(kind: str) -> Node:
-        lowering.scope.frozen.setdefault(leaf := Summary(kind, x), call.span)
-        return given(leaf)
-
-    if name == "standardize":
-        return (x - frozen("mean")) / frozen("sd")
-    return (x - frozen("min")) / (frozen("max") - frozen("min")) if name == "normalize" else frozen(name)
 
 
 def _spline(lowering: Lowerer, call: Call) -> Spline:
@@ -105,7 +81,7 @@ def _spline(lowering: Lowerer, call: Call) -> Spline:
         )
 
     spline = Spline(
-        _data_operand(lowering, call, matched["x"]),
+        data_operand(lowering, call, matched["x"]),
         whole("knots", 15, 2, limits.SPLINE_KNOTS),
         whole("degree", 3, 0, 5),
     )

@@ -31,7 +31,7 @@ EXTREMES: dict[str, Callable[[Sequence[Node]], Node]] = {
     "pmax": lambda nodes: reduce(fn.maximum, nodes),
     "pmin": lambda nodes: reduce(fn.minimum, nodes),
 }
-SUMMARIES = ("mean", "sd", "median", "min", "max", "standardize", "normalize")
+SUMMARIES = ("sum", "mean", "sd", "median", "min", "max", "standardize", "normalize")
 FUNCTIONS = (
     *ELEMENTWISE,
     *EXTREMES,
@@ -42,6 +42,7 @@ FUNCTIONS = (
     "softmax",
     "c",
     "bspline",
+    "monotonic",
     "log_mix",
     "log_sum_exp",
 )
@@ -59,7 +60,6 @@ _REWRITES = {
         ["sapply", "lapply", "apply", "for", "function", "rep", "seq", "with"],
         "A statement already applies to every row: write mu = a + b*x, or X @ w for a matrix.",
     ),
-    "sum": "Write the terms out, or use a matrix product, X @ w.",
     "if": "Write ifelse(condition, yes, no).",
     "scale": "Write standardize(x).",
     "ln": "Write log(x).",

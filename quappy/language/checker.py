@@ -3,21 +3,37 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from quappy.data.table import Needs
 from quappy.distributions.continuous import FLAT
+from quappy.distributions.family import POSITIVE
 from quappy.errors import ModelError, Span, nearest
-from quappy.graph.node import Node, walk
+from quappy.graph.node import Node
 from quappy.language.advice import not_in_the_data
-from quappy.language.domains import direct_uses, positive_parameters, with_risks
+from quappy.language.declarations import ORDERED, rank_of, ranks_in, row_index, with_indices
+from quappy.language.definitions import define_all, derived_in, sizes_of, uses_in_definitions
+from quappy.language.domains import with_domains
 from quappy.language.equation_lowering import defining_states
 from quappy.language.equations import split_equations
 from quappy.language.family_lowering import unbounded_columns
-from quappy.language.leaves import Column, Element, Product, Reading, Spline, parameters_in, readings
+from quappy.language.leaves import (
+    EVERY,
+    Across,
+    Column,
+    Element,
+    Product,
+    Summary,
+    parameters_in,
+)
 from quappy.language.lowering import Lowering
-from quappy.language.roles import Defining, Roles, assign_roles, in_dependency_order, unknown_family
-from quappy.language.shapes import infer_shapes, with_outcome
-from quappy.language.spec import Definition, Density, Kind, Notice, Scope, Spec, Value, Vector
+from quappy.language.missing_priors import reporting_missing_priors
+from quappy.language.prior_keys import with_outcome
+from quappy.language.roles import Roles, assign_roles, in_dependency_order
+from quappy.language.shapes import Uses, infer_shapes
+from quappy.language.spec import Density, Kind, Notice, Scope, Shape, Spec
+from quappy.language.stan_code import refuse_stan_code
 from quappy.language.statements import Densities
-from quappy.syntax.tree import Call, Index, Name, Statement, names_in
+from quappy.language.vector_arguments import VectorArguments
+from quappy.syntax.tree import Index, Statement, names_in
 
 _MOST_SUGGESTIONS = 10  # Each one searches every name.
 
@@ -27,31 +43,32 @@ def check(
     kinds: Mapping[str, Kind],
     *,
     started: Collection[str] = (),
-    categories: Mapping[str, int] | None = None,
     needs_likelihood: bool = True,
     keeps_leftovers: bool = False,
 ) -> Spec:
-    """`kinds` has the names in the data, `started` those with start values, and `categories` the outcomes' counts."""
+    """`kinds` has the names in the data, and `started` those with start values."""
+    refuse_stan_code(statements)
+    row = row_index(statements, kinds)
+    statements = [with_indices(statement, row, kinds) for statement in statements]
     equations, others = split_equations(statements)
     roles = assign_roles(others, kinds)
     mentions: dict[str, Span] = {}
     for used in (used for statement in statements for used in names_in(statement.right)):
         mentions.setdefault(used.name, used.span)
-    declared = {target.name.name: target.span for _, targets in roles.priors for target in targets}
-    flat = {
-        n: mentions[n] for n in started if n in mentions and not (n in declared or n in kinds or n in roles.definitions)
-    }
-    correlations = {targets[0].name.name for each, targets in roles.priors if each.family.shape == "correlation"}
-    scope = Scope(kinds, declared | flat, frozenset(correlations))
-    with defining_states(equations, Lowering(scope)):
-        for name, defining in roles.definitions.items():
-            scope.definitions[name] = _define(defining, scope)
-    _refuse_unknown_outcomes(roles, scope)
+    scope = _scope_of(roles, statements, kinds, row)
+    flat = {name: mentions[name] for name in started if name in mentions and _is_free(name, scope, roles)}
+    scope.parameters |= flat
 
-    builder = Densities(scope, categories or {})
-    likelihoods = [builder.likelihood(*each) for each in roles.likelihoods]
+    vectors = VectorArguments(scope)
+    builder = Densities(scope, vectors)
+    with reporting_missing_priors(scope):
+        with defining_states(equations, Lowering(scope)):
+            define_all(roles, statements, scope)
+        _refuse_unknown_outcomes(roles, scope)
+        likelihoods = [builder.likelihood(*each) for each in roles.likelihoods]
+        priors = [builder.prior(*each) for each in roles.priors]
+    sizes = {prior: sizes_of(each.statement, scope) for prior, (each, _) in zip(priors, roles.priors, strict=True)}
     _refuse_fixed_likelihoods(likelihoods)
-    priors = [builder.prior(*each) for each in roles.priors]
     priors += [Density(span, (name,), FLAT, (), (), ()) for name, span in flat.items()]
     _refuse_repeats(likelihoods, priors)
     if not likelihoods and (needs_likelihood or not priors):
@@ -59,53 +76,75 @@ def check(
     _refuse_scalars_that_vary(priors, mentions, scope)
 
     warnings = list(_r_differences(roles))
-    defined = [node for definition in scope.definitions.values() for node in _nodes_of(definition.value)]
+    definitions = uses_in_definitions(roles, scope)
+    defined = [node for uses in definitions for node in uses.nodes]
     if likelihoods and not keeps_leftovers:
         priors = _without_leftovers(priors, likelihoods, defined, scope, warnings)
-    modelled = [node for density in (*likelihoods, *priors) for node in density.argument_nodes if node.degree]
-    shapes = infer_shapes(scope, priors, [*modelled, *defined], builder.labels)
-    uses = tuple(direct_uses([*likelihoods, *priors]))
-    positive = positive_parameters(priors, uses)
-    priors = [with_risks(with_outcome(prior, shapes), positive) for prior in _parents_first(priors)]
-    likelihoods = [with_risks(likelihood, positive) for likelihood in likelihoods]
+    uses = [Uses(likelihood.argument_nodes) for likelihood in likelihoods]
+    uses += [Uses(prior.argument_nodes, prior.keys, prior.names, sizes.get(prior, ())) for prior in priors]
+    shapes = infer_shapes(scope, priors, [*uses, *definitions], vectors)
+    scope.ranks = {name: len(shape.axes) for name, shape in shapes.items() if shape.axes}
+    scope.has_row_index = any(row in axis.columns for shape in shapes.values() for axis in shape.axes)
+    priors = [with_outcome(prior, shapes, scope) for prior in _parents_first(priors)]
     scope.unbounded = unbounded_columns([*likelihoods, *priors])
-    read = [node for density in (*likelihoods, *priors) for node in (*density.nodes, *density.condition_nodes)]
-    return Spec(
+    ordered = {name: declaration for name, declaration in vectors.ordered.items() if name in shapes}
+    spec = Spec(
         text=statements[0].span.source,
         scope=scope,
         likelihoods=tuple(likelihoods),
         priors=tuple(priors),
         shapes=shapes,
-        uses=uses,
-        orderings=tuple(builder.orderings),
-        categories=builder.categories,
-        counted=frozenset(builder.counted),
-        derived=_derived(scope, mentions),
-        needs=scope.needs([*read, *defined, *(frozen.operand for frozen in scope.frozen)]),
+        uses=tuple(
+            (Element(name), POSITIVE, declaration.span)
+            for name, declaration in ordered.items()
+            if declaration and declaration.kind == "positive_ordered"
+        ),
+        orderings=(
+            *(chain for chain in vectors.orderings if not any(leaf.name in ordered for leaf in chain)),
+            *((Element(name, (EVERY,)),) for name in ordered),
+        ),
+        categories={},
+        derived=derived_in(scope, mentions),
+        needs=_needs(scope, [*likelihoods, *priors], defined, shapes),
         warnings=tuple(warnings),
+        is_open=bool(ordered) or any(isinstance(leaf, Across) for leaf in scope.spans),
+    )
+    return spec if spec.is_open else with_domains(spec)
+
+
+def _scope_of(roles: Roles, statements: Sequence[Statement], kinds: Mapping[str, Kind], row: str) -> Scope:
+    priors = [(target, each) for each, targets in roles.priors for target in targets]
+    return Scope(
+        kinds,
+        {target.name.name: target.span for target, _ in priors},
+        frozenset(target.name.name for target, each in priors if each.family.shape == "correlation"),
+        row=row,
+        ranks=ranks_in(statements),
+        declared=frozenset(target.name.name for target, each in priors if _is_declared_vector(each.statement)),
+        simplexes=frozenset(target.name.name for target, each in priors if each.family.shape == "simplex"),
     )
 
 
-def _define(defining: Defining, scope: Scope) -> Definition:
-    statement, name = defining.statement, defining.target.name.name
-    keys = tuple(key.name for key in defining.target.keys if isinstance(key, Name))
-    lowering = Lowering(scope, keys)
-    value: Value = lowering.node(statement.right) if keys or defining.inverse_link else lowering.value(statement.right)
-    if statement.tilde and not any(node.degree for node in _nodes_of(value)):
-        if isinstance(statement.right, Call):
-            raise unknown_family(statement.right.function)
-        raise ModelError(
-            f"'~' needs a distribution on its right. As written, {name!r} would be a fixed value.",
-            statement.right.span,
-            f"Write {name} ~ normal(0, 1) for a prior, or {name} = {statement.right.span.text} to fix it.",
-        )
-    if defining.inverse_link and isinstance(value, Node):
-        value = defining.inverse_link(value)
-    return Definition(statement.span, value, keys)
+def _is_declared_vector(statement: Statement) -> bool:
+    declaration = statement.declaration
+    return declaration is not None and rank_of(declaration) > 0 and declaration.kind not in (*ORDERED, "simplex")
 
 
-def _nodes_of(value: Value) -> Sequence[Node]:
-    return value.items if isinstance(value, Vector) else [value.operand if isinstance(value, Spline) else value]
+def _is_free(name: str, scope: Scope, roles: Roles) -> bool:
+    return not (name in scope.parameters or name in scope.kinds or name in roles.definitions)
+
+
+def _needs(scope: Scope, densities: Sequence[Density], defined: Sequence[Node], shapes: Mapping[str, Shape]) -> Needs:
+    """What to read from the data's rows."""
+    axes = [axis for shape in shapes.values() for axis in shape.axes]
+    nodes = [node for density in densities for node in (*density.nodes, *density.condition_nodes)]
+    nodes += [*defined, *(frozen.operand for frozen in scope.frozen)]
+    nodes += [size.count for axis in axes for size in axis.sizes if isinstance(size.count, Node)]
+    needs = scope.needs(nodes)
+    labels = [column for axis in axes for column in axis.columns]
+    labels += [column for frozen in scope.frozen if isinstance(frozen, Summary) for column in frozen.by]
+    needs.labels |= {column: scope.spans.get(column) for column in labels}
+    return needs.without([scope.row]) if scope.has_row_index else needs
 
 
 def _refuse_unknown_outcomes(roles: Roles, scope: Scope) -> None:
@@ -185,7 +224,7 @@ def _no_likelihood(
 
 def _refuse_scalars_that_vary(priors: Sequence[Density], mentions: Collection[str], scope: Scope) -> None:
     indexed = {leaf.name for leaf in scope.spans if isinstance(leaf, Element) and leaf.keys}
-    indexed |= {leaf.name for leaf in scope.spans if isinstance(leaf, Product)}
+    indexed |= {leaf.name for leaf in scope.spans if isinstance(leaf, Product)} | scope.simplexes
     for prior in priors:
         name = prior.names[0]
         if prior.keys or name in indexed:
@@ -247,19 +286,3 @@ def _parents_first(priors: Sequence[Density]) -> list[Density]:
     spans = {name: prior.span for prior in priors for name in prior.names}
     rank = {name: position for position, name in enumerate(in_dependency_order(parents, spans))}
     return sorted(priors, key=lambda prior: (min(rank[name] for name in prior.names), repr(prior.keys)))
-
-
-def _derived(scope: Scope, mentions: Collection[str]) -> dict[str, bool]:
-    derived = {}
-    # A definition's graph holds those of the definitions in it, so each is read once and then passed over.
-    reads: dict[Node, set[tuple[str, Reading]]] = {}
-    for name, definition in scope.definitions.items():
-        if isinstance(value := definition.value, Node):
-            parts = walk([value], descend=lambda node: node not in reads)
-            own = readings(part for part in parts if part.op == "leaf")
-            reads[value] = {read for read in own if scope.kinds.get(read[0]) != "scalar"}.union(
-                *(reads[part] for part in parts if part in reads)
-            )
-            if value.degree and reads[value] == {(key, "labels") for key in definition.keys}:
-                derived[name] = name not in mentions
-    return dict(sorted(derived.items(), key=lambda item: scope.definitions[item[0]].span.start))

@@ -7,7 +7,7 @@ from quappy.distributions.family import Domain
 from quappy.errors import Span
 from quappy.graph.node import AFFINE, Node, lift, walk
 from quappy.language.leaves import Column, Element
-from quappy.language.spec import Density, flatten
+from quappy.language.spec import Density, Spec, flatten
 from quappy.ode.solution import is_state
 
 # What is known of a node's sign, whatever values the parameters take.
@@ -100,3 +100,15 @@ def _signs(root: Node, positive: Collection[str]) -> dict[Node, int]:
             sign = _UNKNOWN
         signs[node] = sign
     return signs
+
+
+def with_domains(spec: Spec) -> Spec:
+    """The specification, with the bounds that uses imply, and the arguments that need watching."""
+    uses = (*spec.uses, *direct_uses([*spec.likelihoods, *spec.priors]))
+    positive = positive_parameters(spec.priors, uses)
+    return replace(
+        spec,
+        uses=uses,
+        likelihoods=tuple(with_risks(likelihood, positive) for likelihood in spec.likelihoods),
+        priors=tuple(with_risks(prior, positive) for prior in spec.priors),
+    )

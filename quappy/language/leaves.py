@@ -1,12 +1,12 @@
 """What the leaves of a model's graph stand for."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
 
 from quappy.data.labels import Label
 from quappy.graph.functions import rewrite
-from quappy.graph.node import ONE, Node, leaves, variable
+from quappy.graph.node import ONE, Node, given, leaves, variable
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +40,11 @@ class Whole:
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """A statistic of the fitted rows, frozen."""
+    """A statistic of the fitted rows, frozen. If it is taken `by` columns of labels, a `Lookup` reads it."""
 
     kind: str
     operand: Node
+    by: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,15 @@ class Spline:
 
 
 Key: TypeAlias = Column | Label
+
+
+def stand_in(name: object) -> Column:
+    """A key for an axis that no column indexes. No column can have such a name."""
+    return Column(f"\n{name}")
+
+
+EVERY = stand_in("every")
+"""The key along a vector that is given whole, as an argument."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +82,29 @@ class Product:
     matrix: str | Spline
 
 
-Leaf: TypeAlias = Column | Matches | Category | Summary | Element | Product
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    """The value that each row's keys pick from data with one value for each label, or from a summary by label."""
+
+    source: str | Summary
+    keys: tuple[Key, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Across:
+    """An expression for every label of some keys. It is unrolled into plain nodes once the labels are known."""
+
+    kind: str
+    """'each' lists the values, as a vector argument. The rest combine them: 'sum', 'max', 'monotonic', ..."""
+    operand: Node
+    keys: tuple[Column, ...]
+    along: str | None = None
+    """The parameter whose last axis it must match."""
+    column: str | None = None
+    """The ordered labels that 'monotonic' reads."""
+
+
+Leaf: TypeAlias = Column | Matches | Category | Summary | Element | Product | Lookup | Across
 Reading: TypeAlias = Literal["numbers", "labels", "matrices"]
 
 
@@ -82,7 +114,7 @@ def readings(nodes: Iterable[Node]) -> Iterator[tuple[str, Reading]]:
         match leaf:
             case Column(name):
                 yield name, "numbers"
-            case Element(_, keys):
+            case Element(_, keys) | Lookup(_, keys):
                 yield from ((key.name, "labels") for key in keys if isinstance(key, Column))
             case Matches(name) | Category(name):
                 yield name, "labels"
@@ -90,10 +122,22 @@ def readings(nodes: Iterable[Node]) -> Iterator[tuple[str, Reading]]:
                 yield from readings([operand])
             case Product(_, str(name)):
                 yield name, "matrices"
+            case Across(_, operand, keys, _, column):
+                yield from (read for read in readings([operand]) if Column(read[0]) not in keys)
+                if column:
+                    yield column, "labels"
+
+
+def leaves_within(nodes: Iterable[Node]) -> Iterator[Any]:
+    """With the leaves inside those that are yet to be unrolled."""
+    for leaf in leaves(nodes):
+        yield leaf
+        if isinstance(leaf, Across):
+            yield from leaves_within([leaf.operand])
 
 
 def parameters_in(nodes: Iterable[Node]) -> list[Element | Product]:
-    return [leaf for leaf in leaves(nodes) if isinstance(leaf, Element | Product)]
+    return [leaf for leaf in leaves_within(nodes) if isinstance(leaf, Element | Product)]
 
 
 def is_logical(node: Node) -> bool:
@@ -107,8 +151,14 @@ def reindexed(nodes: Sequence[Node], swaps: Mapping[Key, Key]) -> list[Node]:
     """The same expressions, with other keys in their indices."""
 
     def swap(node: Node) -> Node:
-        if isinstance(node.value, Element):
-            return variable(Element(node.value.name, tuple(swaps.get(key, key) for key in node.value.keys)))
+        match node.value:
+            case Element(name, keys):
+                return variable(Element(name, tuple(swaps.get(key, key) for key in keys)))
+            case Lookup(source, keys):
+                return given(Lookup(source, tuple(swaps.get(key, key) for key in keys)))
+            case Across(_, operand, keys):
+                (inner,) = reindexed([operand], {old: new for old, new in swaps.items() if old not in keys})
+                return variable(replace(node.value, operand=inner))
         return node
 
     return rewrite(nodes, swap)

@@ -1,33 +1,69 @@
 """What the lowering of any one form may ask for: the meaning of its parts, and of the names in them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 from quappy.data.labels import text_label
 from quappy.errors import ModelError, Span
 from quappy.graph.node import Node, variable
 from quappy.language.advice import unknown_index
-from quappy.language.leaves import Column, Element, Key, Spline, parameters_in
+from quappy.language.leaves import Column, Element, Key, Spline, parameters_in, stand_in
 from quappy.language.spec import Scope, Value
-from quappy.syntax.tree import Expression, Name, Number, String
+from quappy.syntax.tree import Blank, Expression, Index, Name, Number, String
+
+
+@dataclass
+class WholeVectors:
+    """Inside ``sum(...)``, a vector's bare name stands for all its elements. ``a - b`` pairs them."""
+
+    tag: object
+    keys: tuple[Column, ...] = ()
+    takes_all: bool = False
+    """Whether every bare parameter is a vector, for want of any that is known to be."""
+    borrows_keys: bool = False
+    """Whether a definition's own keys serve, if it comes first."""
+
+    def keys_for(self, rank: int, span: Span) -> tuple[Column, ...]:
+        self.keys = self.keys or tuple(stand_in((self.tag, axis)) for axis in range(rank))
+        if len(self.keys) != rank:
+            raise ModelError(f"{span.text!r} has another number of indices.", span, "Index it: a[g].")
+        return self.keys
 
 
 class Lowerer(ABC):
     """Lowers expressions in a scope, noting there where each leaf came from."""
 
-    def __init__(self, scope: Scope, placeholders: Sequence[str] = ()) -> None:
+    def __init__(
+        self, scope: Scope, placeholders: Sequence[str] = (), *, is_declared: bool = False, allows_jumps: bool = False
+    ) -> None:
         self.scope = scope
         self.placeholders = placeholders
+        """The indices on the statement's left."""
+        self.is_declared = is_declared
+        """Whether the statement declares a vector, and so works element by element."""
+        self.allows_jumps = allows_jumps
+        """Whether conditions may use parameters, as they may where no derivative is needed."""
+        self.whole: WholeVectors | None = None
         self.depth = 0
         self.outcome: Node | None = None
         """What !Y stands for, inside custom(...)."""
+
+    @contextmanager
+    def taking_whole(self, vectors: WholeVectors) -> Iterator[WholeVectors]:
+        outer, self.whole = self.whole, vectors
+        try:
+            yield vectors
+        finally:
+            self.whole = outer
 
     @abstractmethod
     def value(self, expression: Expression) -> Value: ...
 
     def condition(self, expression: Expression) -> Node:
         node = self.node(expression)
-        if node.degree:
+        if node.degree and not self.allows_jumps:
             raise ModelError(
                 f"A condition may use only data, but this one uses the parameter {parameters_in([node])[0].name!r}.",
                 expression.span,
@@ -65,17 +101,21 @@ class Lowerer(ABC):
 
     def key(self, expression: Expression) -> Key:
         if isinstance(expression, Name):
-            if self.is_column(expression) or expression.name in self.placeholders:
+            if self.is_column(expression) or expression.name in (*self.placeholders, self.scope.row):
                 return Column(self.column(expression))
             if self.is_defined(expression) and (alias := self._alias(expression)) is not None:
                 return alias
             if self.scope.lacks(expression.name):
                 raise unknown_index(expression, self.scope)
+        elif isinstance(expression, Blank):
+            return self.whole.keys_for(1, expression.span)[0] if self.whole else Column(self.scope.row)
         elif isinstance(expression, String):
             return text_label(expression.value)
         elif isinstance(expression, Number) and expression.integer is not None:
             return expression.integer
         node = self.node(expression)
+        if isinstance(expression, Index) and isinstance(node.value, Column):
+            return node.value
         if node.op == "constant" and node.value.is_integer():
             return int(node.value)
         raise ModelError(

@@ -1,29 +1,29 @@
 """Expressions to graph nodes. Definitions are substituted as shared nodes, so nesting them costs nothing."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from quappy import limits
 from quappy.data.labels import Label, text_label
 from quappy.errors import ModelError, Span
 from quappy.graph import functions as fn
-from quappy.graph.node import ZERO, Node, add, apply, constant, given, variable, walk
+from quappy.graph.node import ZERO, Node, add, apply, constant, given, variable
 from quappy.language.advice import needs_index, unknown_comparand, unknown_name
 from quappy.language.call_lowering import lower_call
+from quappy.language.declarations import MATRIX_COLUMN
+from quappy.language.instances import instance_of
 from quappy.language.leaves import (
     Column,
-    Element,
     Key,
+    Lookup,
     Matches,
     Product,
     Spline,
     Whole,
-    readings,
-    reindexed,
 )
 from quappy.language.lowerer import Lowerer
-from quappy.language.spec import CONSTANTS, Definition, Value
+from quappy.language.spec import CONSTANTS, Value
 from quappy.syntax.postlexer import too_deep
-from quappy.syntax.tree import OUTCOME, Blank, Call, Chain, Expression, Index, Name, Number, String, Unary
+from quappy.syntax.tree import OUTCOME, Call, Chain, Expression, Index, Name, Number, String, Unary
 
 _LOGIC: dict[str, Callable[[Node, Node], Node]] = {
     "<": lambda a, b: apply("less", a, b),
@@ -58,8 +58,6 @@ class Lowering(Lowerer):
                     return fn.equal(self.condition(operand), ZERO)
                 case Unary(_, sign, operand):
                     return -self.node(operand) if sign == "-" else self.node(operand)
-                case Blank():
-                    raise ModelError("An index is missing here.", expression.span, "Give one for each axis: a[g, 1].")
                 case _:
                     raise ModelError(
                         "Text in quotes is a label, not a number.",
@@ -73,16 +71,36 @@ class Lowering(Lowerer):
         if name.name == OUTCOME and self.outcome is not None:
             return self.outcome
         if (definition := self.scope.definitions.get(name.name)) is not None:
-            if definition.keys:
+            if not definition.keys:
+                return definition.value
+            if self.whole and self.whole.borrows_keys:
+                self.whole.keys = self.whole.keys or tuple(map(Column, definition.keys))
+            keys = self._bare_keys(name, len(definition.keys), is_declared=self.scope.row in definition.keys)
+            if not keys:
                 raise needs_index(name.name, definition.keys, name.span)
-            return definition.value
+            return instance_of(self.scope, name, keys, name.span)
         if name.name in self.scope.parameters:
-            return self.element(name.name, (), name.span)
+            rank = self.scope.ranks.get(name.name, 1 if self.whole and self.whole.takes_all else 0)
+            keys = self._bare_keys(name, rank, is_declared=name.name in self.scope.declared) if rank else ()
+            return self.element(name.name, keys, name.span)
         if name.name in self.scope.kinds:
             return given(Column(self.column(name)))
         if name.name in CONSTANTS:
             return constant(CONSTANTS[name.name])
-        raise unknown_name(name, self.scope)
+        return self._unknown(name)
+
+    def _bare_keys(self, name: Name, rank: int, *, is_declared: bool) -> tuple[Key, ...]:
+        """The index that a vector has when none is written, if it may go without."""
+        if self.whole:
+            return self.whole.keys_for(rank, name.span)
+        keys = (self.scope.row, MATRIX_COLUMN) if MATRIX_COLUMN in self.placeholders else (self.scope.row,)
+        return tuple(map(Column, keys)) if (is_declared or self.is_declared) and rank == len(keys) else ()
+
+    def _unknown(self, name: Name) -> Node:
+        if self.scope.unknown is None:
+            raise unknown_name(name, self.scope)
+        self.scope.unknown.setdefault(name.name, name.span)
+        return self.element(name.name, (), name.span)
 
     def _chain(self, chain: Chain) -> Node:
         first, operands = chain.operators[0], chain.operands
@@ -148,32 +166,40 @@ class Lowering(Lowerer):
             raise ModelError(
                 "A matrix product needs a matrix of data on the left and a parameter's name on the right.",
                 left.span.through(right.span),
-                "Write X @ w. To scale it, write (X @ w)*s.",
+                "Write X @ w. To scale it, write (X @ w)*s, or for each column its own scale, w[j] ~ normal(0, s[j]).",
             )
         leaf = Product(right.name, matrix)
         self.scope.spans.setdefault(leaf, right.span)
         return variable(leaf)
 
-    def _index(self, index: Index) -> Node:
+    def _index(self, index: Index) -> Value:
         base = index.base
         if not isinstance(base, Name):
             raise ModelError(
                 "Only a name can be indexed.", base.span, "Index each parameter: exp(a[g]), or a[g, h] for two ways."
             )
-        if self.is_column(base):
-            raise ModelError(
-                f"{base.name!r} is a column of the data, so it takes no index.",
-                index.span,
-                f"Write {base.name} alone: a statement applies to every row. If it is meant as a parameter, rename it.",
-            )
-        if not self.is_defined(base) and not self.is_parameter(base):
-            raise unknown_name(base, self.scope)
+        if not (self.is_column(base) or self.is_defined(base) or self.is_parameter(base)):
+            return self._unknown(base)
         keys = tuple(self.key(key) for key in index.keys)
+        # What has a value for each row already has the index i.
+        is_by_row = keys == (Column(self.scope.row),)
+        if self.is_column(base):
+            return self._name(base) if is_by_row else self._lookup(base, keys, index.span)
         if self.is_defined(base):
-            return self._instance(base, self.scope.definitions[base.name], keys, index.span)
+            is_plain = is_by_row and not self.scope.definitions[base.name].keys
+            return self._name(base) if is_plain else instance_of(self.scope, base, keys, index.span)
         if base.name in self.scope.correlations:
             return self._correlation(base.name, keys, index.span)
         return self.element(base.name, keys, index.span)
+
+    def _instance(self, name: Name, definition: object, keys: tuple[Key, ...], span: Span) -> Node:
+        return instance_of(self.scope, name, keys, span)
+
+    def _lookup(self, name: Name, keys: tuple[Key, ...], span: Span) -> Node:
+        leaf = Lookup(name.name, keys)
+        self.scope.lookups.setdefault(name.name, span)
+        self.scope.spans.setdefault(leaf, span)
+        return given(leaf)
 
     def _correlation(self, name: str, keys: tuple[Key, ...], span: Span) -> Node:
         numbers = sorted(key for key in keys if isinstance(key, int))
@@ -182,51 +208,6 @@ class Lowering(Lowerer):
                 f"{name!r} is a correlation matrix.", span, f"Pick an entry by row and column: {name}[1, 2]."
             )
         return constant(1) if numbers[0] == numbers[1] else self.element(name, (correlation_label(*numbers),), span)
-
-    def _instance(self, name: Name, definition: Definition, keys: tuple[Key, ...], span: Span) -> Node:
-        """An indexed definition, with its own index replaced by `keys`."""
-        if len(keys) != len(definition.keys) or not isinstance(definition.value, Node):
-            raise ModelError(
-                f"The number of indices of {name.name!r} is {len(definition.keys)} in its definition, "
-                f"and {len(keys)} here.",
-                span,
-                f"Give the definition and its uses the same index, as in {name.name}[g] = a_bar + z[g]*sigma.",
-            )
-        swaps: dict[Key, Key] = {
-            Column(old): new for old, new in zip(definition.keys, keys, strict=True) if Column(old) != new
-        }
-        if not swaps:
-            return definition.value
-        if others := self._columns_left_behind(definition.value, swaps, definition.keys):
-            raise ModelError(
-                f"{name.name!r} depends on the values of the column {others[0]!r}, "
-                "so it can only be indexed as it was defined.",
-                span,
-                f"Write {name.name}[{', '.join(definition.keys)}].",
-            )
-        (instance,) = reindexed([definition.value], swaps)
-        parts = walk([instance])
-        self.scope.work += len(parts)
-        if self.scope.work > limits.GRAPH_NODES:
-            raise ModelError(
-                f"The definitions expand to more than {limits.GRAPH_NODES:,} operations.",
-                span,
-                "Nest fewer indexed definitions.",
-            )
-        for part in parts:
-            if isinstance(part.value, Element):
-                self.scope.spans.setdefault(part.value, span)
-        return instance
-
-    def _columns_left_behind(self, value: Node, swaps: Collection[Key], keys: Collection[str]) -> list[str]:
-        """The columns that would still follow the rows after a change of index, which reaches only other indices."""
-        columns = []
-        for part in walk([value]):
-            for column, _ in readings([part]) if part.op == "leaf" else ():
-                is_missed = Column(column) in swaps and not isinstance(part.value, Element)
-                if is_missed or (column not in keys and self.scope.kinds[column] == "rows"):
-                    columns.append(column)
-        return columns
 
 
 def correlation_label(row: int, column: int) -> Label:

@@ -10,9 +10,10 @@ from quappy.errors import ModelError, Span, listing, nearest, suggest
 from quappy.graph.node import Node
 from quappy.language.advice import not_in_the_data, unknown_name
 from quappy.language.calls import FUNCTIONS, INVERSE_LINKS, family_of
+from quappy.language.declarations import ranks_in, row_index
 from quappy.language.equations import with_states_as_definitions
 from quappy.language.spec import CONSTANTS, Kind, Scope
-from quappy.syntax.tree import Call, Expression, Index, Name, Statement, names_in, parts_of
+from quappy.syntax.tree import Call, Expression, Index, Name, Statement, names_in
 
 _OTHER_NAMES = {
     **dict.fromkeys(["N", "gaussian", "rnorm", "norm"], "normal"),
@@ -58,8 +59,6 @@ class Roles:
 def assign_roles(statements: Sequence[Statement], columns: Collection[str]) -> Roles:
     roles, stochastic = Roles(), []
     for statement in statements:
-        if statement.declaration:
-            raise ModelError("This form is not supported.", statement.declaration.span)
         if (family := family_of(statement.right)) is not None:
             assert isinstance(statement.right, Call)
             stochastic.append(Stochastic(statement, family, statement.right))
@@ -137,11 +136,11 @@ def columns_to_come(statements: Sequence[Statement], columns: Mapping[str, Kind]
     drawn = {target.name.name for statement, _ in stochastic for target in _targets(statement.left) or ()}
     used = {name.name for statement in statements for name in names_in(statement.right)}
     unknown = {name.name for statement in statements for part in statement.expressions for name in names_in(part)}
-    unknown -= {*columns, *definitions, *drawn, *CONSTANTS}
+    unknown -= {*columns, *definitions, *drawn, *CONSTANTS, *_stand_ins(statements, columns)}
     if not (needs_likelihood or unknown or any(family.support.whole for _, family in stochastic)):
         return set()
     rows = {name for name, kind in columns.items() if kind == "rows"}
-    indexed = {t.name.name for s in statements for part in parts_of(s.right) if (t := _target(part)) and t.keys}
+    indexed = ranks_in(statements)
     coming = set() if rows else set(unknown)
     for statement, family in stochastic:
         targets = _targets(statement.left)
@@ -154,11 +153,21 @@ def columns_to_come(statements: Sequence[Statement], columns: Mapping[str, Kind]
             fresh = {name.name for name in names_in(pending.pop())} - reached
             reached |= fresh
             pending += [definitions[name].right for name in fresh & definitions.keys()]
-        for name in (target.name.name for target in targets if not target.keys):
+        for name in (target.name.name for target in targets if not target.keys and not statement.declaration):
             is_mediator = name not in indexed and any(other in unknown or other in rows for other in reached)
             if family.support.whole or (reached & drawn and (name not in used or is_mediator)):
                 coming.add(name)
     return coming - definitions.keys()
+
+
+def _stand_ins(statements: Sequence[Statement], columns: Collection[str]) -> set[str]:
+    """The indices that only the statements with them on the left use, and the row index."""
+    on_left, elsewhere = set[str](), set[str]()
+    for statement in statements:
+        own = {key.span.text for target in _targets(statement.left) or () for key in target.keys}
+        on_left |= own
+        elsewhere |= {name.name for name in names_in(statement.right)} - own
+    return on_left - elsewhere | {row_index(statements, columns)}
 
 
 def _target(expression: Expression) -> Target | None:

@@ -1,85 +1,239 @@
-"""Infer each parameter's axes from how it is indexed."""
+"""Infer each parameter's axes from how it is indexed, declared, and used beside others."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from quappy.data.labels import Label
 from quappy.errors import ModelError, Span
-from quappy.graph.node import Node, variable
+from quappy.graph.node import Node
 from quappy.language.advice import needs_index, unknown_index
-from quappy.language.leaves import Column, Element, Key, Product, parameters_in
-from quappy.language.spec import Axis, Density, Scope, Shape
+from quappy.language.leaves import (
+    EVERY,
+    Across,
+    Column,
+    Element,
+    Key,
+    Product,
+    leaves_within,
+    parameters_in,
+    stand_in,
+)
+from quappy.language.spec import Axis, Density, Scope, Shape, Size
+from quappy.language.vector_arguments import VectorArguments
 from quappy.syntax.tree import Name
+
+_Place: TypeAlias = tuple[str, int]
+"""A parameter, and one of its axes."""
+
+
+@dataclass(frozen=True)
+class Uses:
+    """One statement's nodes. A key on its left that is no column stands for one axis, wherever it appears in them."""
+
+    nodes: Sequence[Node]
+    keys: Sequence[Key] = ()
+    names: Sequence[str] = ()
+    """The parameters that have those keys, if it is a prior."""
+    sizes: Sequence[Size | Column] = ()
+    """What its declaration says of the last keys: a number of labels, or the column that has them."""
+    is_modelled: bool = True
+
+
+@dataclass
+class _Inference:
+    scope: Scope
+    shapes: dict[str, Shape]
+    links: dict[_Place, list[_Place]] = field(default_factory=lambda: defaultdict(list))
+    maybe_rows: list[_Place] = field(default_factory=list)
+    """Axes that the row index picks in a definition alone."""
+    prior_keys: dict[str, list[Sequence[Key]]] = field(default_factory=lambda: defaultdict(list))
+
+    def axis(self, place: _Place) -> Axis:
+        return self.shapes[place[0]].axes[place[1]]
+
+    def add_axes(self, name: str, count: int, span: Span) -> None:
+        shape = self.shapes[name]
+        shape.axes = shape.axes or [Axis() for _ in range(count)]
+        if len(shape.axes) != count:
+            raise ModelError(
+                f"The number of indices of {name!r} is {len(shape.axes)} elsewhere, and {count} here.",
+                span,
+                "Use the same number everywhere, or use two parameters.",
+            )
+
+    def add_keys(self, name: str, keys: Sequence[Key], span: Span) -> None:
+        self.add_axes(name, len(keys), span)
+        for axis, key in zip(self.shapes[name].axes, keys, strict=True):
+            if not isinstance(key, Column):
+                axis.literals.setdefault(key, span)
+            elif key.name in self.scope.kinds:
+                _add_column(axis, key.name)
+
+    def add_leaves(self, nodes: Iterable[Node]) -> list[Element | Product]:
+        used = parameters_in(nodes)
+        for leaf in used:
+            span = self.scope.spans[leaf]
+            if isinstance(leaf, Product):
+                self.add_axes(leaf.name, 1, span)
+                self.shapes[leaf.name].matrices.append(leaf.matrix)
+            elif leaf.keys:
+                self.add_keys(leaf.name, leaf.keys, span)
+        return used
+
+    def link_statement(self, uses: Uses) -> None:
+        leaves = list(leaves_within(uses.nodes))
+        elements = [*(Element(name, tuple(uses.keys)) for name in uses.names), *leaves]
+        for key in uses.keys:
+            if isinstance(key, Column) and key.name not in self.scope.kinds:
+                self.link(list(_places(elements, key)))
+        for key, size in zip(reversed(uses.keys), reversed(uses.sizes), strict=False):
+            # A definition is as long as the vectors in it.
+            for place in _places(elements[: len(uses.names)] or leaves, key):
+                if isinstance(size, Column):
+                    _add_column(self.axis(place), size.name)
+                else:
+                    self.axis(place).sizes.append(size)
+        for leaf in leaves:
+            for key in leaf.keys if isinstance(leaf, Across) and leaf.kind != "pairs" else ():
+                along = [(leaf.along, len(self.shapes[leaf.along].axes) - 1)] if leaf.along else []
+                self.link([*along, *_places(leaves_within([leaf.operand]), key)])
+        row = Column(self.scope.row)
+        for place in () if row in uses.keys else _places(leaves, row):
+            if uses.is_modelled:
+                _add_column(self.axis(place), row.name)
+            else:
+                self.maybe_rows.append(place)
+
+    def link(self, places: Sequence[_Place]) -> None:
+        for other in places[1:]:
+            self.links[places[0]].append(other)
+            self.links[other].append(places[0])
+
+    def share_labels(self) -> None:
+        """An axis without labels of its own takes those of one that it is linked to, the best informed first."""
+        sized = {each.size for each in self.scope.counted}
+        counted = {(name, len(shape.axes) - 1) for name, shape in self.shapes.items() if name in sized}
+        places = [(name, number) for name, shape in self.shapes.items() for number in range(len(shape.axes))]
+        settled: set[_Place] = set()
+
+        def spread(sources: Iterable[_Place]) -> None:
+            pending = [place for place in sources if place not in settled]
+            settled.update(pending)
+            for source in pending:
+                for place in self.links.get(source, ()):
+                    if place not in settled:
+                        self.axis(place).like = source
+                        self.axis(place).columns = list(self.axis(source).columns)
+                        settled.add(place)
+                        pending.append(place)
+
+        def has_names(place: _Place) -> bool:
+            shape = self.shapes[place[0]]
+            return bool(self.axis(place).columns or shape.matrices or shape.labels or shape.pairs_of)
+
+        spread(place for place in places if has_names(place) or place in counted)
+        spread(place for place in places if self.axis(place).sizes)
+        # Linked vectors that only quoted or numbered labels index have all of those.
+        for place in places:
+            if place not in settled and self.axis(place).literals:
+                before = set(settled)
+                spread([place])
+                for other in settled - before:
+                    self.axis(place).literals |= self.axis(other).literals
+        for place in self.maybe_rows:
+            if place not in settled:
+                _add_column(self.axis(place), self.scope.row)
+                spread([place])
+        for place in places:
+            if place not in settled:
+                raise self.without_labels(*place)
+
+    def without_labels(self, name: str, axis: int) -> ModelError:
+        """Only stand-ins such as the j of ``a[j] ~ ...`` index this axis."""
+        shape, scope = self.shapes[name], self.scope
+        partners = {name, *(other for other, each in self.shapes.items() if each.axes is shape.axes)}
+        uses = [keys for other in partners for keys in self.prior_keys.get(other, ())]
+        uses += [leaf.keys for leaf in scope.spans if isinstance(leaf, Element) and leaf.name in partners]
+        keys = (use[axis] for use in uses if len(use) > axis)
+        written = [key.name for key in keys if isinstance(key, Column) and key.name in scope.spans]
+        if written and scope.spans[written[0]].text == written[0]:
+            return unknown_index(Name(scope.spans[written[0]], written[0]), scope)
+        return ModelError(
+            f"{name!r} is used as a vector, but nothing gives its length.",
+            shape.span,
+            f"Index it by a column or by numbers, as in {name}[g] or {name}[1], or declare it: vector[3]:{name}.",
+        )
+
+
+def _add_column(axis: Axis, column: str) -> None:
+    if column not in axis.columns:
+        axis.columns.append(column)
+
+
+def _places(leaves: Iterable[object], key: Key) -> Iterator[_Place]:
+    for leaf in leaves:
+        if isinstance(leaf, Element):
+            yield from ((leaf.name, number) for number, own in enumerate(leaf.keys) if own == key)
 
 
 def infer_shapes(
-    scope: Scope,
-    priors: Sequence[Density],
-    nodes: Iterable[Node],
-    labels: Mapping[str, tuple[Label, ...]],
+    scope: Scope, priors: Sequence[Density], statements: Sequence[Uses], vectors: VectorArguments
 ) -> dict[str, Shape]:
-    """`labels` has the parameters whose labels a distribution fixes."""
+    """`statements` has the priors too."""
     shapes = {
-        name: Shape(scope.parameters[name], labels=labels.get(name, ())) for prior in priors for name in prior.names
+        name: Shape(scope.parameters[name], labels=vectors.labels.get(name, ()), pairs_of=vectors.pairs_of.get(name))
+        for prior in priors
+        for name in prior.names
     }
-    used = parameters_in(nodes)
-    for leaf in used:
-        shape, span = shapes[leaf.name], scope.spans[leaf]
-        if isinstance(leaf, Product):
-            _add_axes(leaf.name, shape, 1, span)
-            shape.matrices.append(leaf.matrix)
-        elif leaf.keys:
-            _add_keys(leaf.name, shape, leaf.keys, span, scope)
+    inference = _Inference(scope, shapes)
+    used = inference.add_leaves(node for uses in statements for node in uses.nodes if node.degree)
     for prior in priors:
-        for name in prior.names if prior.keys else ():
-            _add_keys(name, shapes[name], prior.keys, prior.span, scope)
+        name = prior.names[0]
+        is_along = prior.is_along_last_axis or name in vectors.ordered
+        keys = prior.keys
+        if is_along and (len(shapes[name].axes) == len(keys) + 1 or not (keys or shapes[name].axes)):
+            keys += (stand_in("last"),)
+        for name in prior.names if keys else ():
+            inference.prior_keys[name].append(keys)
+            inference.add_keys(name, keys, prior.span)
         if len(prior.names) > 1:
             _share_axes(prior, shapes)
-    for name, shape in shapes.items():
-        for number, axis in enumerate(() if shape.matrices else shape.axes):
-            if not (axis.columns or axis.literals):
-                raise _without_labels(name, number, priors, scope)
+    if any(shape.axes for shape in shapes.values()):
+        for uses in statements:
+            inference.link_statement(uses)
+        _note_whole_vectors(shapes, priors, vectors)
+        inference.share_labels()
     for leaf in used:
-        if isinstance(leaf, Element) and not leaf.keys and (axes := shapes[leaf.name].axes):
-            declared = next((prior.keys for prior in priors if leaf.name in prior.names and prior.keys), ())
-            keys = [key.name for key in declared if isinstance(key, Column)]
-            keys = keys or [next(iter([*a.columns, *map(_as_key, a.literals)]), "1") for a in axes]
-            raise needs_index(leaf.name, keys, scope.spans[leaf], has_matrix=bool(shapes[leaf.name].matrices))
+        if isinstance(leaf, Element) and not leaf.keys and shapes[leaf.name].axes:
+            raise _needs_index(leaf, priors, shapes[leaf.name], scope)
     return shapes
 
 
-def _without_labels(name: str, axis: int, priors: Sequence[Density], scope: Scope) -> ModelError:
-    """Only stand-ins such as the j of ``a[j] ~ ...`` index this axis, in a prior or in a definition."""
-    uses = [prior.keys for prior in priors if name in prior.names]
-    partners = {name, *(other for prior in priors if name in prior.names for other in prior.names)}
-    uses += [leaf.keys for leaf in scope.spans if isinstance(leaf, Element) and leaf.name in partners]
-    keys = (use[axis] for use in uses if len(use) > axis)
-    index = next(key.name for key in keys if isinstance(key, Column) and key.name not in scope.kinds)
-    return unknown_index(Name(scope.spans[index], index), scope)
+def _note_whole_vectors(shapes: Mapping[str, Shape], priors: Sequence[Density], vectors: VectorArguments) -> None:
+    for name, sizes in vectors.scope.lengths.items():
+        if name in shapes:
+            shapes[name].axes[-1].sizes += sizes
+    whole = {*vectors.ordered, *vectors.scope.simplexes}
+    for prior in priors:
+        used = parameters_in(prior.argument_nodes) if prior.is_along_last_axis else []
+        whole |= {leaf.name for leaf in used if isinstance(leaf, Element) and EVERY in leaf.keys}
+    for name in whole & shapes.keys():
+        shapes[name].is_whole = True
+
+
+def _needs_index(leaf: Element, priors: Sequence[Density], shape: Shape, scope: Scope) -> ModelError:
+    declared = next((prior.keys for prior in priors if leaf.name in prior.names and prior.keys), ())
+    keys = [key.name for key in declared if isinstance(key, Column) and key.name in scope.kinds]
+    if len(keys) != len(shape.axes):
+        keys = [next(iter([*axis.columns, *map(_as_key, axis.literals)]), "1") for axis in shape.axes]
+    return needs_index(leaf.name, keys, scope.spans[leaf], has_matrix=bool(shape.matrices))
 
 
 def _as_key(label: Label) -> str:
     is_word = isinstance(label, str) and not label.replace(",", "").isdecimal()
     return f'"{label}"' if is_word else str(label)
-
-
-def _add_axes(name: str, shape: Shape, count: int, span: Span) -> None:
-    shape.axes = shape.axes or [Axis() for _ in range(count)]
-    if len(shape.axes) != count:
-        raise ModelError(
-            f"The number of indices of {name!r} is {len(shape.axes)} elsewhere, and {count} here.",
-            span,
-            "Use the same number everywhere, or use two parameters.",
-        )
-
-
-def _add_keys(name: str, shape: Shape, keys: Sequence[Key], span: Span, scope: Scope) -> None:
-    _add_axes(name, shape, len(keys), span)
-    for axis, key in zip(shape.axes, keys, strict=True):
-        if not isinstance(key, Column):
-            axis.literals.setdefault(key, span)
-        elif key.name in scope.kinds and key.name not in axis.columns:
-            axis.columns.append(key.name)
 
 
 def _share_axes(prior: Density, shapes: Mapping[str, Shape]) -> None:
@@ -95,18 +249,3 @@ def _share_axes(prior: Density, shapes: Mapping[str, Shape]) -> None:
             shared.columns += [column for column in axis.columns if column not in shared.columns]
             shared.literals |= axis.literals
         other.axes = first.axes
-
-
-def with_outcome(prior: Density, shapes: Mapping[str, Shape]) -> Density:
-    """The prior, with the elements that it covers as its outcome."""
-    axes = shapes[prior.names[0]].axes
-    if prior.family.shape == "correlation":
-        if not (labels := shapes[prior.names[0]].labels):
-            raise ModelError(
-                f"No multi_normal gives {prior.names[0]!r} its size.", prior.span, "Use it in one, or remove it."
-            )
-        return replace(prior, outcome=tuple(variable(Element(prior.names[0], (label,))) for label in labels))
-    # An axis without a column of its own still needs a key. No column can have this name.
-    keys = prior.keys or tuple(Column(axis.columns[0] if axis.columns else f"\n{i}") for i, axis in enumerate(axes))
-    nodes = tuple(variable(Element(name, keys)) for name in prior.names)
-    return replace(prior, keys=keys, outcome=nodes if prior.family.shape == "vector" else nodes[0])

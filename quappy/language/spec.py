@@ -1,10 +1,11 @@
 """A checked model, before it has met the values of any data."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from quappy.data.labels import Label
 from quappy.data.table import Needs
@@ -74,6 +75,11 @@ class Density:
         return list(dict.fromkeys(name for name, _ in readings([*self.nodes, *self.condition_nodes])))
 
     @property
+    def is_along_last_axis(self) -> bool:
+        """Whether it is a joint prior for the elements along one parameter's last axis."""
+        return self.family.shape in ("vector", "simplex") and len(self.names) == 1
+
+    @property
     def condition_nodes(self) -> list[Node]:
         return [] if self.condition is None else [self.condition]
 
@@ -87,12 +93,43 @@ class Density:
         return list(dict.fromkeys(leaf.name for leaf in parameters_in(n for n in self.argument_nodes if n.degree)))
 
 
+def map_nodes(density: Density, change: Callable[[Sequence[Node]], Sequence[Node]]) -> Density:
+    """The density with other nodes. `change` may alter the length of a vector."""
+
+    def changed(value: Nodes) -> Nodes:
+        return tuple(change(value)) if isinstance(value, tuple) else change([value])[0]
+
+    return replace(density, outcome=changed(density.outcome), arguments=tuple(map(changed, density.arguments)))
+
+
+class Size(NamedTuple):
+    """How many labels an axis has, and the text that says so."""
+
+    span: Span
+    count: Node | str  # type: ignore[assignment]
+    """An expression of scalars, or the name of a vector in the data that is as long."""
+
+
+class Counted(NamedTuple):
+    """A column whose labels are categories."""
+
+    span: Span
+    column: str
+    is_ordered: bool
+    """Ordered categories have a cutpoint or a step between each two, and others have a score each."""
+    size: int | str
+    """How many of those the text lists, or the parameter whose last axis has them."""
+
+
 @dataclass
 class Axis:
     """Where the labels along one axis of a parameter come from."""
 
     columns: list[str] = field(default_factory=list)
     literals: dict[Label, Span] = field(default_factory=dict)
+    sizes: list[Size] = field(default_factory=list)
+    like: tuple[str, int] | None = None
+    """Another parameter's axis, whose labels it takes."""
 
 
 @dataclass
@@ -102,6 +139,10 @@ class Shape:
     matrices: list[str | Spline] = field(default_factory=list)
     labels: tuple[Label, ...] = ()
     """The labels, where a distribution fixes them, as it does for cutpoints and correlations."""
+    pairs_of: str | None = None
+    """For a correlation matrix: the parameter whose last axis gives its size."""
+    is_whole: bool = False
+    """Whether its last axis is used as one thing, as a simplex or a vector of cutpoints is."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +174,22 @@ class Scope:
     work: int = 0
     """Operations spent on expanding indexed definitions."""
     dynamics: Dynamics | None = None
+    row: str = "i"
+    """The index that stands for each row, or in a statement that has it on the left, for an axis."""
+    ranks: dict[str, int] = field(default_factory=dict)
+    """How many indices each vector or matrix parameter has."""
+    declared: frozenset[str] = frozenset()
+    """The parameters that are declared as vectors, and so may be used without an index."""
+    simplexes: frozenset[str] = frozenset()
+    counted: list[Counted] = field(default_factory=list)
+    lengths: dict[str, list[Size]] = field(default_factory=lambda: defaultdict(list))
+    """The lengths that distributions require of parameters' last axes."""
+    lookups: dict[str, Span] = field(default_factory=dict)
+    """The data that has a value for each label, and not for each row."""
+    has_row_index: bool = False
+    """Whether a parameter has an element for each row, so that the table gains the column `row`."""
+    unknown: dict[str, Span] | None = None
+    """While a model is being checked, the names that have no meaning. Otherwise the first is an error."""
 
     def lacks(self, name: str) -> bool:
         return not (name in self.kinds or name in self.parameters or name in self.definitions or name in CONSTANTS)
@@ -140,7 +197,7 @@ class Scope:
     def needs(self, nodes: Iterable[Node]) -> Needs:
         needs = Needs(unbounded=set(self.unbounded))
         for name, reading in readings(nodes):
-            if name in self.kinds:
+            if name in self.kinds or (name == self.row and self.has_row_index):
                 getattr(needs, reading)[name] = self.spans.get(name)
         return needs
 
@@ -157,11 +214,12 @@ class Spec:
     uses: tuple[tuple[Element, Domain, Span], ...]
     """Parameters that are given directly as a bounded argument."""
     orderings: tuple[tuple[Element, ...], ...]
+    """The increasing vectors. Until they are unrolled, a whole one is a single element with the key EVERY."""
     categories: dict[str, int]
-    """How many categories each ordered or categorical outcome has."""
-    counted: frozenset[str]
-    """The outcomes whose data gives that number."""
+    """How many categories each ordered or categorical outcome has, once the data has been read."""
     derived: dict[str, bool]
     """The definitions of parameters alone, and whether each is an end in itself."""
     needs: Needs
     warnings: tuple[Notice, ...]
+    is_open: bool = False
+    """Whether it has vectors whose length only the data can give, which are yet to be unrolled."""

@@ -12,19 +12,20 @@ from quappy.arrays import Array
 from quappy.data.labels import Labelled
 from quappy.data.table import Table
 from quappy.errors import DataError
-from quappy.graph.node import Node, leaves, walk
-from quappy.language.leaves import Column, Summary, readings
+from quappy.graph.node import Node, walk
+from quappy.language.leaves import Column, Lookup, Spline, Summary, leaves_within, readings
 from quappy.language.spec import Spec
 from quappy.model.layout import Layout
 from quappy.model.reader import Learned, Reader
 from quappy.model.summaries import freeze
+from quappy.model.tabulated import Tabulated
 
 
-def rows_read(spec: Spec, table: Table) -> dict[str, Array]:
+def rows_read(spec: Spec, table: Table, lookups: Mapping[Any, Tabulated] | None = None) -> dict[str, Array]:
     """A mask of rows for each column that is read on some rows only. The table may have gaps."""
     if all(likelihood.condition is None for likelihood in spec.likelihoods):
         return {}
-    reader = Reader(Learned(Layout({}), {}), table, spec.scope.spans)
+    reader = Reader(Learned(Layout({}), {}, lookups=dict(lookups or {})), table, spec.scope.spans)
     masks: dict[str, Array] = {}
 
     def read(columns: Iterable[str], rows: Any) -> None:
@@ -48,9 +49,10 @@ def rows_read(spec: Spec, table: Table) -> dict[str, Array]:
     return {column: rows for column, rows in masks.items() if column in table and not rows.all()}
 
 
-def rows_summarised(operand: Node, masks: Mapping[str, Array]) -> Array | None:
+def rows_summarised(what: Summary | Spline, masks: Mapping[str, Array]) -> Array | None:
     """A summary is over the rows on which the model reads its columns."""
-    return _shared(masks, _columns_in([operand])) if masks else None
+    by = what.by if isinstance(what, Summary) else ()
+    return _shared(masks, {*_columns_in([what.operand]), *by}) if masks else None
 
 
 def labelled_where_read(reader: Reader, masks: Mapping[str, Array]) -> Reader:
@@ -75,7 +77,8 @@ def _columns_in(nodes: Iterable[Node]) -> set[str]:
     pending = list(nodes)
     while pending:
         columns |= {name for name, _ in readings(pending)}
-        fresh = {leaf for leaf in leaves(pending) if isinstance(leaf, Summary)} - seen
+        sources = (leaf.source if isinstance(leaf, Lookup) else leaf for leaf in leaves_within(pending))
+        fresh = {source for source in sources if isinstance(source, Summary)} - seen
         seen |= fresh
         pending = [summary.operand for summary in fresh]
     return columns
@@ -83,12 +86,13 @@ def _columns_in(nodes: Iterable[Node]) -> set[str]:
 
 def _freeze_for_now(condition: Node, spec: Spec, reader: Reader) -> None:
     """In ``y | x > mean(x)``, the mean is needed before any row has been judged."""
-    if any(isinstance(leaf, Summary) for leaf in leaves([condition])):
-        columns = _columns_in([condition])
-        for what, span in spec.scope.frozen.items():
-            if isinstance(what, Summary) and _columns_in([what.operand]) <= columns:
-                is_finite = np.isfinite(np.broadcast_to(reader.value(what.operand), reader.table.size))
-                freeze(what, span, reader, is_finite if is_finite.any() else None)
+    columns = _columns_in([condition])
+    for what, span in spec.scope.frozen.items():
+        if isinstance(what, Summary) and {*_columns_in([what.operand]), *what.by} <= columns:
+            is_known = np.isfinite(np.broadcast_to(reader.value(what.operand), reader.table.size))
+            for column in what.by:
+                is_known = is_known & ~_is_gap(column, reader.table)
+            freeze(what, span, reader, is_known if is_known.any() else None)
 
 
 def _is_gap(column: str, table: Table) -> Any:

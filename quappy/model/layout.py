@@ -11,11 +11,9 @@ import pandas as pd
 
 from quappy import limits
 from quappy.arrays import Array
-from quappy.data.labels import Label, Levels, pooled, sorted_levels
-from quappy.data.table import Table
-from quappy.errors import DataError, ModelError, Span, listing, suggest
-from quappy.language.leaves import Column, Key, Spline
-from quappy.language.spec import Axis, Shape
+from quappy.data.labels import Label, Levels
+from quappy.errors import ModelError, Span, listing, suggest
+from quappy.language.leaves import Column, Key
 
 
 def element_names(name: str, axes: Sequence[Levels]) -> list[str]:
@@ -108,62 +106,3 @@ class Layout:
 def _index_of(names: tuple[str, ...]) -> pd.Index:
     """Building an index of strings takes a tenth as long as a refit."""
     return pd.Index(names)
-
-
-def lay_out(shapes: Mapping[str, Shape], table: Table) -> Layout:
-    layout = Layout(
-        {name: tuple(_levels(name, shape, axis, table) for axis in shape.axes) for name, shape in shapes.items()}
-    )
-    for name, shape in shapes.items():
-        for number, axis in enumerate(shape.axes):
-            for label, span in axis.literals.items():
-                layout[name].check_label(number, label, span)
-            for column in axis.columns if shape.labels or shape.matrices else ():
-                _check_column(layout[name], column, table, shape.span)
-    return layout
-
-
-def _check_column(parameter: Parameter, column: str, table: Table, span: Span) -> None:
-    """A column may index a vector whose labels a matrix or a distribution fixes, but it cannot add to them."""
-    (fixed,), labels = parameter.axes, table.labels[column].levels.labels if column in table.labels else ()
-    if strangers := [label for label in labels if fixed.position(label) < 0]:
-        raise DataError(
-            f"{column!r} has the label {strangers[0]!r}, "
-            f"but the labels of {parameter.name!r} are {listing(fixed.labels)}.",
-            span,
-            "Use a separate parameter for the index.",
-        )
-
-
-def _levels(name: str, shape: Shape, axis: Axis, table: Table) -> Levels:
-    if shape.labels:
-        if len(shape.axes) > 1:
-            raise ModelError(f"{name!r} is a vector of fixed length, so it takes one index.", shape.span)
-        return Levels(shape.labels)
-    for source in (*shape.matrices, *axis.columns):
-        if isinstance(source, str) and source not in table:
-            raise DataError(
-                f"{name!r} takes its labels from {source!r}, which is not in the data.",
-                shape.span,
-                "Pass data that has it.",
-            )
-    if shape.matrices:
-        first, *others = (_matrix_labels(matrix, table) for matrix in shape.matrices)
-        if any(other != first for other in others):
-            raise DataError(
-                f"{name!r} multiplies matrices whose columns differ.",
-                shape.span,
-                "Give them the same columns, or use two parameters.",
-            )
-        return Levels(first)
-    return (
-        pooled([table.labels[column].levels for column in axis.columns])
-        if axis.columns
-        else sorted_levels(axis.literals)
-    )
-
-
-def _matrix_labels(matrix: str | Spline, table: Table) -> tuple[Label, ...]:
-    if isinstance(matrix, Spline):
-        return tuple(range(1, matrix.knots + matrix.degree))
-    return table.matrices[matrix].names or tuple(range(1, table.matrices[matrix].values.shape[1] + 1))

@@ -7,26 +7,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quappy import limits
-from quappy.data.labels import Labelled, Levels
+from quappy.data.labels import Levels
 from quappy.data.source import Source
 from quappy.data.table import Table
+from quappy.distributions.family import CATEGORY
 from quappy.errors import DataError, Span, listing, suggest
 from quappy.language.checker import check
-from quappy.language.leaves import Matches
+from quappy.language.declarations import is_row_index
+from quappy.language.leaves import Matches, Summary
 from quappy.language.roles import columns_to_come
 from quappy.language.spec import Density, Kind, Spec
+from quappy.language.unrolling import unrolled
 from quappy.model.conditions import check_conditions, labelled_where_read, rows_read, rows_summarised
 from quappy.model.equation_checks import check_series
-from quappy.model.layout import Layout, lay_out
+from quappy.model.labelling import lay_out
+from quappy.model.layout import Layout
+from quappy.model.lookups import check_lookups, lookups_in, read_lookups, refuse_indexed_columns, with_row_index
 from quappy.model.priors import Prior, bind_priors, constraints_of
 from quappy.model.reader import Learned, Reader
 from quappy.model.summaries import freeze
+from quappy.model.tabulated import Tabulated
 from quappy.model.validation import check_arguments, check_outcome
 from quappy.syntax.parser import parse_model
 from quappy.syntax.tree import Statement, names_in
 from quappy.transforms.constraints import Constraints
 
+_KINDS = (
+    "kinds:"  # The fact that lists the names that the data had. Not all are in the table, nor all of it among them.
+)
 _DROP = 'Pass missing="drop" to fit the complete rows only, or fill the gaps first.'
 
 
@@ -38,6 +46,7 @@ class Text:
     names: frozenset[str]
     started: tuple[str, ...]
     spec: Spec | None = None
+    """Before its vectors are unrolled."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +85,15 @@ class Model:
             self.text, table, facts, prior_only=self.is_prior_only, needs_likelihood=bool(self.spec.likelihoods)
         )
 
+    def holds(self, name: str) -> bool:
+        """Whether it has kept this name of the data."""
+        return name in self.table or name in self.learned.lookups
+
     def as_given(self, name: str) -> Any:
         """A value of the data, in a form that can be passed in again."""
         table = self.table
+        if name in self.learned.lookups:
+            return self.learned.lookups[name].as_given()
         if name in table.matrices:
             return pd.DataFrame(table.matrices[name].values, table.index, table.matrices[name].names)
         if name in table.numbers:
@@ -115,14 +130,19 @@ def bind(
         name: "scalar" if name in text.names and source.is_scalar(name) else "rows" for name in source.names
     }
     spec, absent = _specify(text, kinds, prior_only, needs_likelihood)
+    refuse_indexed_columns(spec, source)
+    facts = read_lookups(spec.scope, source)
+    facts[_KINDS] = {name: kinds[name] for name in sorted(kinds) if name in text.names or is_row_index(name)}
     unchecked = source.read_unchecked(spec.needs.without(absent))
-    table, _ = unchecked.complete(rows_read(spec, unchecked.table), drop=drop, remedy=_DROP)
+    table, _ = unchecked.complete(rows_read(spec, unchecked.table, lookups_in(facts)), drop=drop, remedy=_DROP)
     if not table.size:
         raise DataError(
             f"No row is complete in {listing(list(spec.needs.spans()))}.",
             remedy="Leave out the column that is mostly missing.",
         )
-    return _assemble(text, spec, table, {}, prior_only)
+    if spec.scope.has_row_index:
+        table = with_row_index(table, spec.scope.row)
+    return _assemble(text, spec, table, facts, prior_only)
 
 
 def rebind(
@@ -134,18 +154,22 @@ def rebind(
     needs_likelihood: bool = True,
 ) -> Model:
     """Bind to a table that was read for this text before. Given the `facts` learned then, it needs no rows."""
+    facts = dict(facts or {})
     names = [*table.numbers, *table.labels, *table.matrices]
     kinds: dict[str, Kind] = {name: "scalar" if name in table.scalars else "rows" for name in names}
+    kinds = facts.get(_KINDS, kinds)
     spec, _ = _specify(text, kinds, prior_only, needs_likelihood)
-    return _assemble(text, spec, table, dict(facts or {}), prior_only)[0]
+    return _assemble(text, spec, table, facts, prior_only)[0]
 
 
 def _specify(text: Text, kinds: dict[str, Kind], prior_only: bool, needs_likelihood: bool) -> tuple[Spec, set[str]]:
     absent = set()
     if prior_only:
         absent = columns_to_come(text.statements, kinds, needs_likelihood) - kinds.keys() - set(text.started)
-    kinds |= dict.fromkeys(absent, "rows")
-    if text.spec is not None and all(kinds.get(name) == text.spec.scope.kinds.get(name) for name in text.names):
+    kinds = kinds | dict.fromkeys(absent, "rows")
+    if text.spec is not None and all(
+        kinds.get(name) == text.spec.scope.kinds.get(name) for name in (*text.names, text.spec.scope.row)
+    ):
         return text.spec, absent
     # Data that the text never names shows that an outcome is misspelt, and not that there is none.
     needs_likelihood = not prior_only and (needs_likelihood or not kinds.keys() <= text.names)
@@ -156,27 +180,32 @@ def _specify(text: Text, kinds: dict[str, Kind], prior_only: bool, needs_likelih
 
 
 def _assemble(text: Text, spec: Spec, table: Table, facts: dict[str, Any], prior_only: bool) -> tuple[Model, Reader]:
-    categories = {name: _categories(name, spec, table) for name in spec.categories}
-    counts = {name: len(levels) for name, levels in categories.items()}
-    if counts != spec.categories:
-        spec = check(
-            text.statements, spec.scope.kinds, started=text.started, categories=counts, keeps_leftovers=prior_only
-        )
-    reader = Reader(Learned(lay_out(spec.shapes, table), categories, {}, facts), table, spec.scope.spans)
-    masks = rows_read(spec, table) if table.size else {}
+    text = replace(text, spec=spec)
+    learned = Learned(Layout({}), {}, {}, facts, dict[Any, Tabulated](lookups_in(facts)))
+    reader = Reader(learned, table, spec.scope.spans)
+    check_lookups(spec.scope, learned.lookups, table)
+    masks = rows_read(spec, table, learned.lookups) if table.size else {}
     for what, span in spec.scope.frozen.items():
-        if prior_only and (absent := [name for name in spec.scope.needs([what.operand]).spans() if name not in table]):
+        columns = [*spec.scope.needs([what.operand]).spans(), *(what.by if isinstance(what, Summary) else ())]
+        if absent := [name for name in columns if name not in table]:
             raise DataError(
                 f"This needs the column {absent[0]!r}, which is not in the data.", span, "Pass data that has it."
             )
-        freeze(what, span, reader, rows_summarised(what.operand, masks))
+        freeze(what, span, reader, rows_summarised(what, masks))
     for leaf, span in spec.scope.spans.items():
         if isinstance(leaf, Matches) and leaf.column in table and not prior_only:
             _check_match(leaf, table.labels[leaf.column].levels, span)
+    layout, categories = lay_out(spec, reader)
+    learned = replace(learned, layout=layout, categories=categories)
+    if spec.is_open:
+        spec = unrolled(spec, learned.axes)
+    if categories:
+        outcomes = {name for each in spec.likelihoods if each.family.support is CATEGORY for name in each.names}
+        spec = replace(spec, categories={name: len(categories[name]) for name in categories if name in outcomes})
+    reader = Reader(learned, table, spec.scope.spans)
     priors = bind_priors(spec, labelled_where_read(reader, masks))
     if table.size:
         _check_rows(spec, reader)
-    text = Text(text.statements, text.names, text.started, spec)
     return Model(text, spec, table, reader.learned, priors, constraints_of(spec, priors, reader), prior_only), reader
 
 
@@ -196,41 +225,3 @@ def _check_match(leaf: Matches, levels: Levels, span: Span) -> None:
             span,
             suggest(str(leaf.label), map(str, levels.labels), "Correct the label, or remove the comparison."),
         )
-
-
-def _categories(name: str, spec: Spec, table: Table) -> Levels:
-    likelihood = next(likelihood for likelihood in spec.likelihoods if name in likelihood.names)
-    count, span = None if name in spec.counted else spec.categories[name], likelihood.span
-    if name not in table:
-        if count is None:
-            raise DataError(
-                f"The cutpoints take their number from {name!r}, which is not in the data.",
-                span,
-                "Pass it, or write c(a1, a2, ...).",
-            )
-        return Levels(tuple(range(1, count + 1)))
-    column: Labelled = table.labels[name]
-    levels = column.levels
-    numbers = [label for label in levels.labels if isinstance(label, int)]
-    is_numeric = len(numbers) == len(levels)
-    if likelihood.family.is_ordinal and not levels.is_ordered:
-        if not is_numeric:
-            raise DataError(
-                f"{name!r} is an ordered outcome, but its labels {listing(levels.labels)} have no stated order.",
-                span,
-                "Make it an ordered categorical: pandas.Categorical(column, categories=[...], ordered=True).",
-            )
-        levels = Levels(tuple(sorted(numbers)))
-    if count is not None and count > len(levels) and is_numeric and not levels.is_declared:
-        # Numbered categories that were never observed.
-        first = 0 if 0 in numbers else 1
-        if first <= min(numbers) and max(numbers) < first + count:
-            return Levels(tuple(range(first, first + count)))
-    if len(levels) != (count or len(levels)) or not 2 <= len(levels) <= limits.CATEGORIES:
-        wanted = f"the model has {count}" if count else f"from 2 to {limits.CATEGORIES} are needed"
-        raise DataError(
-            f"The number of categories of {name!r} is {len(levels):,} ({listing(levels.labels)}), but {wanted}.",
-            span,
-            "softmax takes one score for each category, and there is one cutpoint fewer than categories.",
-        )
-    return levels

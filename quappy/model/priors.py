@@ -10,9 +10,9 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.data.labels import Labelled
 from quappy.distributions.family import POSITIVE, Domain
-from quappy.errors import ModelError, Span
+from quappy.errors import ModelError, Span, listing
 from quappy.graph.node import AFFINE, Node, lift
-from quappy.language.leaves import Column, Element
+from quappy.language.leaves import Column, Element, parameters_in
 from quappy.language.spec import Density, Spec
 from quappy.model.by_label import label_reader as label_reader
 from quappy.model.layout import Layout
@@ -21,6 +21,7 @@ from quappy.model.validation import check_arguments
 from quappy.transforms.constraints import Constraints
 from quappy.transforms.correlation import Correlation
 from quappy.transforms.ordered import Ordered
+from quappy.transforms.simplex import Simplex
 from quappy.transforms.transform import JointTransform
 
 
@@ -44,17 +45,14 @@ def bind_priors(spec: Spec, reader: Reader) -> list[Prior]:
         elements = first.select(density.keys).reshape(-1, 1)
         if density.family.shape != "correlation":
             own = elements[~is_covered[elements]]
-            elements = (
-                own[None]
-                if len(density.names) == 1
-                else np.array([own - first.start + layout[n].start for n in density.names])
-            )
+            if density.is_along_last_axis:
+                if np.ptp(is_covered[elements].reshape(-1, first.shape[-1]).view(np.int8), axis=1).any():
+                    raise _own_prior(density)
+                elements = own.reshape(-1, first.shape[-1]).T
+            else:
+                elements = np.array([own - first.start + layout[name].start for name in density.names])
         if len(density.names) > 1 and (is_covered[elements].any() or elements.shape[1] < first.size):
-            raise ModelError(
-                "An element of correlated effects cannot have a prior of its own.",
-                density.span,
-                "Remove the other prior.",
-            )
+            raise _own_prior(density)
         is_covered[elements] = True
         if elements.size:
             bound[density] = _bind(density, elements, reader)
@@ -68,6 +66,23 @@ def bind_priors(spec: Spec, reader: Reader) -> list[Prior]:
     return [bound[density] for density in spec.priors if density in bound]
 
 
+def _own_prior(density: Density) -> ModelError:
+    what = "a simplex" if density.family.shape == "simplex" else "correlated effects"
+    return ModelError(f"An element of {what} cannot have a prior of its own.", density.span, "Remove the other prior.")
+
+
+def _check_labels(density: Density, reader: Reader) -> None:
+    """In ``w[j] ~ normal(0, lam[j])``, lam needs every label of w."""
+    for leaf in parameters_in(density.argument_nodes):
+        for column, (row, levels) in reader.unseen_columns(leaf).items() if isinstance(leaf, Element) else ():
+            raise ModelError(
+                f"{density.names[0]!r} has the label {reader.table.labels[column].label(row)!r}, "
+                f"but {leaf.name!r}, which its prior uses, has {listing(levels.labels)}.",
+                reader.spans.get(leaf, density.span),
+                "Index both by the same columns, or give them the same length.",
+            )
+
+
 def _bind(density: Density, elements: Array, reader: Reader) -> Prior:
     nodes = density.argument_nodes
     if density.family.shape == "scalar" and all(node.op == "constant" for node in nodes):
@@ -78,6 +93,7 @@ def _bind(density: Density, elements: Array, reader: Reader) -> Prior:
             check_arguments(density, reader)
         return Prior(density, elements, reader, constants)
     own = element_reader(density, elements, reader)
+    _check_labels(density, own)
     check_arguments(density, own)
     is_constant = density.family.shape == "scalar" and not density.parents
     return Prior(density, elements, own, tuple(own.value(node) for node in nodes) if is_constant else None)
@@ -146,4 +162,7 @@ def constraints_of(spec: Spec, priors: Sequence[Prior], reader: Reader) -> Const
         Ordered(np.array([reader.position(leaf) for leaf in chain])) for chain in spec.orderings
     ]
     joint += [Correlation(prior.elements[:, 0]) for prior in priors if prior.density.family.shape == "correlation"]
+    joint += [
+        Simplex(shares) for prior in priors if prior.density.family.shape == "simplex" for shares in prior.elements.T
+    ]
     return Constraints(lower, upper, joint)

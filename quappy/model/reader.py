@@ -1,6 +1,6 @@
 """The values of a graph's leaves on some rows, given what was learned from the fitted rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -11,10 +11,11 @@ from quappy.data.labels import Levels
 from quappy.data.table import Table
 from quappy.errors import DataError, Span, listing, suggest
 from quappy.graph.node import Node, compute, evaluate, walk
-from quappy.language.leaves import Category, Column, Element, Matches, Product, Spline, Summary, Whole
+from quappy.language.leaves import Category, Column, Element, Lookup, Matches, Product, Spline, Summary, Whole
 from quappy.model import splines
 from quappy.model.comparisons import COMPARISONS, compare
 from quappy.model.layout import Layout
+from quappy.model.tabulated import Tabulated
 
 _Fact = TypeVar("_Fact")
 
@@ -28,6 +29,14 @@ class Learned:
     frozen: dict[Summary | Spline, Any] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
     """What `Reader.learn` has noted. With these and the labels, a model can be bound again without its rows."""
+    lookups: dict[Any, Tabulated] = field(default_factory=dict)
+    """By the name in the data, or by the summary."""
+
+    @property
+    def axes(self) -> dict[str, Sequence[Levels]]:
+        """The labels of each parameter, and of the data that has a value for each label."""
+        axes = {name: each.axes for name, each in self.lookups.items() if isinstance(name, str)}
+        return axes | {name: parameter.axes for name, parameter in self.layout.parameters.items()}
 
 
 @dataclass(frozen=True)
@@ -87,7 +96,9 @@ class Reader:
                 values[part] = compute(part, [values[arg] for arg in part.args])
         return values[node]
 
-    def leaf(self, leaf: Column | Matches | Category | Summary | Whole) -> Any:
+    def leaf(self, leaf: Column | Matches | Category | Summary | Whole | Lookup) -> Any:
+        if isinstance(leaf, Lookup):
+            return self._looked_up(leaf)
         if isinstance(leaf, Column):
             return self.table.numbers[leaf.name]
         if isinstance(leaf, Whole):
@@ -103,6 +114,19 @@ class Reader:
             if values.min(initial=0) < 0:
                 raise self.unseen(leaf.column, int(values.argmin()), categories)
         return values[0] if leaf.column in self.table.scalars else values
+
+    def _looked_up(self, leaf: Lookup) -> Any:
+        if leaf not in self._known:
+            tabulated = self.learned.lookups[leaf.source]
+            positions: list[Any] = []
+            for axis, key in zip(tabulated.axes, leaf.keys, strict=True):
+                if isinstance(key, Column):
+                    column = self.table.labels[key.name]
+                    positions.append(np.append(axis.positions(column.levels), -1)[column.codes])
+                else:
+                    positions.append(axis.position(key))
+            self._known[leaf] = tabulated.at(positions)
+        return self._known[leaf]
 
     def outcome_values(self, name: str, simulated: Array) -> Array:
         """Simulated outcomes as the data has them: a category's position becomes its label."""

@@ -4,14 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from quappy.arrays import Array
 from quappy.errors import DataError, Span
 from quappy.language.leaves import Spline, Summary
 from quappy.model import splines
 from quappy.model.reader import Reader
+from quappy.model.tabulated import Tabulated
 
 _STATISTICS: dict[str, Callable[[Array], Any]] = {
+    "sum": np.sum,
     "mean": np.mean,
     "sd": lambda x: np.std(x, ddof=1) if x.size > 1 else np.float64("nan"),
     "median": np.median,
@@ -35,8 +38,24 @@ def freeze(what: Summary | Spline, span: Span, reader: Reader, is_read: Array | 
             )
         return every if own.all() else every[own]
 
+    if isinstance(what, Summary) and what.by:
+        by_label = reader.learn(f"{what.kind}:{span.text}", lambda: _by_label(what, values(), reader, is_read))
+        reader.learned.lookups[what] = reader.learned.frozen[what] = Tabulated(**by_label)
+        return
     if isinstance(what, Spline):
         fact = reader.learn(f"knots:{span.text}", lambda: splines.quantile_knots(values(), what.knots, span))
     else:
         fact = np.float64(reader.learn(f"{what.kind}:{span.text}", lambda: float(_STATISTICS[what.kind](values()))))
     reader.learned.frozen[what] = fact
+
+
+def _by_label(what: Summary, values: Array, reader: Reader, is_read: Array | None) -> dict[str, Any]:
+    columns = [reader.table.labels[name] for name in what.by]
+    codes = [column.codes if is_read is None else column.codes[is_read] for column in columns]
+    cells = np.ravel_multi_index(codes, [len(column.levels) for column in columns])
+    summary = pd.Series(np.broadcast_to(values, cells.shape)).groupby(cells).agg(what.kind.replace("sd", "std"))
+    return {
+        "axes": [column.levels for column in columns],
+        "values": summary.to_numpy(),
+        "cells": summary.index.to_numpy(),
+    }

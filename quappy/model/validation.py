@@ -7,9 +7,9 @@ import numpy as np
 
 from quappy.distributions import FAMILIES
 from quappy.distributions.family import CATEGORY, Argument, Family
-from quappy.errors import DataError, ModelError, QuappyError, Span
-from quappy.graph.node import Node, lift, walk
-from quappy.language.leaves import readings
+from quappy.errors import DataError, ModelError, QuappyError, Span, listing
+from quappy.graph.node import Node, leaves, lift, walk
+from quappy.language.leaves import Column, Lookup, readings
 from quappy.language.spec import Density, flatten
 from quappy.model.equation_checks import check_times
 from quappy.model.reader import Reader
@@ -17,6 +17,8 @@ from quappy.model.reader import Reader
 
 def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> None:
     """Refuse rows on which an expression of data is undefined, unless an ifelse passes it over."""
+    if reader.learned.lookups:
+        _check_lookups(nodes, reader)
     order = walk(nodes, descend=lambda node: node.degree)
     check_times(order, reader)
     fixed = [node for node in order if not node.degree and (node.op != "leaf" or not np.ndim(reader.value(node)))]
@@ -46,6 +48,25 @@ def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> No
             "Look for the log or root of a number that is not positive, a division by 0, "
             "or the sd of a constant column.",
         )
+
+
+def _check_lookups(nodes: Sequence[Node], reader: Reader) -> None:
+    for leaf in leaves(nodes):
+        if not isinstance(leaf, Lookup) or (is_finite := np.isfinite(reader.leaf(leaf))).all():
+            continue
+        row, table = int(is_finite.argmin()), reader.table
+        labels = [table.labels[key.name].label(row) if isinstance(key, Column) else key for key in leaf.keys]
+        axes = reader.learned.lookups[leaf.source].axes
+        is_known = all(axis.position(label) >= 0 for axis, label in zip(axes, labels, strict=True))
+        if isinstance(leaf.source, str):
+            cause = f"{leaf.source!r} has no finite value for the label {listing(labels)}."
+            remedy = f"Its labels are {listing(axes[0].labels)}: those of a Series' index, or else from 1."
+            remedy = "Give it one." if is_known else remedy
+        else:
+            cause = f"The fitted rows give no {leaf.source.kind} for the label {listing(labels)}."
+            remedy = "A summary is frozen at the fit. To give a value of your own, put it in a column instead."
+            remedy = "An sd needs two rows with the label." if is_known and leaf.source.kind == "sd" else remedy
+        raise DataError(cause, reader.spans.get(leaf), remedy)
 
 
 def check_arguments(density: Density, reader: Reader, positions: Sequence[int] | None = None) -> None:

@@ -3,7 +3,7 @@
 from typing import TypeGuard
 
 from quappy.errors import ModelError, suggest
-from quappy.syntax.tree import Chain, Declaration, Expression, Index, Name, Number, Statement
+from quappy.syntax.tree import Call, Chain, Declaration, Expression, Index, Name, Number, Statement
 
 _BLOCKS = ("save", "gq", "transpars")
 # Each of Stan's types, and the numbers of sizes that ulam lets it have.
@@ -18,7 +18,19 @@ _TYPES = {
 def statement_of(left: Expression, right: Expression, *, tilde: bool) -> Statement:
     left, condition = split_at_bar(left)
     left, declaration = _undeclared(_without_block(left))
+    if isinstance(right, Call) and right.function.name == "ordered":
+        declaration = _ordered(right, declaration)
+        right = right.positional[0]
     return Statement(left, right, tilde, condition, declaration)
+
+
+def _ordered(call: Call, declared: Declaration | None) -> Declaration:
+    """``mu ~ ordered(d)`` is ulam's ``ordered:mu ~ d``."""
+    if call.keywords or len(call.positional) != 1 or not isinstance(call.positional[0], Call):
+        raise ModelError("ordered takes one distribution.", call.span, "Write mu ~ ordered(normal(0, 1)).")
+    if declared and declared.kind not in ("vector", "row_vector", "real", "ordered"):
+        raise ModelError(f"A {declared.kind} cannot also be ordered.", call.function.span, "Declare it as a vector.")
+    return Declaration(call.function.span, "ordered", declared.sizes if declared else [])
 
 
 def split_at_bar(expression: Expression) -> tuple[Expression, Expression | None]:

@@ -14,7 +14,7 @@ GROUPS = "y ~ normal(a[g], 1); "
 @pytest.mark.parametrize(
     ("text", "changes", "words"),
     [
-        ("h ~ ordered_logistic(0, cut); y ~ normal(cut[g], 1); cut ~ normal(0, 1)", {}, "'g' has the label 'u'"),
+        ("h ~ ordered_logistic(0, cut); y ~ normal(cut[g], 1); cut ~ normal(0, 1)", {}, "'g' gives it the label 'u'"),
         ("y ~ normal(X @ w + w[g], 1); w ~ normal(0, 1)", {}, "labels of 'w' are 1 and 2"),
         ("y ~ normal(X @ w + Z @ w, 1); w ~ normal(0, 1)", {"Z": np.eye(4)}, "whose columns differ"),
         (GROUPS + "a[g] ~ normal(x, 1)", {}, "differs between row 0 and row 1"),

@@ -1,0 +1,159 @@
+"""Lower the arguments that are vectors: cutpoints, probabilities, and those of multi_normal and dirichlet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+from quappy import limits
+from quappy.data.labels import Label
+from quappy.distributions.correlated import dimension_of
+from quappy.distributions.family import Argument
+from quappy.errors import ModelError, Span
+from quappy.graph import functions as fn
+from quappy.graph.node import Node, constant, given, variable
+from quappy.language.instances import note_leaves
+from quappy.language.leaves import EVERY, Across, Column, Element, Lookup
+from quappy.language.lowerer import Lowerer, WholeVectors
+from quappy.language.lowering import correlation_label
+from quappy.language.reductions import whole_parameter, whole_simplex
+from quappy.language.spec import Counted, Scope, Size, Vector
+from quappy.syntax.tree import Declaration, Expression, Name
+
+
+def correlation_labels(size: int) -> tuple[Label, ...]:
+    return tuple(correlation_label(i + 1, j + 1) for i, j in combinations(range(size), 2))
+
+
+@dataclass
+class VectorArguments:
+    """Each is a tuple of nodes. If only the data can give its length, that is one `Across` leaf for now."""
+
+    scope: Scope
+    labels: dict[str, tuple[Label, ...]] = field(default_factory=dict)
+    """The parameters whose labels a distribution fixes."""
+    pairs_of: dict[str, str] = field(default_factory=dict)
+    """The correlation matrices that take their size from a parameter's last axis."""
+    ordered: dict[str, Declaration | None] = field(default_factory=dict)
+    """The parameters that increase along their last axis."""
+    orderings: list[tuple[Element, ...]] = field(default_factory=list)
+    """The cutpoints that are listed one by one."""
+
+    def lower(
+        self, lowering: Lowerer, argument: Argument, expression: Expression, names: tuple[str, ...]
+    ) -> tuple[Node, ...]:
+        """`names` are those on the statement's left."""
+        if argument.shape in ("cutpoints", "scores"):
+            return self._for_categories(lowering, expression, names[0], is_ordered=argument.shape == "cutpoints")
+        if argument.shape != "concentrations" and lowering.is_parameter(expression):
+            self._check_place(argument, expression, len(names))
+        if len(names) == 1:
+            return self._along_last_axis(lowering, argument, expression, names[0])
+        labels = correlation_labels(len(names)) if argument.shape == "correlation" else range(1, len(names) + 1)
+        is_in_place = (expression.span.text in self.scope.correlations) == (argument.shape == "correlation")
+        if isinstance(expression, Name) and lowering.is_parameter(expression) and is_in_place:
+            return self._labelled(lowering, expression, labels)
+        value = lowering.value(expression)
+        items = value.items if isinstance(value, Vector) else (lowering.node(expression),) * len(labels)
+        if len(items) != len(labels):
+            raise ModelError(
+                f"{argument.name!r} needs {len(labels)} values here, but has {len(items)}.",
+                expression.span,
+                "Give one for each name on the left.",
+            )
+        return items
+
+    def _check_place(self, argument: Argument, name: Expression, count: int) -> None:
+        is_correlation = argument.shape == "correlation"
+        # Two names have one correlation, which may be a plain parameter.
+        if (name.span.text in self.scope.correlations) != is_correlation and not (is_correlation and count <= 2):
+            raise ModelError(
+                f"{name.span.text!r} cannot be multi_normal's {argument.name!r}.",
+                name.span,
+                "The order is multi_normal(means, Rho, scales), with Rho ~ lkj_corr(2).",
+            )
+
+    def _labelled(self, lowering: Lowerer, name: Name, labels: Sequence[Label]) -> tuple[Node, ...]:
+        if self.labels.setdefault(name.name, tuple(labels)) != tuple(labels):
+            raise ModelError(
+                f"{name.name!r} has one size here and another elsewhere.", name.span, "Use two parameters."
+            )
+        return tuple(lowering.element(name.name, (label,), name.span) for label in labels)
+
+    def _along_last_axis(
+        self, lowering: Lowerer, argument: Argument, expression: Expression, along: str
+    ) -> tuple[Node, ...]:
+        """For ``alpha[actor, tid] ~ multi_normal(...)`` and ``p ~ dirichlet(...)``."""
+        span = expression.span
+        if argument.shape == "correlation":
+            if isinstance(expression, Name) and expression.name in self.scope.correlations:
+                self.pairs_of.setdefault(expression.name, along)
+                return self._each("pairs", lowering.element(expression.name, (EVERY,), span), span, along)
+            value = lowering.value(expression)
+            items = value.items if isinstance(value, Vector) else (lowering.node(expression),)
+            self.scope.lengths[along].append(Size(span, constant(_dimension(len(items), span))))
+            return items
+        is_data = lowering.is_column(expression) and self.scope.kinds.get(span.text) == "rows"
+        if is_data and argument.shape == "concentrations":
+            self.scope.lookups.setdefault(span.text, span)
+            self.scope.lengths[along].append(Size(span, span.text))
+            return self._each("each", given(Lookup(span.text, (EVERY,))), span, along)
+        takes_all = lowering.is_parameter(expression) and argument.shape != "concentrations"
+        with lowering.taking_whole(WholeVectors("every", (EVERY,), takes_all)):
+            value = lowering.value(expression)
+            if isinstance(value, Vector) and not value.is_softmax:
+                self.scope.lengths[along].append(Size(span, constant(len(value.items))))
+                return value.items
+            return self._each("each", lowering.node(expression), span, along)
+
+    def _each(self, kind: str, operand: Node, span: Span, along: str | None = None) -> tuple[Node]:
+        node = variable(Across(kind, operand, (EVERY,), along))
+        note_leaves(self.scope, [node], span)
+        return (node,)
+
+    def _for_categories(
+        self, lowering: Lowerer, expression: Expression, outcome: str, *, is_ordered: bool
+    ) -> tuple[Node, ...]:
+        span = expression.span
+        element = (whole_parameter if is_ordered else whole_simplex)(lowering, expression)
+        if element is not None:
+            self.scope.counted.append(Counted(span, outcome, is_ordered, element.value.name))
+            if is_ordered:
+                self.ordered.setdefault(element.value.name, None)
+            return self._each("each", element if is_ordered else fn.log(element), span)
+        value = lowering.value(expression)
+        if not isinstance(value, Vector) or value.is_softmax == is_ordered:
+            raise ModelError(
+                f"This cannot be the {'cutpoints' if is_ordered else 'probabilities'} of {outcome!r}.",
+                span,
+                "Give a parameter's name, or c(a1, a2, a3)."
+                if is_ordered
+                else "Write categorical(softmax(0, s2, s3)), or categorical(p) with p ~ dirichlet(2).",
+            )
+        count = len(value.items) + 1 if is_ordered else len(value.items)
+        if not 2 <= count <= limits.CATEGORIES:
+            raise ModelError(
+                f"An outcome may have from 2 to {limits.CATEGORIES} categories, and this gives it {count}.",
+                span,
+                "Give each category a score: softmax(0, s2, s3)."
+                if count < 2
+                else "Merge some, or treat it as a number.",
+            )
+        self.scope.counted.append(Counted(span, outcome, is_ordered, len(value.items)))
+        if is_ordered:
+            self._note_ordering(tuple(item.value for item in value.items))
+        return value.items
+
+    def _note_ordering(self, chain: tuple[Element, ...]) -> None:
+        if len(set(chain)) == len(chain) > 1 and all(isinstance(leaf, Element) for leaf in chain):
+            is_fixed = not any(isinstance(key, Column) for leaf in chain for key in leaf.keys)
+            if is_fixed and not any(set(chain) & set(other) for other in self.orderings):
+                self.orderings.append(chain)
+
+
+def _dimension(correlations: int, span: Span) -> int:
+    size = dimension_of(correlations)
+    if len(correlation_labels(size)) != correlations:
+        raise ModelError(
+            f"No correlation matrix has {correlations} entries above its diagonal.", span, "Write Rho ~ lkj_corr(2)."
+        )
+    return size

@@ -1,0 +1,96 @@
+"""Read the data that has a value for each label, and the row index, which no column holds."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quappy.data.columns import BadColumn, read_labels
+from quappy.data.labels import Labelled, Levels
+from quappy.data.source import Source
+from quappy.data.table import Table
+from quappy.errors import DataError, ModelError, Span
+from quappy.language.leaves import Column, Lookup
+from quappy.language.spec import Scope, Spec
+from quappy.model.tabulated import Tabulated, read_tabulated
+
+_PREFIX = "lookup:"
+
+
+def read_lookups(scope: Scope, source: Source) -> dict[str, Any]:
+    """As facts. Those that the source lacks are left out."""
+    return {
+        _PREFIX + name: read_tabulated(name, source._raw(name, span), span)
+        for name, span in scope.lookups.items()
+        if name in source
+    }
+
+
+def lookups_in(facts: Mapping[str, Any]) -> dict[str, Tabulated]:
+    return {key.removeprefix(_PREFIX): Tabulated(**fact) for key, fact in facts.items() if key.startswith(_PREFIX)}
+
+
+def refuse_indexed_columns(spec: Spec, source: Source) -> None:
+    """``x[g]`` for a column of the table is a slip: it would pick the values of some other rows."""
+    for name, span in spec.scope.lookups.items():
+        if name in spec.needs.spans() or (source.is_frame and name in source and name not in source.constants):
+            raise _indexed_column(name, span)
+
+
+def check_lookups(scope: Scope, lookups: Mapping[Any, Tabulated], table: Table) -> None:
+    for name, span in scope.lookups.items():
+        if name not in lookups:
+            raise DataError(f"This needs {name!r}, which is not in the data.", span, "Pass data that has it.")
+    for leaf, span in scope.spans.items():
+        if isinstance(leaf, Lookup) and isinstance(leaf.source, str):
+            shape = lookups[leaf.source].values.shape
+            if len(shape) != len(leaf.keys):
+                raise DataError(
+                    f"The number of axes of {leaf.source!r} is {len(shape)}, and of its indices {len(leaf.keys)}.",
+                    span,
+                    "Data with an index has one value for each label. If it is meant as a parameter, rename it.",
+                )
+            key = leaf.keys[0]
+            labels = table.labels.get(key.name) if isinstance(key, Column) else None
+            if labels and len(labels.levels) < table.size and _has_a_value_for_each_row(lookups[leaf.source], table):
+                raise _indexed_column(leaf.source, span)
+
+
+def _has_a_value_for_each_row(lookup: Tabulated, table: Table) -> bool:
+    if lookup.values.shape != (table.size,):
+        return False
+    labels = lookup.axes[0].labels
+    return labels in (tuple(range(table.size)), tuple(range(1, table.size + 1)), tuple(table.index))
+
+
+def _indexed_column(name: str, span: Span) -> ModelError:
+    return ModelError(
+        f"{name!r} is a column of the data, so it takes no index.",
+        span,
+        f"Write {name} alone: a statement applies to every row. If it is meant as a parameter, rename it. "
+        "Data with one value for each label goes in constants.",
+    )
+
+
+def with_row_index(table: Table, name: str) -> Table:
+    """The table, with a column that labels each row as the data's index does."""
+    index = table.index
+    if isinstance(index, pd.RangeIndex):
+        labels = tuple(index)
+    else:
+        flat = [",".join(map(str, row)) for row in index] if isinstance(index, pd.MultiIndex) else index
+        try:
+            column = read_labels(flat)
+        except BadColumn:
+            column = read_labels(index.astype(str))
+        if column.codes.min() < 0 or len(np.unique(column.codes)) < table.size:
+            row = int(np.argmax(pd.Series(column.codes).duplicated().to_numpy() | (column.codes < 0)))
+            raise DataError(
+                f"An element for each row is named by the data's index, which does not tell {table.row_name(row)} "
+                "from the others.",
+                remedy="Pass data.reset_index(drop=True).",
+            )
+        labels = tuple(column.levels.labels[code] for code in column.codes)
+    return replace(table, labels=table.labels | {name: Labelled(np.arange(table.size), Levels(labels))})
