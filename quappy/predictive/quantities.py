@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,10 +14,10 @@ from quappy.distributions.correlated import dimension_of
 from quappy.errors import DataError, ModelError, Span
 from quappy.graph.node import Node, leaves
 from quappy.language.leaves import Column, Element, Product, readings
-from quappy.language.lowering import Lowering
-from quappy.language.spec import Scope, Value, Vector
+from quappy.language.spec import Scope, Vector
+from quappy.model.by_label import label_reader
 from quappy.model.model import Model
-from quappy.model.priors import label_reader
+from quappy.model.questions import lower_question
 from quappy.model.reader import Reader
 from quappy.model.validation import check_finite
 from quappy.options import check_output
@@ -82,18 +82,16 @@ def derived_quantity(model: Model, name: str) -> Quantity:
 
 def quantity_of(model: Model, text: str) -> tuple[Quantity, tuple[int, ...]]:
     """With the shape of one draw. A vector's bare name stands for all its elements, and a column for all rows."""
-    expression, scope = parse_expression(text), model.spec.scope
-    own = replace(scope, spans=dict(scope.spans), frozen=dict(scope.frozen), work=0)
-    lowering = _WholeVectors(own, model)
-    value = lowering.value(expression)
-    nodes = list(value.items) if isinstance(value, Vector) else [lowering.node(expression)]
+    expression = parse_expression(text)
+    value, whole_keys, own = lower_question(model, expression)
+    nodes = list(value.items) if isinstance(value, Vector) else [value]
     _check_leaves(model, nodes, own, expression.span)
     columns = [name for name, _ in readings(nodes) if name not in model.table.scalars]
     written = [key for part in parts_of(expression) if isinstance(part, Index) for key in part.keys]
-    keys = [*lowering.keys, *(key.name for key in written if isinstance(key, Name) and key.name in columns)]
+    keys = [*whole_keys, *(key.name for key in written if isinstance(key, Name) and key.name in columns)]
     if set(columns) <= set(keys) and not any(isinstance(leaf, Product) for leaf in leaves(nodes)):
         quantity = _by_label(model, nodes, list(dict.fromkeys(keys)), expression.span)
-    elif lowering.keys:
+    elif whole_keys:
         raise ModelError("This mixes a whole vector with rows of the data.", expression.span, "Index the vector.")
     else:
         quantity = Quantity(model, nodes, expression.span, None)
@@ -115,30 +113,6 @@ def correlation_matrices(elements: Array) -> Array:
     matrices = np.ones((elements.shape[1], size, size))
     matrices[:, rows, columns] = matrices[:, columns, rows] = elements.T
     return matrices
-
-
-class _WholeVectors(Lowering):
-    """Gives each bare vector the same keys, so that `a - b` pairs their elements."""
-
-    def __init__(self, scope: Scope, model: Model) -> None:
-        super().__init__(scope)
-        self.layout, self.keys = model.layout, list[str]()
-
-    def _name(self, name: Name) -> Value:
-        definition, parameter = self.scope.definitions.get(name.name), self.layout.parameters.get(name.name)
-        count = len(definition.keys) if definition else len(parameter.axes) if parameter else 0
-        if not count:
-            return super()._name(name)
-        # No column can have such a name.
-        self.keys = self.keys or list(definition.keys if definition else (f"\n{axis}" for axis in range(count)))
-        if len(self.keys) != count:
-            raise ModelError(f"{name.name!r} has another number of indices.", name.span, "Index it: a[g].")
-        keys = tuple(map(Column, self.keys))
-        return (
-            self._instance(name, definition, keys, name.span)
-            if definition
-            else self.element(name.name, keys, name.span)
-        )
 
 
 def _check_leaves(model: Model, nodes: Sequence[Node], scope: Scope, span: Span) -> None:
