@@ -23,6 +23,7 @@ class Check:
 
     ok: bool
     k: float
+    """NaN if the comparison is with MCMC."""
     ess: float
     table: pd.DataFrame
     """The fit's means and sds beside the refined ones, the `shift` in refined sds, and the sds' `ratio`."""
@@ -47,9 +48,9 @@ class Check:
 
 @quietly
 def check(fit: Posterior) -> Check:
-    """Compare a fit with its correction by importance sampling.
+    """Compare a fit with the posterior itself, as `ulam` gives it.
 
-    It is not `ok` if a mean is off by over 0.25 sd, an sd by over 20%, or the correction itself is unreliable.
+    It is not `ok` if a mean is off by over 0.25 sd, or an sd by over 20%.
 
     Examples
     --------
@@ -71,20 +72,15 @@ def check(fit: Posterior) -> Check:
     table = pd.DataFrame(columns, fit.model.layout.names, copy=True)
     excess = np.maximum(np.abs(shift) / _LARGEST_SHIFT, np.abs(ratio - 1) / _LARGEST_STRETCH)
     off = table.index[np.argsort(-excess)[: np.count_nonzero(excess > 1)]].tolist()
-    if False:
-        verdict = (
-            f"Not ok: importance sampling cannot confirm this fit (k = {better.k:z.2f}, effective sample size "
-            f"{better.ess:,.0f}). Use qp.nuts."
-        )
-    elif off:
+    if off:
         extent = _extent(table[excess > 1], fit.model.constraints.lower[excess > 1], len(table))
         verdict = f"Not ok: the approximation is off in {listing(off)}{extent}. Use qp.refine(fit)."
     else:
         verdict = (
             f"Ok: every mean is within {np.abs(shift).max():.2f} sd of the refined one, and every sd within "
-            f"{np.abs(ratio - 1).max():.0%} (k = {better.k:z.2f})."
+            f"{np.abs(ratio - 1).max():.0%}."
         )
-    return Check(not off, better.k, better.ess, table, verdict)
+    return Check(not off, getattr(better, "k", np.nan), better.ess, table, verdict)
 
 
 def _extent(off: pd.DataFrame, lower: Array, elements: int) -> str:

@@ -10,9 +10,11 @@ from quappy.arrays import Array
 from quappy.density.design import Design, Indexed, design_of
 from quappy.density.form import Form, input_slot, predictor_slot, split
 from quappy.density.kernel import Kernel, grouping_of, kernel_for
+from quappy.density.matrix_forms import check_unrolled
 from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import collapse_repeats, reduce_linear_gaussian
 from quappy.distributions.continuous import FLAT, NORMAL
+from quappy.distributions.correlated import LKJ_CORR, MULTI_NORMAL
 from quappy.distributions.family import Family
 from quappy.errors import ModelError
 from quappy.graph.node import leaves
@@ -30,7 +32,8 @@ def form_of(density: Density) -> tuple[Form, tuple[int | None, ...]]:
     values = [density.outcome, *density.arguments]
     focused = density.family.focus(*values) if density.family.focus else values
     form = split(tuple(flatten(focused)))
-    if len(form.predictors) > limits.NONLINEAR_PARTS:
+    # Correlations have a limit of their own.
+    if len(form.predictors) > limits.NONLINEAR_PARTS and density.family not in (MULTI_NORMAL, LKJ_CORR):
         raise ModelError(
             f"This statement has {len(form.predictors):,} separate nonlinear parts, "
             f"and the limit is {limits.NONLINEAR_PARTS}.",
@@ -59,7 +62,9 @@ class TermBuilder:
         form, kernel = self.kernel(density)
         reader = reader.where(density.condition)
         inputs = [*map(reader.value, form.inputs), *self._softness(size)]
-        return RowTerm(kernel, [design_of(affine, reader, size) for affine in form.predictors], inputs, size)
+        term = RowTerm(kernel, [design_of(affine, reader, size) for affine in form.predictors], inputs, size)
+        check_unrolled(term, density.span)
+        return term
 
     def shrunk(self, likelihood: Density, term: RowTerm, *, is_sampled: bool) -> RowTerm:
         """A term that `is_sampled` is evaluated thousands of times, so far fewer rows repay the effort."""

@@ -5,18 +5,39 @@ makes an index's gather and scatter work on contiguous runs.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from quappy.arrays import BLOCK_CELLS, Array, blocks
-from quappy.density.design import Dense, Design, take
+from quappy.density.design import Design, take
 from quappy.density.kernel import Kernel
+from quappy.density.stacking import is_shared, stacked
 
-# A dense product does some eight multiplications in the time of a sparse one, and has less overhead.
-_DENSE_ADVANTAGE = 8
-_SPARSE_OVERHEAD = 4000
+
+class StackedDesigns:
+    """Several predictors as one matrix J, over the `elements` that they use."""
+
+    def __init__(self, designs: Sequence[Design], size: int, *, may_be_dense: bool = True) -> None:
+        # A predictor that all rows share takes one row of J.
+        heights = [1 if is_shared(design) else size for design in designs]
+        self.spans = [slice(*ends) for ends in pairwise(accumulate(heights, initial=0))]
+        self.offsets = [
+            (span, np.reshape(design.offset, (-1, 1)))
+            for span, design in zip(self.spans, designs, strict=True)
+            if design.offset is not None
+        ]
+        self.places, self.matrix = stacked(designs, self.spans, may_be_dense=may_be_dense)
+        self.elements = np.r_[self.places]
+        self.transposed = self.matrix.T if isinstance(self.matrix, np.ndarray) else self.matrix.T.tocsr()
+
+    def predictors(self, values: Array) -> tuple[Array, list[Array]]:
+        """From elements x points: all predictors stacked, and a view of each."""
+        whole = self.matrix @ values
+        for span, offset in self.offsets:
+            whole[span] += offset
+        return whole, [whole[span] for span in self.spans]
 
 
 class StackedGradient:
@@ -26,25 +47,12 @@ class StackedGradient:
         self.kernel, self.inputs, self.size = kernel, inputs, size
         self.weights = np.ones(size) if weights is None else weights
         self.is_weighted = weights is not None
-        # A predictor that all rows share takes one row of J.
-        heights = [1 if _is_shared(design) else size for design in designs]
-        starts = list(accumulate(heights, initial=0))
-        self.spans = [slice(start, start + height) for start, height in zip(starts, heights, strict=False)]
-        self.offsets = [
-            (span, np.reshape(design.offset, (-1, 1)))
-            for span, design in zip(self.spans, designs, strict=True)
-            if design.offset is not None
-        ]
         # An infinite slope times a stored 0 would be NaN.
-        self.elements, self.matrix = _stacked(designs, self.spans, may_be_dense=not kernel.is_singular)
-        self.transposed = self.matrix.T if isinstance(self.matrix, np.ndarray) else self.matrix.T.tocsr()
+        self.designs = StackedDesigns(designs, size, may_be_dense=not kernel.is_singular)
         self._programs: dict[int, list[tuple[slice, Callable[..., tuple[Any, ...]]]]] = {}
 
     def __call__(self, points: Array, total: Array) -> Array:
-        predictors = self.matrix @ points.T[self.elements]
-        for span, offset in self.offsets:
-            predictors[span] += offset
-        views = [predictors[span] for span in self.spans]
+        predictors, views = self.designs.predictors(points.T[self.designs.places])
         shared = {k: np.zeros(len(points)) for k, view in enumerate(views) if len(view) < self.size}
         values = np.zeros(len(points))
         for rows, run in self._bound(len(points)):
@@ -60,7 +68,7 @@ class StackedGradient:
                     views[k][rows] = slope * weights[:, None] if self.is_weighted else slope
         for k, slope in shared.items():
             views[k][0] = slope
-        total.T[self.elements] += self.transposed @ predictors
+        total.T[self.designs.places] += self.designs.transposed @ predictors
         return values
 
     def _bound(self, count: int) -> list[tuple[slice, Callable[..., tuple[Any, ...]]]]:
@@ -68,46 +76,21 @@ class StackedGradient:
         step = min(max(BLOCK_CELLS // 2 // count, 16), self.size)
         if step not in self._programs:
             self._programs[step] = [
-                (rows, self.kernel.first_order(*[_column(take(each, rows)) for each in self.inputs]))
+                (rows, self.kernel.first_order(*[as_column(take(each, rows)) for each in self.inputs]))
                 for rows in blocks(self.size, step)
             ]
         return self._programs[step]
 
 
-def _column(values: Any) -> Any:
+def row_log_densities(term: Any, points: Array) -> Array:
+    """Points x rows of a `RowTerm`, without its weights."""
+    (values,) = term.kernel.value(*term.inputs)(*(design.value(points) for design in term.designs))
+    return np.broadcast_to(values, (len(points), term.size))
+
+
+def as_column(values: Any) -> Any:
     return values[:, None] if np.ndim(values) else values
 
 
 def _total(values: Any, weights: Array) -> Any:
     return weights @ values if values.ndim and len(values) == len(weights) else weights.sum() * values.ravel()
-
-
-def _is_shared(design: Design) -> bool:
-    return not np.ndim(design.offset) and all(isinstance(p, Dense) and p.shared is not None for p in design.parts)
-
-
-def _stacked(designs: Sequence[Design], spans: Sequence[slice], *, may_be_dense: bool) -> tuple[Array | slice, Any]:
-    """The elements that the predictors use, and J."""
-    rows, columns, values = [], [], []
-    for design, span in zip(designs, spans, strict=True):
-        own = np.arange(span.start, span.stop)
-        for part in design.parts:
-            if isinstance(part, Dense):
-                rows.append(np.tile(own, len(part.elements)))
-                columns.append(part.elements.repeat(len(own)))
-                values.append(part.matrix[:, : len(own)].ravel())
-            else:
-                rows.append(own)
-                columns.append(part.elements if part.codes is None else part.elements[part.codes])
-                values.append(part.scaled(np.ones(len(own))))
-    row, value = np.concatenate(rows), np.concatenate(values)
-    used, column = np.unique(np.concatenate(columns), return_inverse=True)
-    elements = slice(used[0], used[-1] + 1) if used[-1] - used[0] < len(used) else used
-    shape = spans[-1].stop, len(used)
-    if may_be_dense and shape[0] * shape[1] < _DENSE_ADVANTAGE * len(value) + _SPARSE_OVERHEAD:
-        return elements, np.bincount(row * shape[1] + column, value, shape[0] * shape[1]).reshape(shape)
-    from scipy import sparse
-
-    matrix = sparse.csr_array((value, (row, column)), shape)
-    matrix.eliminate_zeros()
-    return elements, matrix

@@ -7,24 +7,30 @@ from typing import Any
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.density.builder import TermBuilder, check_dense_size, eliminable, form_of
+from quappy.density.builder import TermBuilder, eliminable, form_of
 from quappy.density.log_posterior import LogPosterior
+from quappy.density.many_points import row_log_densities
 from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import subsample
 from quappy.density.unconstrained import Unconstrained
 from quappy.distributions.continuous import FLAT, UNIFORM
 from quappy.inference.optimize.newton import is_near, newton
+from quappy.language.spec import Density
 from quappy.model.groups import spread_parameters
 from quappy.model.model import Model
+from quappy.model.priors import Prior
 from quappy.model.reader import Reader
 from quappy.starts import centres
 from quappy.starts.guesses import guesses
+from quappy.starts.mixture_search import mixture_starts
+from quappy.starts.periods import scanned_starts
 from quappy.starts.residuals import Residuals, is_linear_gaussian, least_squares, residuals_of, with_scales_fitted
 from quappy.transforms.constraints import NO_ELEMENTS
 
 _LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
 _SUBSAMPLE_ROWS = 20_000
 _WIDE = 100
+_ROW_TRIALS = 32
 _MOST_RETREATS = 3
 _CONFLICT = 3.0  # A fall in a prior's log-density beyond which it may hold a mode of its own.
 _CANDIDATES, _GENERATIONS, _MOST_GUESSES = 256, 6, 24
@@ -42,7 +48,6 @@ class CompiledProblem:
         self.model, self.constraints, self.start = model, model.constraints, start
         self.reader, self.builder = reader or model.reader(), TermBuilder()
         self.local = eliminable(model)
-        check_dense_size(model, self.local)
         self.full_terms = self._likelihood_terms(self.builder)
         self.likelihood_terms = [
             self.builder.shrunk(*each, is_sampled=is_sampled)
@@ -64,6 +69,24 @@ class CompiledProblem:
         local = eliminable(self.model, fewest=0)
         is_product = local is not None and local.size == self.constraints.size and len(local) > 1
         return LogPosterior(self.objective.terms, self.constraints.size, local) if is_product else None
+
+    def without(self, prior: Prior) -> LogPosterior:
+        others = self.builder.priors([each for each in self.model.priors if each is not prior])
+        return self._objective([*self.likelihood_terms, *others])
+
+    @property
+    def dense_size(self) -> int:
+        """How many elements share a dense Hessian."""
+        return self.constraints.size - (0 if self.local is None else self.local.size)
+
+    def impossible_row(self) -> tuple[Density, str] | None:
+        """A row that has no density at any of many scattered points, though another row of its likelihood has."""
+        points = guesses(self.model, self.full_terms, self.centre, np.random.default_rng(0), _ROW_TRIALS)
+        for likelihood, term in zip(self.model.spec.likelihoods, self.full_terms, strict=True):
+            is_possible = np.any([np.isfinite(row_log_densities(term, point[None])[0]) for point in points], axis=0)
+            if is_possible.any() and not is_possible.all():
+                return likelihood, self.model.reader_of(likelihood).table.row_name(int(is_possible.argmin()))
+        return None
 
     def log_likelihood(self, point: Array) -> float:
         return float(self._objective(self.likelihood_terms).log_density(point[None])[0])
@@ -112,7 +135,7 @@ class CompiledProblem:
 
     @cached_property
     def straight(self) -> Array:
-        if not (self.constraints.edge_below & ~self._is_spread).any() or not self.is_linear:
+        if not (self.constraints.edge_below & ~self.is_spread).any() or not self.is_linear:
             return NO_ELEMENTS
         predictors = [affine for each in self.model.spec.likelihoods for affine in form_of(each)[0].predictors]
         is_straight = self._mask(
@@ -120,13 +143,13 @@ class CompiledProblem:
         )
         for transform in self.constraints.joint:
             is_straight[transform.elements] = False
-        return np.flatnonzero(is_straight & self.constraints.edge_below & ~self._is_spread)
+        return np.flatnonzero(is_straight & self.constraints.edge_below & ~self.is_spread)
 
     def _mask(self, names: Collection[str] | Iterator[str]) -> Array:
         return self.model.layout.mask(names)
 
     @cached_property
-    def _is_spread(self) -> Array:
+    def is_spread(self) -> Array:
         spec = self.model.spec
         return self._mask(
             name for each in (*spec.likelihoods, *spec.priors) if each.parents for name in spread_parameters(each)
@@ -136,13 +159,18 @@ class CompiledProblem:
     def is_linear(self) -> bool:
         """Whether the model is a generalised linear one, whose priors add no modes unless the data contradicts them."""
         spec = self.model.spec
-        for density in (*spec.likelihoods, *(prior for prior in spec.priors if prior.parents)):
-            inner = [node.args[0] if node.op in _LINKS else node for node in density.argument_nodes]
-            if not density.family.log_concave or any(node.degree > 1 for node in inner):
-                return False
+        modelled = (*spec.likelihoods, *(prior for prior in spec.priors if prior.parents))
+        if not (self._has_linear_arguments and all(density.family.log_concave for density in modelled)):
+            return False
         return all(
-            prior.density.family.log_concave or self._is_spread[prior.elements].all() for prior in self.model.priors
+            prior.density.family.log_concave or self.is_spread[prior.elements].all() for prior in self.model.priors
         )
+
+    @cached_property
+    def _has_linear_arguments(self) -> bool:
+        spec = self.model.spec
+        nodes = (node for density in (*spec.likelihoods, *spec.priors) for node in density.argument_nodes)
+        return all((node.args[0] if node.op in _LINKS else node).degree <= 1 for node in nodes)
 
     @cached_property
     def centre(self) -> Array:
@@ -163,21 +191,31 @@ class CompiledProblem:
             else NO_ELEMENTS
         )
 
+    @cached_property
+    def _mixture_starts(self) -> list[Array]:
+        return mixture_starts(
+            self.model, self.full_terms, lambda terms: self._objective([*terms, *self.prior_terms]), self.centre
+        )
+
     def first_starts(self) -> Iterator[Array]:
         if self.start:
             yield centres.user_start(self.model, self.start, self.centre)
+        if self._mixture_starts:
+            yield from self._mixture_starts
+            return
         likelihoods = self.model.spec.likelihoods
         if likelihoods and all(map(is_linear_gaussian, likelihoods)):
             objective = self.subsample_objective or self.objective
-            self._informed = least_squares(self.centre, self._residuals, objective, self.constraints, self._is_spread)
+            self._informed = least_squares(self.centre, self._residuals, objective, self.constraints, self.is_spread)
         yield self._with_scales(self.centre if self._informed is None else self._informed)
 
     def further_starts(self, peak: Array | None) -> Iterator[Array]:
         if self._informed is not None and (peak is None or self._has_conflict(self._informed)):
             yield self._with_scales(self.centre)
-        if peak is not None and self.is_linear:
+        if peak is not None and (self.is_linear or (self._mixture_starts and self._has_linear_arguments)):
             return
         if peak is not None:
+            yield from scanned_starts(self.model, peak, self._log_density)
             yield from self._either_side_of_a_conflict(peak)
         if peak is not None and (mirrored := self._mirrored(peak)) is not None:
             yield mirrored
@@ -185,7 +223,7 @@ class CompiledProblem:
 
     def _has_conflict(self, point: Array) -> bool:
         """Whether the priors and the data are so far apart that a large sigma could reconcile them instead."""
-        pair = np.array([self.centre, np.where(self._is_spread, self.centre, point)])
+        pair = np.array([self.centre, np.where(self.is_spread, self.centre, point)])
         log_densities = self._objective(self.prior_terms).log_density(pair)
         return not log_densities[0] - log_densities[1] < _CONFLICT + 0.5 * len(point)
 
@@ -193,7 +231,7 @@ class CompiledProblem:
         """With heavy tails, the data and a prior can each hold a mode: try the data's own, and each prior's."""
         heavy = (
             self._mask(name for prior in self.model.spec.priors if not prior.family.log_concave for name in prior.names)
-            & ~self._is_spread
+            & ~self.is_spread
         )
         if not heavy.any() and all(each.family.log_concave for each in self.model.spec.likelihoods):
             return

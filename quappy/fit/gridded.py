@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,11 @@ from scipy import special
 from quappy import limits
 from quappy.approximations.grid_masses import Axis, Grid
 from quappy.errors import FitError, ModelError, QuappyError, suggest, warn
-from quappy.fit.failures import failure
+from quappy.fit.failures import no_density
 from quappy.fit.inputs import Inputs
 from quappy.fit.result import Result
-from quappy.fit.sampled import cloud_around
-from quappy.inference.grid_axes import blur, closed_log_density, find_axes, log_masses
-from quappy.inference.optimize.search import find_modes
-from quappy.inference.problem import Problem
+from quappy.fit.sampled import Sampler
+from quappy.inference.grid_axes import Cells, blur, find_cells, log_masses
 from quappy.model.reader import Reader
 from quappy.options import check_count
 
@@ -31,20 +28,22 @@ def on_grid(inputs: Inputs, reader: Reader | None) -> Result:
     if layout.size > limits.GRID_ELEMENTS:
         raise ModelError(
             f"The model has {layout.size:,} elements, and a grid takes up to {limits.GRID_ELEMENTS}.",
-            remedy="Use qp.refine(qp.quap(model, data)), or qp.nuts.",
+            remedy="Use qp.ulam.",
         )
     points = inputs.options.settings.get("points")
     given = _given_axes(layout.names, inputs.options.settings.get("axes", {}))
     count = points or _POINTS[layout.size]
-    if (cells := math.prod(len(axis.values) if axis else count for axis in given)) > limits.GRID_CELLS:
+    if (total_cells := math.prod(len(axis.values) if axis else count for axis in given)) > limits.GRID_CELLS:
         raise QuappyError(
-            f"The grid would have {cells:,} cells, and the limit is {limits.GRID_CELLS:,}.",
-            remedy="Use fewer points, or qp.refine(qp.quap(model, data)).",
+            f"The grid would have {total_cells:,} cells, and the limit is {limits.GRID_CELLS:,}.",
+            remedy="Use fewer points, or qp.ulam.",
         )
-    problem = inputs.problem(reader, is_sampled=True)
-    log_density = partial(closed_log_density, problem.objective, problem.constraints)
-    chosen = [axis for axis in given if axis] if all(given) else _found_axes(inputs, problem, given, count)
-    masses = log_masses(log_density, chosen)
+    if inputs.model.constraints.simplexes:
+        raise ModelError("A simplex has no volume on a grid of its shares.", remedy="Use qp.ulam.")
+    sampler = Sampler(inputs, reader)
+    problem = sampler.problem
+    cells = [Cells.of(axis) for axis in given if axis] if all(given) else _found_cells(sampler, given, count)
+    masses = log_masses(problem.objective, problem.constraints, cells)
     if not np.isfinite(total := special.logsumexp(masses)):
         raise FitError(
             f"The density is {'infinite at a' if total > 0 else 'zero at every'} point of the grid.",
@@ -52,11 +51,11 @@ def on_grid(inputs: Inputs, reader: Reader | None) -> Result:
         )
     masses = special.softmax(masses)
     if not all(given) and points is None and blur(masses) > _MOST_BLUR:
-        warn(
+        raise FitError(
             "The posterior is a ridge that is narrower than the grid's cells.",
-            remedy="Centre the predictors, raise points=, or use qp.refine(qp.quap(model, data)).",
+            remedy="Centre the predictors, raise points=, or use qp.ulam.",
         )
-    return Result("grid", Grid(chosen, masses, problem.constraints), log_mass=float(total))
+    return Result("grid", Grid([each.axis for each in cells], masses, problem.constraints), log_mass=float(total))
 
 
 def grid_settings(points: Any, axes: Any) -> dict[str, Any]:
@@ -79,28 +78,15 @@ def _given_axes(names: Sequence[str], axes: Mapping[str, list[float]]) -> list[A
     return [Axis(np.array(axes[name])) if name in axes else None for name in names]
 
 
-def _found_axes(inputs: Inputs, problem: Problem, given: Sequence[Axis | None], count: int) -> list[Axis]:
-    modes = find_modes(problem)
-    best = modes[0]
-    if best.is_improper(problem.constraints):
-        raise failure(inputs.model, best.end, best.suspects)
-    try:
-        weighted_draws = cloud_around(problem, modes)
-    except FitError:
-        raise failure(inputs.model, best.end, best.suspects) from None
-    found = find_axes(
-        partial(closed_log_density, problem.objective, problem.constraints),
-        problem.constraints,
-        weighted_draws,
-        given,
-        count,
-    )
+def _found_cells(sampler: Sampler, given: Sequence[Axis | None], count: int) -> list[Cells]:
+    model, problem = sampler.inputs.model, sampler.problem
+    found = find_cells(problem.objective, problem.constraints, sampler.rough_draws(), given, count)
     if found is None:
-        raise failure(inputs.model, best.end, best.suspects)
-    axes, cut_off = found
+        raise no_density(model, problem)
+    cells, cut_off = found
     if cut_off:
         warn(
-            f"The posterior of {inputs.model.layout.describe(cut_off)} has a tail that no grid can hold.",
+            f"The posterior of {model.layout.describe(cut_off)} has a tail that no grid can hold.",
             remedy="Its mean and sd may not exist. Report the interval, or tighten the prior.",
         )
-    return axes
+    return cells

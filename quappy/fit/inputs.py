@@ -1,16 +1,19 @@
 """What a posterior is the posterior of: a model, its data, and the options that it was fitted with."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from quappy import limits
 from quappy.approximations.approximation import Approximation
 from quappy.approximations.gaussian import Gaussian
 from quappy.arrays import Array
 from quappy.data.source import Source
+from quappy.density.builder import check_dense_size, eliminable
+from quappy.distributions.continuous import FLAT
 from quappy.errors import ModelError, QuappyError, warn
 from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.numerical import NumericalProblem, has_density, nears_an_edge
@@ -58,6 +61,14 @@ class Inputs:
             return CompiledProblem(self.model, reader, self.options.start, is_sampled=is_sampled)
         start = np.concatenate([np.ravel(values) for values in self.options.start.values()])
         return NumericalProblem(self.function, self.model.constraints, start)
+
+    def check_searchable(self) -> None:
+        """Newton's method needs a Hessian that fits in memory."""
+        if self.model.layout.size > limits.DENSE_ELEMENTS:
+            check_dense_size(self.model, eliminable(self.model))
+
+    def has_flat_prior(self, names: Collection[str]) -> bool:
+        return any(each.family is FLAT and each.names[0] in names for each in self.model.spec.priors)
 
     def groups(self) -> Groups | None:
         return find_groups(self.model, self.options.integrate)

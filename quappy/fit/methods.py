@@ -5,7 +5,7 @@ from collections.abc import Callable
 from quappy.fit.cross_check import by_nuts
 from quappy.fit.gridded import on_grid
 from quappy.fit.inputs import Inputs
-from quappy.fit.quadratic import fit_inputs
+from quappy.fit.quadratic import plain, unverified_nested, verified
 from quappy.fit.result import PriorDraws, Result
 from quappy.fit.sampled import sample_posterior
 from quappy.model.reader import Reader
@@ -18,9 +18,9 @@ def _from_prior(inputs: Inputs, reader: Reader | None) -> Result:
 
 
 METHODS: dict[str, Callable[[Inputs, Reader | None], Result]] = {
-    "auto": fit_inputs,
-    "laplace": fit_inputs,
-    "nested": fit_inputs,
+    "auto": verified,
+    "laplace": plain,
+    "nested": unverified_nested,
     "ulam": sample_posterior,
     "nuts": by_nuts,
     "grid": on_grid,

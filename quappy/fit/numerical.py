@@ -14,6 +14,9 @@ Function = Callable[[Array], float]
 
 # Steps are as long as lowers the log-density by this much, whatever the units: about a tenth of an sd.
 _FALL = 0.01
+_FORWARD_SHARE = 1e-2
+_SCATTERED, _MOST_STARTS = 64, 4
+_BACKWARD_SHARE = 0.05
 _FARTHEST_DRAW = 6  # In sds.
 
 
@@ -52,6 +55,22 @@ class NumericalProblem:
 
             # A simplex needs no derivatives, so it gets past edges that stop Newton's method.
             yield minimize(lambda x: np.nan_to_num(-self.function(x), nan=np.inf), self.start, method="Nelder-Mead").x
+        elif peak is not None:
+            yield from self._across_valleys(peak)
+
+    def _across_valleys(self, peak: Array) -> Iterator[Array]:
+        """The highest of many scattered points from which the density falls on the way back to the peak."""
+        rng = np.random.default_rng(0)
+        shape = (_SCATTERED, len(peak))
+        # From a few sds, which is some tens of steps, to several times the values themselves.
+        widths = np.geomspace(30 * self._steps, 3 * (np.abs(peak) + np.abs(self.start) + 100 * self._steps), _SCATTERED)
+        is_moved = rng.random(shape) < np.where(rng.random((_SCATTERED, 1)) < 0.5, 1.0, 1 / len(peak))
+        points = np.vstack([-peak, peak + is_moved * widths * rng.standard_normal(shape)])
+        values = np.nan_to_num(self.log_density(points), nan=-np.inf, neginf=-np.inf)
+        order = np.argsort(-values)[: np.isfinite(values).sum()]
+        nearer = self.log_density(points[order] + _BACKWARD_SHARE * (peak - points[order]))
+        halfway = self.log_density((points[order] + peak) / 2)
+        yield from points[order[np.minimum(nearer, halfway) < values[order] - 1e-6][:_MOST_STARTS]]
 
     def softened(self, softness: float) -> None:
         return None
@@ -66,8 +85,11 @@ class NumericalProblem:
         return densities(self.function, points)
 
     def gradient(self, points: Array) -> tuple[Array, Array]:
-        expansions = [self.hessian(point) for point in points]
-        return np.array([each.value for each in expansions]), np.array([each.gradient for each in expansions])
+        """By forward differences. A sampler is exact with any gradient, and only slower with a rough one."""
+        values = self.log_density(points)
+        steps = _FORWARD_SHARE * self._steps
+        moved = [self.log_density(points + step) for step in np.diag(steps)]
+        return values, np.nan_to_num((np.transpose(moved) - values[:, None]) / steps, posinf=0, neginf=0)
 
     def hessian(self, point: Array) -> Expansion:
         from scipy.differentiate import hessian, jacobian

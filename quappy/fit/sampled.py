@@ -1,54 +1,227 @@
-"""`refine`: correct a fit by importance sampling."""
+"""The posterior itself, by the quickest route that passes its own diagnostics: importance sampling, or else MCMC."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from quappy import limits
-from quappy.approximations.weighted_draws import WeightedDraws as Draws
+from quappy.approximations.approximation import Approximation
+from quappy.approximations.chains import Chains
+from quappy.approximations.weighted_draws import WeightedDraws
+from quappy.arrays import BLOCK_CELLS, Array, blocks, single_threaded_blas
+from quappy.density.objective import GroupedObjective
 from quappy.density.unconstrained import Unconstrained
-from quappy.errors import FitError
+from quappy.fit import failures
+from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.inputs import Inputs
-from quappy.fit.result import Result
-from quappy.inference.importance.sampler import WeightedDraws, centres_of, importance_sample, sample_by_block
-from quappy.inference.optimize.search import Mode, find_modes
+from quappy.fit.mirrors import HalfSpaces
+from quappy.fit.peaks import Peak, one_of_each, peaks_from_modes, peaks_with_scales_held, population
+from quappy.fit.progress import progress
+from quappy.fit.reparameterise import reparameterisations
+from quappy.fit.result import NotConverged, Result
+from quappy.inference.accuracy import DEFAULT_ESS
+from quappy.inference.importance.proposal import Proposal
+from quappy.inference.importance.sampler import Sampling, importance_sample
+from quappy.inference.mcmc import run
+from quappy.inference.mcmc.diagnostics import convergence
+from quappy.inference.mcmc.ensemble import Ensemble
+from quappy.inference.mcmc.reparameterisation import Reparameterised
+from quappy.inference.optimize.search import MODES, Mode, find_modes
 from quappy.inference.problem import Problem
+from quappy.inference.propriety import endless_elements
 from quappy.model.reader import Reader
+from quappy.options import check_output, generator
+from quappy.predictive.selection import select
 
-_MOST_POINTS, _FEWEST_POINTS = 8192, 1024
-_FEW_ELEMENTS = 8
-_AFFORDABLE_CELLS = 2**26
+_FEW_ELEMENTS = 4  # So few are sampled together, even if they are independent, which gives an exact k.
+_POPULATION = 256
+_POPULATION_CELLS = 2**22
 
 
 def sample_posterior(inputs: Inputs, reader: Reader | None) -> Result:
-    problem = inputs.problem(is_sampled=True)
-    modes = find_modes(problem)
-    return as_result(cloud_around(problem, modes), modes)
+    return Sampler(inputs, reader).result()
 
 
-def as_result(cloud: WeightedDraws, modes: Sequence[Mode]) -> Result:
-    return Result("refined", Draws(cloud.points, cloud.weights, cloud.k, cloud.ess), modes[0].point, cloud.log_evidence)
+@dataclass
+class Sampler:
+    """Each step is taken when it is first needed."""
+
+    inputs: Inputs
+    reader: Reader | None
+    known_modes: Sequence[Mode] | None = None
+    """Those of a search that has been made already."""
+    sketch: Approximation | None = None
+    """A nested approximation, to start the chains from."""
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.inputs.problem(self.reader, is_sampled=True)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return generator(self.inputs.options.settings.get("seed"))
+
+    @property
+    def ess(self) -> int:
+        return int(self.inputs.options.settings.get("ess", DEFAULT_ESS))
+
+    @cached_property
+    def target(self) -> Reparameterised:
+        problem = self.problem
+        changes = reparameterisations(problem) if isinstance(problem, CompiledProblem) else []
+        return Reparameterised(Unconstrained(problem.objective, problem.constraints, jacobian=True), changes)
+
+    @cached_property
+    def is_multilevel(self) -> bool:
+        return bool(self.target.changes) or self.inputs.groups() is not None
+
+    @cached_property
+    def modes(self) -> Sequence[Mode]:
+        """None are sought in a multilevel model, whose joint mode means nothing."""
+        if self.known_modes is not None or self.is_multilevel:
+            return self.known_modes or []
+        self.inputs.check_searchable()
+        modes = find_modes(self.problem)
+        failures.refuse_hopeless(self.inputs.model, self.problem, modes[0])
+        return modes
+
+    @cached_property
+    def starts(self) -> tuple[list[Peak], HalfSpaces | None]:
+        problem, free = self.problem, None
+        if self.is_multilevel and isinstance(problem, CompiledProblem):
+            groups = self.inputs.groups()
+            free = ~(problem.is_spread | problem.model.layout.mask(groups.scales if groups else ()))
+            for change in self.target.changes:
+                free[change.parents[problem.constraints.edge_below[change.parents]]] = False
+            peaks = peaks_with_scales_held(problem, ~free)
+        else:
+            peaks = peaks_from_modes(problem, self.modes)
+        if not peaks:
+            raise failures.no_density(self.inputs.model, problem)
+        return one_of_each(problem, peaks, free)
+
+    def result(self) -> Result:
+        check_output(self.ess, self.inputs.model.layout.size, 'Ask for a smaller ess, or use method="nested".')
+        if not self.is_multilevel and (weighted := self.by_importance()) is not None:
+            draws, log_mass = weighted
+            return Result("refined", draws, self._mode(draws.points), log_mass)
+        with progress("Sampling") as tick, single_threaded_blas():
+            ensemble = self.ensemble(tick)
+            run.warm_up(ensemble)
+            self.refuse_improper(ensemble.target, ensemble.state.u)
+            finished = run.sample(ensemble, self.ess)
+        result = self.as_result("sampled", finished.trace, finished.diverging, finished.rhat, finished.ess)
+        if not finished.has_converged:
+            raise NotConverged(*failures.unconverged(self.inputs.model, finished, self.ess), result)
+        return result
+
+    def by_importance(self) -> tuple[WeightedDraws, float] | None:
+        problem, (peaks, side) = self.problem, self.starts
+        size, unconstrained = problem.constraints.size, self.target.unconstrained
+        choleskys = [peak.cholesky for peak in peaks if peak.cholesky is not None]
+        if not choleskys:
+            return None
+        stream = int(self.rng.integers(2**32)) if self.inputs.options.settings.get("seed") is not None else 0
+        independent = problem.independent_blocks() if size > _FEW_ELEMENTS and len(peaks) == 1 and not side else None
+        if independent is not None and independent.local is not None:
+            by_block = Unconstrained(independent, problem.constraints, jacobian=True)
+            elimination = by_block.hessian(peaks[0].u).curvature.factor().elimination
+            assert elimination is not None
+            proposals = [Proposal.around(peaks[0].u[independent.local], elimination.block_roots)]
+            log_density, local = _by_block(independent, by_block), independent.local
+        elif size <= limits.REFINED_ELEMENTS:
+            proposals = [
+                Proposal.around(peak.u[None], cholesky.dense_root()[None])
+                for peak, cholesky in zip(peaks, choleskys, strict=True)
+            ]
+            log_density, local = _on_one_side(unconstrained, side), np.arange(size)[None]
+        else:
+            return None
+        sampling = Sampling(log_density, local, problem.constraints, problem.cost, stream)
+        weighted = importance_sample(sampling, proposals, self.ess)
+        if weighted is not None and problem.has_flat_prior.any():
+            draws = weighted[0].sample(np.random.default_rng(0), 32)
+            self.refuse_improper(self.target, problem.constraints.unconstrain(draws))
+        return weighted
+
+    def ensemble(self, tick: Callable[[], object], chains: int | None = None) -> Ensemble:
+        constraints = self.problem.constraints
+        chains = chains or run.chain_count(self.problem.cost, constraints.size)
+        draws, side = self._population(max(min(_POPULATION, _POPULATION_CELLS // constraints.size), 2 * chains))
+        allows = None if side is None else lambda u: side.contains(constraints.constrain(u))
+        ensemble = Ensemble(self.target, allows, self.rng, tick)
+        ensemble.start(draws, chains)
+        self.refuse_improper(ensemble.target, draws)
+        return ensemble
+
+    def rough_draws(self) -> Array:
+        """Enough to show where the mass lies, on the model's own scale."""
+        peaks = self.starts[0]
+        if self.is_multilevel or len(peaks) > 1 or peaks[0].cholesky is None:
+            return self.result().approximation.sample(self.rng, _POPULATION)
+        draws = population(self.target.unconstrained, peaks, None, self.rng, _POPULATION)
+        self.refuse_improper(self.target, draws)
+        return self.target.unconstrained.constrain(draws)
+
+    def _population(self, count: int) -> tuple[Array, HalfSpaces | None]:
+        unconstrained = self.target.unconstrained
+        # A sketch of a model that is not linear may be of the wrong mode.
+        if self.sketch is not None and self.problem.is_linear:
+            draws = unconstrained.constraints.unconstrain(self.sketch.sample(self.rng, count))
+            draws = draws[np.isfinite(unconstrained.log_density(draws))]
+            if len(draws) > count // 2:
+                return draws, None
+        peaks, side = self.starts
+        return population(unconstrained, peaks, side, self.rng, count), side
+
+    def refuse_improper(self, target: Reparameterised, draws: Array) -> None:
+        """Only an element with a flat prior and room to run can be at fault."""
+        suspects = np.flatnonzero(self.problem.has_flat_prior & ~self.problem.constraints.edge_above)
+        if len(endless := endless_elements(target, draws, suspects)):
+            raise failures.improper(self.inputs.model, endless)
+
+    def as_result(self, method: str, trace: Array, diverging: Array, rhat: Array, ess: Array) -> Result:
+        """With the diagnostics of the derived quantities added."""
+        points = trace.reshape(len(trace), -1)
+        everything = select(self.inputs.model, None, all_derived=True)
+        derived = everything.only(everything.positions >= len(trace))
+        if derived.names:
+            more = convergence(derived.values(points).reshape(-1, *trace.shape[1:]))
+            rhat, ess = np.append(rhat, more[0]), np.append(ess, more[1])
+        groups = self.inputs.groups()
+        mode = self._mode(points.T) if method == "sampled" else None
+        return Result(method, Chains(trace, diverging, rhat, ess), mode, None, groups.effects if groups else ())
+
+    def _mode(self, points: Array) -> Array:
+        if self.modes and self.modes[0].end in MODES:
+            side = self.starts[1]
+            inside = [mode.point for mode in self.modes if side is None or side.contains(mode.point)]
+            if inside:
+                return inside[0]
+        some = points[:: max(len(points) // 500, 1)]
+        return some[
+            np.nan_to_num(np.abs(some - np.median(some, axis=0)) / some.std(axis=0)).sum(axis=1).argmin()
+        ].copy()
 
 
-def cloud_around(problem: Problem, modes: Sequence[Mode]) -> WeightedDraws:
-    size, blocks = problem.constraints.size, problem.independent_blocks()
-    if size > (limits.DENSE_ELEMENTS if blocks else limits.REFINED_ELEMENTS):
-        raise FitError(
-            f"The model has {size:,} elements, and importance sampling takes up to {limits.REFINED_ELEMENTS}.",
-            remedy="Use qp.nuts.",
-        )
-    affordable = 1 << (_AFFORDABLE_CELLS // max(problem.cost, 1)).bit_length()
-    count = int(np.clip(affordable, _FEWEST_POINTS, _MOST_POINTS))
-    unconstrained, peaks = (
-        Unconstrained(problem.objective, problem.constraints, jacobian=True),
-        centres_of(problem, modes),
-    )
-    if blocks and len(peaks) == 1 and size > _FEW_ELEMENTS:
-        weighted_draws: WeightedDraws | None = sample_by_block(blocks, problem.constraints, peaks[0].u)
-    else:
-        weighted_draws = (
-            importance_sample(unconstrained, peaks, count) if peaks and size <= limits.REFINED_ELEMENTS else None
-        )
-    if weighted_draws is None or not weighted_draws.ess:
-        raise FitError("Importance sampling found no region that holds the posterior's mass.", remedy="Use qp.nuts.")
-    return weighted_draws
+def _on_one_side(unconstrained: Unconstrained, side: HalfSpaces | None) -> Callable[[Array], Array]:
+    def log_density(us: Array) -> Array:
+        values = unconstrained.log_density(us)
+        if side is not None:
+            values[~side.contains(unconstrained.constraints.constrain(us))] = -np.inf
+        return values[:, None]
+
+    return log_density
+
+
+def _by_block(objective: GroupedObjective, unconstrained: Unconstrained) -> Callable[[Array], Array]:
+    constraints, local = unconstrained.constraints, objective.local
+
+    def of_some(us: Array) -> Array:
+        values = objective.block_log_densities(constraints.constrain(us))
+        values += constraints.log_slopes(us)[:, local].sum(axis=2)
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    return lambda us: np.concatenate([of_some(us[some]) for some in blocks(len(us), 4 * BLOCK_CELLS // us.shape[1])])

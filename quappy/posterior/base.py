@@ -270,9 +270,6 @@ class Posterior:
         exact = self.approximation.covariance()
         return np.atleast_2d(np.cov(self.summary_points())) if exact is None else exact
 
-    def diagnostics(self) -> Mapping[str, Array]:
-        return self.diagnostics_at(np.arange(len(select(self.model, None, all_derived=True).names)))
-
     def diagnostics_at(self, positions: Array) -> Mapping[str, Array]:
         """More columns for `precis`, at positions among the elements and then the derived quantities' elements."""
         match self.approximation:

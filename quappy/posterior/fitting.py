@@ -38,8 +38,8 @@ def quap(
     missing
         ``"drop"`` leaves out the rows that are incomplete in the columns used.
     method
-        ``"laplace"`` is the bell curve at the mode. ``"auto"`` is that, unless the bell curve is impossible, when
-        it is refined, or the model is multilevel, when the approximation is nested.
+        ``"auto"`` is the bell curve at the mode where that is a fair sketch, and otherwise a verified answer.
+        ``"laplace"`` is always the bell curve, and ``"nested"`` the nested approximation, unverified.
     integrate
         The group effects, if not those that are recognised.
 
@@ -98,9 +98,7 @@ def ulam(
 
 @quietly
 def refine(fit: Posterior) -> Fit:
-    """Correct a fit for skew, bounds and other modes, by importance sampling.
-
-    The result has `k` and `ess`. It warns if they show that it cannot be trusted.
+    """The posterior itself, as `ulam` gives it, for the model and data of a fit.
 
     Examples
     --------
@@ -168,7 +166,7 @@ def nuts(
 ) -> Posterior:
     """Sample the posterior with the No-U-Turn sampler. It needs the extra ``quappy[mcmc]``.
 
-    `precis` gains `rhat` and `ess`, and there is a warning if they or the divergences are bad.
+    `precis` gains `rhat` and `ess`, and it is a FitError if they or the divergences are bad.
 
     Examples
     --------

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from quappy.arrays import Array, quietly
-from quappy.errors import FitError, ModelError, warn
+from quappy.errors import FitError, ModelError
 from quappy.fit.inputs import Options, inputs_of, plain_start
-from quappy.fit.numerical import densities
 from quappy.posterior.base import Fit, fitted
 
-_GENTLEST_FALL = 0.4  # A bell curve falls by 1.28 at the ends of its 89% interval.
-_NO_PEAK = "A mode at the edge of the function's domain looks the same. Model text has bounds, and quap handles those."
+_NO_PEAK = "Check that the function falls away in every direction, or write the model as text for quap."
 
 
 @quietly
 def quap_function(log_density: Callable[..., Any], start: Mapping[str, Any]) -> Fit:
     """The quadratic approximation of a Python function, by numerical derivatives.
+
+    As with `quap`, the posterior is sampled where a bell curve is no fair sketch.
 
     Parameters
     ----------
@@ -43,33 +43,15 @@ def quap_function(log_density: Callable[..., Any], start: Mapping[str, Any]) -> 
         )
     function = _OfVector(log_density, shapes)
     inputs, _ = inputs_of(_naming_text(shapes), None, method="prior")
-    inputs = replace(inputs, options=Options(start=start, method="laplace"), function=function)
+    inputs = replace(inputs, options=Options(start=start), function=function)
     first = np.concatenate([np.ravel(values) for values in start.values()])
     if not np.isfinite(value := function(first)):
         raise FitError(f"The log-density is {value} at the start values.", remedy="Start where it is finite.")
     try:
-        fit = Fit(inputs, fitted(inputs))
+        return Fit(inputs, fitted(inputs))
     except FitError as error:
-        raise FitError(str(error).splitlines()[0], remedy=_NO_PEAK) from None
-    ends = fit.quantiles(np.array([0.055, 0.945]))
-    moved = fit.result.mode + (ends - fit.result.mode)[:, :, None] * (
-        fit.covariance() / np.square(fit.moments[1])[:, None]
-    )
-    falls, describe = (
-        fit.log_posterior - np.array([densities(function, side) for side in moved]),
-        fit.model.layout.describe,
-    )
-    if len(outside := np.flatnonzero(~np.isfinite(falls).all(axis=0))):
-        warn(
-            f"The 89% interval of {describe(outside)} reaches values that have no density.",
-            remedy="Use qp.refine(fit), or write the function in terms of a logarithm.",
-        )
-    elif len(gentle := np.flatnonzero(falls.max(axis=0) < _GENTLEST_FALL)):
-        warn(
-            f"The density of {describe(gentle)} falls far more slowly than its curvature says, as it does at a kink.",
-            remedy="Use qp.refine(fit).",
-        )
-    return fit
+        # The text that names the elements is not the user's, so its place and its priors are left out.
+        raise FitError(str(error).splitlines()[0], remedy=_NO_PEAK, posterior=error.posterior) from None
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,10 @@ class Residuals:
 
     def __init__(self, density: Density, term: RowTerm) -> None:
         self.density, self.term, self.skeleton = density, subsample(term, _SAMPLE_ROWS), form_of(density)[0].skeleton
+        self.family = density.family.plain
+        self.skeleton = self.skeleton[: 1 + len(self.family.arguments)]
         outcome = np.atleast_1d(self._value(0, np.empty(0)))
-        self.target = np.log(outcome) if density.family is LOGNORMAL else outcome
+        self.target = np.log(outcome) if self.family is LOGNORMAL else outcome
         self.middle = float(self.target.sum()) / len(self.target)
         self.sd = float(_rms(self.target - self.middle))
         self.is_logged = self.skeleton[-1].op == "exp"
@@ -37,9 +39,9 @@ class Residuals:
 
     @staticmethod
     def apply_to(density: Density) -> bool:
-        family = density.family
+        family = density.family.plain
         has_scale = family.shape == "scalar" and len(family.arguments) > 1 and family.arguments[-1].domain is POSITIVE
-        return has_scale and family.arguments[family.main].domain is REAL
+        return has_scale and not family.parts and family.arguments[family.main].domain is REAL
 
     def _value(self, position: int, x: Array) -> Any:
         def read(slot: tuple[str, int]) -> Any:

@@ -9,6 +9,14 @@ from quappy.arrays import Array
 from quappy.graph.primitives import softplus
 from quappy.transforms.transform import Transform
 
+# How near a bound a value can be told from it: as a share of the bound, and at a bound of 0, where its square
+# and its inverse square must be finite.
+_RESOLUTION, _SMALLEST = 1e-11, 1e-130
+
+
+def _log_nearest(bound: Array) -> Array:
+    return np.log(np.maximum(_RESOLUTION * np.abs(bound), _SMALLEST))
+
 
 @dataclass(frozen=True, eq=False)
 class OneBound(Transform):
@@ -23,6 +31,11 @@ class OneBound(Transform):
 
     def inverse(self, x: Array) -> Array:
         return np.log(self.sign * (x - self.bound))
+
+    @property
+    def representable(self) -> tuple[Array, Array]:
+        """The range of u in which x is not lost in rounding."""
+        return _log_nearest(self.bound), np.full(len(self.bound), np.inf)
 
     def log_slopes(self, u: Array) -> Array:
         return u
@@ -57,6 +70,11 @@ class TwoBounds(Transform):
 
     def inverse(self, x: Array) -> Array:
         return np.log((x - self.lower) / (self.upper - x))
+
+    @property
+    def representable(self) -> tuple[Array, Array]:
+        log_width = np.log(self.upper - self.lower)
+        return _log_nearest(self.lower) - log_width, log_width - _log_nearest(self.upper)
 
     def log_slopes(self, u: Array) -> Array:
         return np.log(self.upper - self.lower) + u - 2 * softplus(u)

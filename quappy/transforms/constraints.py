@@ -1,6 +1,7 @@
 """The values that a model's elements may take, and unconstrained coordinates for all of them together."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from quappy.arrays import Array
 from quappy.transforms.bounds import OneBound, TwoBounds
 from quappy.transforms.ordered import Ordered
 from quappy.transforms.simplex import Simplex
+from quappy.transforms.structure_sums import SumToZero
 from quappy.transforms.transform import JointTransform, Transform
 
 NO_ELEMENTS = np.empty(0, np.intp)
@@ -29,6 +31,7 @@ class Constraints:
         self.all_joint, self.plain = joint, plain
         self.joint = [transform for transform in joint if transform.elements[0] not in plain]
         self.simplexes = [transform for transform in self.joint if isinstance(transform, Simplex)]
+        self.with_spares = [transform for transform in self.joint if isinstance(transform, Simplex | SumToZero)]
         has_lower, has_upper = lower > -np.inf, upper < np.inf
         self.bounded = (has_lower | has_upper).nonzero()[0]
         self.is_checked = bool(len(plain)) or any(map(self._escapes_its_bounds, self.joint))
@@ -52,12 +55,20 @@ class Constraints:
         self.curved = self.edge_below.nonzero()[0]
 
     def _escapes_its_bounds(self, transform: JointTransform) -> bool:
+        if isinstance(transform, SumToZero):
+            return False
         lowest = -np.inf if isinstance(transform, Ordered) else 0 if isinstance(transform, Simplex) else -1
         highest = np.inf if isinstance(transform, Ordered) else 1
         return bool(self.lower[transform.elements].max() > lowest or self.upper[transform.elements].min() < highest)
 
     def keeping_plain(self, plain: Array) -> "Constraints":
         return Constraints(self.lower, self.upper, self.all_joint, plain)
+
+    def around(self, elements: Array) -> tuple[Array, "Constraints"]:
+        """These elements with any that are constrained together with them, in order, and their own constraints."""
+        joint = [transform for transform in self.joint if np.isin(transform.elements, elements).any()]
+        chosen = np.unique(np.concatenate([elements, *(transform.elements for transform in joint)]))
+        return chosen, Constraints(self.lower[chosen], self.upper[chosen], [each.within(chosen) for each in joint])
 
     def contains(self, points: Array) -> Any:
         values = points[..., self.bounded]
@@ -72,6 +83,22 @@ class Constraints:
             points[..., transform.elements] = transform.forward(u[..., transform.elements])
         return points
 
+    @cached_property
+    def _representable(self) -> tuple[Array, Array, Array]:
+        elements = np.concatenate([NO_ELEMENTS, *(bound.elements for bound in self.bounds)])
+        lowest, highest = np.hstack([np.empty((2, 0)), *(bound.representable for bound in self.bounds)])
+        return elements, lowest, highest
+
+    def representable(self, u: Array) -> Array:
+        """`u` itself, or a copy with the coordinates moved in whose values would round onto their bounds."""
+        elements, lowest, highest = self._representable
+        bounded = u[..., elements]
+        if not ((bounded < lowest) | (bounded > highest)).any():
+            return u
+        moved = u.copy(order="K")
+        moved[..., elements] = bounded.clip(lowest, highest)
+        return moved
+
     def unconstrain(self, points: Array) -> Array:
         u = points.copy(order="K")
         for transform in self.transforms:
@@ -83,7 +110,7 @@ class Constraints:
 
     def adjustment(self, u: Array, jacobian: bool) -> Any:
         """What the density of the coordinates adds to that of the elements. `gradient` includes its gradient."""
-        spare = sum(simplex.spare_log_density(u[..., simplex.elements]) for simplex in self.simplexes)
+        spare = sum(each.spare_log_density(u[..., each.elements]) for each in self.with_spares)
         return spare + self.log_jacobian(u) if jacobian else spare
 
     def log_slopes(self, u: Array) -> Array:

@@ -3,7 +3,10 @@
 from quappy.transforms.correlation import Correlation
 from quappy.transforms.ordered import Ordered
 from quappy.transforms.simplex import Simplex
+from quappy.transforms.structure_sums import SumToZero
 from quappy.transforms.transform import JointTransform
 
-JOINT_TRANSFORMS: dict[str, type[JointTransform]] = {each.kind: each for each in (Ordered, Correlation, Simplex)}
+JOINT_TRANSFORMS: dict[str, type[JointTransform]] = {
+    each.kind: each for each in (Ordered, Correlation, Simplex, SumToZero)
+}
 JointTransform = lambda kind, elements: JOINT_TRANSFORMS[kind](elements)  # type: ignore  # noqa

@@ -15,7 +15,6 @@ from quappy.transforms.constraints import NO_ELEMENTS
 
 _IDLE = 1e-4  # A step this short gains nothing, however far it goes in the model's units.
 _MOST_IDLE_STEPS = 60
-_LONGEST_LOG_STEP = 4.0
 _SHORTER = 0.5 ** np.arange(1, 9)
 _LONGER = 2.0 ** np.arange(1, 7)
 _SPIKE_DEPTH = {"one bound": 70.0, "two bounds": 30.0}  # Further in, a logistic rounds to its upper end.
@@ -45,6 +44,8 @@ class Optimum:
     suspects: Array = field(default_factory=lambda: NO_ELEMENTS)
     is_doubtful: bool = False
     """Whether the curvature may mislead, as over flat ground, where rounding can pass for it."""
+    is_gaining: bool = False
+    """Whether it ran out of steps while they still gained."""
 
 
 def newton(
@@ -95,7 +96,8 @@ def newton(
         if len(unconstrained.constraints.curved) and len(spiking := _spiking(unconstrained, u, origin)):
             return Optimum(End.SPIKE, u, here.value, here, None, spiking)
     pull = np.abs(step) / np.sqrt(conditional_variances + 1e-300)
-    return Optimum(End.STUCK, u, here.value, here, factor, np.flatnonzero(pull >= 0.3 * pull.max()))
+    suspects = np.flatnonzero(pull >= 0.3 * pull.max())
+    return Optimum(End.STUCK, u, here.value, here, factor, suspects, is_gaining=moved is not None and length > _IDLE)
 
 
 def is_near(u: Array, peak: Optimum, sds: float) -> bool:
@@ -148,9 +150,10 @@ def _spiking(unconstrained: Unconstrained, u: Array, origin: Array) -> Array:
 def _limited(unconstrained: Unconstrained, steps: Array) -> Array:
     """A long step in a logarithm could jump over a mode and into a spike at the bound."""
     curved = unconstrained.constraints.curved
-    if len(curved) and np.abs(steps.T[curved]).max() > _LONGEST_LOG_STEP:
+    longest = unconstrained.longest_log_step
+    if len(curved) and np.abs(steps.T[curved]).max() > longest:
         steps = steps.copy()
-        steps[..., curved] = np.clip(steps[..., curved], -_LONGEST_LOG_STEP, _LONGEST_LOG_STEP)
+        steps[..., curved] = np.clip(steps[..., curved], -longest, longest)
     return steps
 
 

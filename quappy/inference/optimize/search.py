@@ -13,11 +13,11 @@ from quappy.inference.optimize.newton import End, Optimum, is_near, newton
 from quappy.inference.optimize.probing import checked, misfit
 from quappy.inference.problem import Problem
 from quappy.linalg.cholesky import Cholesky
-from quappy.transforms.constraints import Constraints
 
 MODES = (End.PEAK, End.BOUND, End.KINK)
 
 _SOFTNESS = (1.0, 0.1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
+_MOST_STEPS = 20_000
 _TIE = 1e-5
 _WORST_MISFIT = 30
 _ENOUGH_REPEATS = 4
@@ -33,11 +33,6 @@ class Mode:
     gaussian: Cholesky | None
     """The inverse curvature, if it is a covariance."""
     suspects: Array
-
-    def is_improper(self, constraints: Constraints) -> bool:
-        """Whether it shows that no method can integrate the density. A ridge between bounds still has finite mass."""
-        is_open_ridge = self.end is End.RIDGE and not constraints.edge_above[self.suspects].all()
-        return is_open_ridge or self.end in (End.RUNAWAY, End.NO_DENSITY)
 
     @property
     def log_mass(self) -> float:
@@ -55,6 +50,10 @@ def find_modes(problem: Problem) -> list[Mode]:
     if optima is None or optima[0].end not in MODES:
         optima = _explore(problem, problem.objective)
     return [_as_mode(problem, optimum) for optimum in optima]
+
+
+def mode_from(problem: Problem, start: Array) -> Mode:
+    return _as_mode(problem, _newton_once(problem, problem.objective, start, ()))
 
 
 def interior_points(modes: Sequence[Mode]) -> list[Array]:
@@ -100,6 +99,11 @@ def _explore(problem: Problem, objective: Objective) -> list[Optimum]:
     best = _ranked(optima)[0]
     peak = problem.constraints.constrain(best.u) if best.end is End.PEAK else None
     best, *others = _ranked(optima := _newton_from(problem, objective, problem.further_starts(peak), optima))
+    if best.is_gaining:
+        # A long curved valley takes thousands of steps, which only the best of all the starts is given.
+        unconstrained = Unconstrained(objective, problem.constraints)
+        onward = newton(unconstrained, best.u, iterations=_MOST_STEPS)
+        best, *others = _ranked([checked(unconstrained, onward, problem.has_flat_prior), *optima])
     if best.end in (End.RUNAWAY, End.STUCK) and not problem.is_linear:
         # Along a curved ridge, rounding decides how a climb ends. Equal heights far apart show that it is level.
         level = np.array([optimum.u for optimum in optima if abs(optimum.log_density - best.log_density) < 1e-8])
@@ -211,7 +215,11 @@ def _ranked(optima: Sequence[Optimum]) -> list[Optimum]:
 
 def _as_mode(problem: Problem, optimum: Optimum) -> Mode:
     gaussian, expansion = None, optimum.expansion
-    if optimum.end is End.PEAK and expansion.natural is None:
+    if optimum.end in MODES and expansion.natural is not None and problem.constraints.simplexes:
+        ones = np.ones(problem.constraints.size)
+        tangents = [simplex.tangent() for simplex in problem.constraints.simplexes]
+        gaussian = expansion.natural.transformed(ones, 0 * ones, tangents).factor()
+    elif optimum.end is End.PEAK and expansion.natural is None:
         gaussian = optimum.factor
     elif optimum.end in MODES and expansion.is_finite and not (optimum.end is End.KINK and optimum.is_doubtful):
         gaussian = (expansion.natural or expansion.curvature).factor()

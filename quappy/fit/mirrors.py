@@ -1,0 +1,128 @@
+"""Mirror images of a mode, such as a flipped sign or swapped components. They predict alike, so they are one mode."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, islice, pairwise
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.density.many_points import row_log_densities
+from quappy.density.row_term import RowTerm
+from quappy.density.shortcuts import subsample
+from quappy.fit.compiled_problem import CompiledProblem
+from quappy.starts.mixture_symmetry import Exchangeable, exchangeable
+
+_SAMPLE_ROWS = 300
+_ROUNDING = 1e-7
+# The root of the summed squares of the rows' differences in log-likelihood. It is about a distance in sds.
+_ALIKE = 1.0
+_MOST_FLIP_CELLS = 2**21
+_MOST_FLIPS = 2048
+
+
+@dataclass(frozen=True)
+class HalfSpaces:
+    """The side of each mirror that is kept: normals · x > offsets."""
+
+    normals: Array
+    offsets: Array
+
+    def contains(self, points: Array) -> Array:
+        return (points @ self.normals.T > self.offsets).all(axis=-1)
+
+
+@dataclass(frozen=True)
+class Mirrors:
+    problem: CompiledProblem
+    point: Array
+    """Any point that has a density."""
+
+    @cached_property
+    def _terms(self) -> list[RowTerm]:
+        return [subsample(term, _SAMPLE_ROWS) for term in self.problem.full_terms if isinstance(term, RowTerm)]
+
+    def _distances(self, point: Array, others: Array) -> Array:
+        """How differently the others predict."""
+        points, total = np.vstack([point, others]), np.zeros(len(others))
+        for term in self._terms:
+            values = row_log_densities(term, points)
+            total += np.square(values[1:] - values[0]) @ (np.ones(term.size) if term.weights is None else term.weights)
+        return np.sqrt(total)
+
+    def are_images(self, point: Array, other: Array) -> bool:
+        """Whether two modes predict alike, though the data rules out the way between them."""
+        to_other, to_middle = self._distances(point, np.array([other, (point + other) / 2]))
+        return bool(to_other < _ALIKE and not to_middle < _ALIKE)
+
+    @cached_property
+    def _flips(self) -> list[Array]:
+        """The smallest sets of parameters whose signs can change together, with no change to a row or the prior."""
+        layout, constraints = self.problem.model.layout, self.problem.constraints
+        is_signed = constraints.lower == -constraints.upper
+        names = [name for name, each in layout.parameters.items() if is_signed[each.elements].all()]
+        if self.problem.is_linear or not names:
+            return []
+        sets = (chosen for count in range(1, len(names) + 1) for chosen in combinations(names, count))
+        own = np.array([layout.mask([name]) for name in names])
+        chosen = np.array([[name in each for name in names] for each in islice(sets, self._affordable_flips)])
+        masks = chosen @ own
+        # An element at 0 is its own image, so the test is made a little away from the mode.
+        u = constraints.unconstrain(self.point)
+        point = constraints.constrain(u + np.where(is_signed, 1e-3 * (np.abs(u) + 1e-3), 0))
+        flipped = np.where(masks, -point, point)
+        candidates = np.flatnonzero(self._distances(point, flipped) < _ROUNDING)
+        if not len(candidates):
+            return []
+        at_point, *values = self.problem.objective.log_density(np.vstack([point, flipped[candidates]]))
+        is_symmetric = np.abs(np.array(values) - at_point) < _ROUNDING * (1 + abs(at_point))
+        # A parameter that no row depends on is merely symmetric, and keeps both its signs.
+        matters = ~(self._distances(point, np.where(masks[candidates], point + 1, point)) < _ROUNDING)
+        flips: list[Array] = []
+        for mask, is_mirror in zip(masks[candidates[is_symmetric]], matters[is_symmetric], strict=True):
+            if not any((mask & other).any() for other in flips):
+                flips.append(mask if is_mirror else mask & False)
+        return [mask for mask in flips if mask.any()]
+
+    @property
+    def _affordable_flips(self) -> int:
+        return int(np.clip(_MOST_FLIP_CELLS // len(self.point), 8, _MOST_FLIPS))
+
+    def _loadings(self, flip: Array) -> Array:
+        """The flipped elements whose sign is reported: all but those of the longest parameter, its effects."""
+        flipped = [each for each in self.problem.model.layout.parameters.values() if flip[each.start]]
+        longest = max(reversed(flipped), key=lambda each: each.size)
+        return np.concatenate([each.elements for each in flipped if each is not longest or len(flipped) == 1])
+
+    @cached_property
+    def _components(self) -> list[Exchangeable]:
+        return exchangeable(self.problem.model, self.problem.objective, self.point)
+
+    def folded(self, point: Array) -> Array:
+        """The image in which a mixture's components increase, and the first loading of each flip is positive."""
+        for components in self._components:
+            point = components.ordered(point)
+        for flip in self._flips:
+            if point[self._loadings(flip)[0]] < 0:
+                point = np.where(flip, -point, point)
+        return point
+
+    def kept_side(self, point: Array, variances: Array, images: Sequence[tuple[Array, Array]]) -> HalfSpaces | None:
+        """Around a folded mode. `images` are its other mirror images, with their variances."""
+        normals, offsets = [], []
+        for flip in self._flips:
+            at = self._loadings(flip)
+            normal = np.zeros(len(point))
+            normal[at] = point[at] / variances[at] if point[at].any() else at == at[0]
+            normals.append(normal)
+            offsets.append(0.0)
+        for below, above in (pair for each in self._components for pair in pairwise(each.elements[:, 0])):
+            normal = np.zeros(len(point))
+            normal[[below, above]] = -1, 1
+            normals.append(normal)
+            offsets.append(0.0)
+        for image, image_variances in images:
+            normals.append((point - image) / (variances + image_variances))
+            offsets.append(normals[-1] @ (point + image) / 2)
+        return HalfSpaces(np.array(normals), np.array(offsets)) if normals else None

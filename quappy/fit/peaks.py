@@ -1,0 +1,173 @@
+"""Where sampling starts: the peaks of the density in unconstrained coordinates, one of each set of mirror images."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from quappy import limits
+from quappy.arrays import Array
+from quappy.density.unconstrained import Unconstrained
+from quappy.fit.compiled_problem import CompiledProblem
+from quappy.fit.mirrors import HalfSpaces, Mirrors
+from quappy.inference.optimize.newton import End, Optimum, is_near, newton
+from quappy.inference.optimize.probing import misfit
+from quappy.inference.optimize.search import Mode, interior_points
+from quappy.inference.problem import Problem
+from quappy.linalg.cholesky import Cholesky
+
+_NEGLIGIBLE = 12.0  # In nats of mass. With the scales held, masses are rough, and the margin grows with the size.
+_MOST_PEAKS = 6
+_MOST_HELD_STARTS = 8
+_SOFTNESS = (1.0, 0.03, 1e-3, 1e-6)
+_GOOD_FIT = 4.0
+_JITTER = 0.3  # For coordinates that have no bell curve.
+
+
+@dataclass(frozen=True)
+class Peak:
+    u: Array
+    log_density: float
+    cholesky: Cholesky | None
+    """None where there is only a point to start from."""
+
+    @property
+    def log_mass(self) -> float:
+        return self.log_density + (self.cholesky.log_volume if self.cholesky else 0.0)
+
+    @property
+    def variances(self) -> Array:
+        variances = self.cholesky.conditional_variances if self.cholesky else np.zeros(len(self.u))
+        return np.where(variances > 0, variances, _JITTER**2)
+
+    def offsets(self, rng: np.random.Generator, count: int) -> Array:
+        jitter = _JITTER * rng.standard_normal((count, len(self.u)))
+        if self.cholesky is None:
+            return jitter
+        offsets = self.cholesky.unwhiten(rng.standard_normal((count, self.cholesky.rank)))
+        return np.where(offsets == 0, jitter, offsets)
+
+
+def peaks_from_modes(problem: Problem, modes: Sequence[Mode]) -> list[Peak]:
+    """With the Jacobian a peak lies inside the bounds, even when the mode is on one."""
+    starts = interior_points(modes)
+    if not modes or modes[0].end is not End.PEAK:
+        starts += problem.first_starts()
+    return _peaks(problem, starts, None)
+
+
+def peaks_with_scales_held(problem: CompiledProblem, is_held: Array) -> list[Peak]:
+    """A multilevel posterior has no joint peak, but it has one at any given scales."""
+    starts = list(problem.first_starts())
+    if problem.dense_size > limits.DENSE_ELEMENTS // 5:
+        return _as_points(problem, starts)
+    peaks = _peaks(problem, starts, ~is_held)
+    if peaks and problem.is_linear:
+        return peaks
+    starts += islice(problem.further_starts(None), _MOST_HELD_STARTS)
+    # Masses are comparable only at the same scales.
+    held = problem.constraints.constrain(peaks[0].u) if peaks else starts[0]
+    return _peaks(problem, [np.where(is_held, held, start) for start in starts], ~is_held)
+
+
+def _peaks(problem: Problem, starts: Sequence[Array], free: Array | None) -> list[Peak]:
+    """The weightiest first."""
+    unconstrained = Unconstrained(problem.objective, problem.constraints, jacobian=True)
+    found: list[Optimum] = []
+    for start in starts:
+        optimum = _peak_from(problem, unconstrained, problem.constraints.unconstrain(start), free)
+        if optimum is not None and not any(is_near(optimum.u, other, 0.5) for other in found):
+            found.append(optimum)
+    peaks = sorted((Peak(each.u, each.log_density, each.factor) for each in found), key=lambda peak: -peak.log_mass)
+    margin = _NEGLIGIBLE + (0 if free is None else problem.constraints.size)
+    return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - margin] or _as_points(problem, starts)
+
+
+def _as_points(problem: Problem, starts: Iterable[Array]) -> list[Peak]:
+    """The best start that has a density. One on a bound, or at a 0/0, is moved a little."""
+    unconstrained = Unconstrained(problem.objective, problem.constraints, jacobian=True)
+    us = np.nan_to_num(problem.constraints.unconstrain(np.array(list(starts)))).clip(-1e150, 1e150)
+    rng = np.random.default_rng(0)
+    for spread in (0.0, 0.01, _JITTER, 1.0):
+        tried = us if not spread else np.concatenate([us + spread * rng.standard_normal(us.shape) for _ in range(8)])
+        values = unconstrained.log_density(tried)
+        if np.isfinite(values.max()):
+            return [Peak(tried[values.argmax()], float(values.max()), None)]
+    return []
+
+
+def _peak_from(problem: Problem, unconstrained: Unconstrained, u: Array, free: Array | None) -> Optimum | None:
+    if problem.softened(1.0) is None or free is not None:
+        smooth = replace(unconstrained, objective=problem.softened(_SOFTNESS[1]) or problem.objective)
+        optimum = newton(
+            smooth, u, free=free, tolerance=1e-3 if free is None else 0.05, iterations=100 if free is None else 40
+        )
+        return optimum if optimum.end is End.PEAK else None
+    # How far a kink must be rounded to show the posterior's width depends on the model's units.
+    best, least = None, np.inf
+    for objective in (problem.objective, *map(problem.softened, _SOFTNESS)):
+        assert objective is not None
+        iterations = 25 if objective is problem.objective else 100
+        optimum = newton(replace(unconstrained, objective=objective), u, tolerance=1e-3, iterations=iterations)
+        if optimum.end is End.PEAK and optimum.factor:
+            error = misfit(unconstrained, optimum.u, optimum.factor)
+            if error <= least:
+                best, least = optimum, error
+        if least < _GOOD_FIT:
+            break
+    return best
+
+
+def one_of_each(problem: Problem, peaks: Sequence[Peak], free: Array | None) -> tuple[list[Peak], HalfSpaces | None]:
+    """The peaks that predict differently, and the side of their mirrors to stay on."""
+    if not isinstance(problem, CompiledProblem) or problem.is_linear:
+        return list(peaks[:_MOST_PEAKS]), None
+    constraints = problem.constraints
+    points = [constraints.constrain(peak.u) for peak in peaks]
+    mirrors = Mirrors(problem, points[0])
+    folded = [mirrors.folded(point) for point in points]
+    if not np.array_equal(folded, points):
+        peaks = _peaks(problem, folded, free)
+    distinct: list[Peak] = []
+    images: list[Peak] = []
+    for peak in in_order_among_ties(peaks):
+        point = constraints.constrain(peak.u)
+        is_image = any(mirrors.are_images(constraints.constrain(other.u), point) for other in distinct)
+        (images if is_image else distinct).append(peak)
+
+    def natural(peak: Peak) -> tuple[Array, Array]:
+        slopes = constraints.second_order(peak.u, np.zeros(len(peak.u)), False)[1]
+        return constraints.constrain(peak.u), peak.variances * slopes**2
+
+    # A wall halfway to an image could cut through a mode of another kind.
+    walled = [natural(image) for image in images] if len(distinct) == 1 else []
+    return distinct[:_MOST_PEAKS], mirrors.kept_side(*natural(distinct[0]), walled)
+
+
+def in_order_among_ties(peaks: Sequence[Peak]) -> list[Peak]:
+    """Of exact mirror images, the one whose first differing element is the smaller comes first."""
+    sds = np.sqrt(peaks[0].variances)
+    return sorted(
+        peaks, key=lambda peak: (-round(peak.log_mass - peaks[0].log_mass, 2), *np.rint((peak.u - peaks[0].u) / sds))
+    )
+
+
+def population(
+    unconstrained: Unconstrained, peaks: Sequence[Peak], side: HalfSpaces | None, rng: np.random.Generator, count: int
+) -> Array:
+    """Draws of u around each peak in turn. One that has next to no density is drawn in toward its peak."""
+    centres = np.array([peak.u for peak in peaks])[np.arange(count) % len(peaks)]
+    offsets = np.stack([peak.offsets(rng, -(-count // len(peaks))) for peak in peaks], axis=1)
+    offsets = offsets.reshape(-1, centres.shape[1])[:count]
+    floor = np.array([peak.log_density for peak in peaks])[np.arange(count) % len(peaks)] - 10 - 3 * centres.shape[1]
+    pending = np.arange(count)
+    for _ in range(30):
+        us = centres[pending] + offsets[pending]
+        is_sound = unconstrained.log_density(us) > floor[pending]
+        if side is not None:
+            is_sound &= side.contains(unconstrained.constraints.constrain(us))
+        if not len(pending := pending[~is_sound]):
+            break
+        offsets[pending] *= -0.5
+    return centres + offsets

@@ -1,0 +1,16 @@
+"""How long to sample, so that every mean is within 0.2 sd and every sd within 15%."""
+
+DEFAULT_ESS = 1000
+"""A mean's standard error is then 0.03 sd, which leaves room for the worst of a million elements."""
+
+# One standard error, so that an sd is within 15% even among a thousand elements.
+_LARGEST_SD_ERROR = 0.04
+# An sd may not exist, so at most this many times the effective size is spent on it.
+_MOST_EXTRA_FOR_SDS = 4
+
+
+def shortfall(wanted: float, ess: float, sd_error: float) -> float:
+    """How many times as many draws are needed. `sd_error` is the largest relative standard error of an sd."""
+    # Whoever asks for another effective size asks for errors in proportion.
+    for_sds = (sd_error / _LARGEST_SD_ERROR) ** 2 * min(wanted / DEFAULT_ESS, 1.0)
+    return max(wanted / ess, min(for_sds, _MOST_EXTRA_FOR_SDS * wanted / ess))

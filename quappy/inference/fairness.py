@@ -1,0 +1,103 @@
+"""Whether the bell curve at an interior mode is a fair sketch. Each test gives the elements at fault."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from quappy.approximations.gaussian import Gaussian
+from quappy.arrays import BLOCK_CELLS, Array, blocks
+from quappy.density.objective import GroupedObjective, Objective
+from quappy.transforms.constraints import NO_ELEMENTS
+
+_Z = float(special.ndtri(0.945))
+_FALL = _Z**2 / 2  # That of a bell curve, at the ends of its 89% interval.
+
+# In nats under the bell curve. The book's quap models reach 7, and a group of ten zero counts 17.
+_EMPTY = 10.0
+# On large data a line is probed only if a point that moves every element at once is off by this many nats.
+_SUSPICIOUS = 3.0
+_CHEAP_CELLS = 2**19
+
+_MANY = 10  # Elements.
+_WEAKLY_KNOWN = 20  # Rows for each element.
+_FAR, _VERY_FAR = 1.0, 2.0  # In sds: how far a mode may be from the mean, among weakly known elements and among any.
+_PAIRS = 2
+
+
+def crossing_bounds(gaussian: Gaussian) -> Array:
+    """Those whose 89% interval crosses a bound."""
+    constraints, at = gaussian.constraints, gaussian.constraints.bounded
+    if not len(at):
+        return at
+    slack = np.minimum(gaussian.mean - constraints.lower, constraints.upper - gaussian.mean)
+    return at[(slack < _Z * gaussian.sds)[at]]
+
+
+def empty_ends(objective: Objective, gaussian: Gaussian, at_mode: float, rows: int) -> Array:
+    """Those with an end of the 89% interval where the posterior has next to no density."""
+    cholesky = gaussian.cholesky
+    dense = np.arange(len(gaussian.mean)) if cholesky.elimination is None else cholesky.elimination.rest
+    if len(dense) * rows > _CHEAP_CELLS and not _is_suspicious(objective, gaussian, at_mode):
+        return NO_ELEMENTS
+    return dense[~(falls_at_ends(objective, gaussian, at_mode, dense) < _FALL + _EMPTY).all(axis=0)]
+
+
+def falls_at_ends(objective: Objective, gaussian: Gaussian, at_mode: float, elements: Array) -> Array:
+    """2 x elements: the log-density's fall to each end, with the others on their regression line."""
+    falls = np.empty((2, len(elements)))
+    for some in blocks(len(elements), 32 * BLOCK_CELLS // len(gaussian.mean)):
+        lines = gaussian.covariances_with(elements[some]) * (_Z / gaussian.sds[elements[some], None])
+        falls[:, some] = at_mode - objective.log_density(gaussian.mean + np.concatenate([lines, -lines])).reshape(2, -1)
+    return falls
+
+
+def _is_suspicious(objective: Objective, gaussian: Gaussian, at_mode: float) -> bool:
+    cholesky = gaussian.cholesky
+    noise = 2 * _signs(cholesky.root.shape[1], 1)
+    offset = gaussian.completed(cholesky.join(noise @ cholesky.root.T))
+    falls = at_mode - objective.log_density(gaussian.mean + np.concatenate([offset, -offset]))
+    return not falls.max() < np.square(noise).sum() / 2 + _SUSPICIOUS
+
+
+def empty_ends_of_blocks(objective: GroupedObjective, gaussian: Gaussian) -> Array:
+    """As `empty_ends` for the eliminated elements, given the others. All labels are probed in one pass."""
+    elimination = gaussian.cholesky.elimination
+    if elimination is None:
+        return NO_ELEMENTS
+    local, roots = elimination.local, elimination.block_roots
+    lines = _Z * (roots @ roots.mT) / np.linalg.norm(roots, axis=2, keepdims=True)
+    points = np.tile(gaussian.mean, (1 + 2 * local.shape[1], 1))
+    points[1:, local] += np.concatenate([lines, -lines], axis=1).swapaxes(0, 1)
+    at_mode, *at_ends = objective.block_log_densities(points)
+    is_fair = (at_mode - np.array(at_ends) < _FALL + _EMPTY).reshape(2, -1, len(local)).all(axis=0)
+    return np.sort(local[~is_fair.T])
+
+
+def pulled_modes(objective: Objective, gaussian: Gaussian, rows: int) -> Array:
+    """Those whose mode many other elements pull far from their mean.
+
+    To second order the mean is the mode plus Σ E[gradient], under the bell curve. Opposite points cancel the
+    gradient's linear part, and over many elements a few pairs give the mean of its quadratic part.
+    """
+    size = len(gaussian.mean)
+    is_weakly_known = size * _WEAKLY_KNOWN > rows
+    # A scale's mode is about size / sqrt(2 rows) sds too low.
+    if size < _MANY or not (is_weakly_known or size > _VERY_FAR * math.sqrt(rows)):
+        return NO_ELEMENTS
+    cholesky, step = gaussian.cholesky, 0.25
+    offsets = gaussian.completed(cholesky.unwhiten(step * _signs(cholesky.rank, _PAIRS)))
+    points = gaussian.mean + np.concatenate([offsets, -offsets, np.zeros((1, size))])
+    *gradients, at_mode = (objective.gradient(point[None])[1][0] for point in points)
+    expected = (np.mean(gradients, axis=0) - at_mode) / step**2
+    for simplex in gaussian.constraints.simplexes:
+        expected[simplex.elements] -= expected[simplex.elements[-1]]
+    shifts = np.abs(gaussian.completed(cholesky.solve(expected))) / gaussian.sds
+    if cholesky.elimination is not None:
+        # A label's own shift rests on few others, so these few pairs do not measure it.
+        shifts[cholesky.elimination.local] = 0
+    return np.flatnonzero(~(shifts < (_FAR if is_weakly_known else _VERY_FAR)))
+
+
+def _signs(size: int, count: int) -> Array:
+    return np.random.default_rng(0).choice([-1.0, 1.0], (count, size))

@@ -1,0 +1,92 @@
+"""Transitions that advance every chain at once: a Hamiltonian trajectory, and a jump between modes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.inference.mcmc.metric import Metric
+from quappy.inference.mcmc.reparameterisation import Reparameterised
+
+_DIVERGENCE = 1000.0  # An error in the energy that means the integrator has come apart.
+_SOUND = 10.0  # An error below which a trajectory that leaves the support was sound, and met a wall.
+
+Allows = Callable[[Array], Array]
+
+
+class State(NamedTuple):
+    """Each array has the chains on its first axis."""
+
+    z: Array
+    log_density: Array
+    gradient: Array
+    u: Array
+
+    @classmethod
+    def at(cls, target: Reparameterised, z: Array) -> "State":
+        return cls(z, *target.gradient(z))
+
+    def take(self, chains: Array) -> "State":
+        return State(*(np.asfortranarray(values[chains]) for values in self))
+
+    def where(self, chosen: Array, other: "State") -> "State":
+        return State(*(np.where(chosen, mine.T, theirs.T).T for mine, theirs in zip(self, other, strict=True)))
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    end: State
+    acceptance: Array
+    has_diverged: Array
+    has_met_a_wall: Array
+
+
+def trajectory(
+    target: Reparameterised, metric: Metric, start: State, steps: int, sizes: Array, rng: np.random.Generator
+) -> Trajectory:
+    """Leapfrog steps, with a step size for each chain."""
+    sizes = sizes[:, None]
+    noise = rng.standard_normal(start.z.shape[::-1]).T
+    energy = 0.5 * np.square(noise).sum(axis=1) - start.log_density
+    momentum = metric.momentum(noise) + 0.5 * sizes * start.gradient
+    is_lost, has_met_a_wall = np.zeros((2, len(energy)), bool)
+    state = start
+    for remaining in reversed(range(steps)):
+        velocity = metric.velocity(momentum)
+        last, state = state, State.at(target, state.z + sizes * velocity)
+        if not (is_inside := np.isfinite(state.log_density)).all():
+            error = 0.5 * (momentum * velocity).sum(axis=1) - last.log_density - energy
+            has_met_a_wall |= ~is_inside & ~is_lost & (np.abs(error) < _SOUND + np.sqrt(noise.shape[1]))
+            is_lost |= ~is_inside
+            if is_lost.all():
+                break
+            # Lost chains go on from their start, so that the density is not asked about nonsense.
+            state = state.where(is_inside, start)
+            momentum[~is_inside] = 0
+        momentum += (sizes if remaining else 0.5 * sizes) * state.gradient
+    error = 0.5 * (momentum * metric.velocity(momentum)).sum(axis=1) - state.log_density - energy
+    error[is_lost | np.isnan(error)] = np.inf
+    return Trajectory(state, np.exp(-error.clip(0)), (error > _DIVERGENCE) & ~has_met_a_wall, has_met_a_wall)
+
+
+def jump(
+    target: Reparameterised, modes: Sequence[Metric], start: State, rng: np.random.Generator
+) -> tuple[State, Array]:
+    """Propose the place that each chain would have in another mode's bell curve. Returns it, and its acceptance."""
+    chains = np.arange(len(start.z))
+    whitened, here = _nearest(modes, start.z)
+    there = (here + rng.integers(1, len(modes), len(chains))) % len(modes)
+    places = np.array([mode.unwhiten(whitened[here, chains]) for mode in modes])
+    end = State.at(target, np.asfortranarray(places[there, chains]))
+    volumes = np.array([mode.log_volume for mode in modes])
+    log_ratio = end.log_density - start.log_density + volumes[there] - volumes[here]
+    # The way back is open only if the proposal belongs to the mode that it was aimed at.
+    can_return = (_nearest(modes, end.z)[1] == there) & np.isfinite(log_ratio + end.gradient.sum(axis=1))
+    return end, np.where(can_return, np.exp(log_ratio.clip(max=0)), 0.0)
+
+
+def _nearest(modes: Sequence[Metric], z: Array) -> tuple[Array, Array]:
+    whitened = np.array([mode.whiten(z) for mode in modes])
+    return whitened, np.square(whitened).sum(axis=2).argmin(axis=0)

@@ -1,0 +1,155 @@
+"""Group effects without their funnel, whichever way the model writes them.
+
+An effect u has a prior with location m and scale s, and the likelihood sees f u: f is 1 for a centred effect, and the
+group's scale for a non-centred one. Take the likelihood as a bell curve in f u, exp(h f u - p (f u)² / 2). Then
+
+    u = m + s w,    w = r t (h - p f m) + sqrt(r) z,    t = f s,    r = 1 / (1 + p t²)
+
+makes z a standard normal for every m, s and f. With little data (p t² near 0) that is the non-centred form, and with
+much it is the centred one, so each effect gets the form that suits it, at each value of the scale.
+Correlated effects are taken one after another, each with its conditional prior given those before it.
+
+Arrays here are labels x points.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.density.row_functions import RowFunctions
+from quappy.density.unconstrained import Unconstrained
+from quappy.transforms.correlation import Correlation
+
+_STEP = 1e-3  # For the likelihood's curvature, as a share of the draws' spread.
+_FARTHEST_PEAK = 3.0  # In its own sds from the draws. A likelihood that is nearly a slope gets this much curvature.
+
+
+class _Component(NamedTuple):
+    """One effect of each label, with the names of the formulas above."""
+
+    m: Array
+    s: Array
+    f: Array
+    tau: Array
+    explained: Any
+    """The part of (u - location)/tau that the earlier components explain."""
+    r: Array
+    pull: Array
+    """h - p f m."""
+    w: Array
+    z: Array
+
+
+@dataclass(frozen=True)
+class PartialCentring:
+    blocks: Array
+    """Components x labels: the elements."""
+    prior: RowFunctions
+    """For each component: its location, its scale, and f."""
+    correlation: Correlation | None
+    likelihood: Unconstrained
+    """The log-posterior without this prior."""
+    p: Array
+    """Components x labels x 1, as is h."""
+    h: Array
+
+    @property
+    def elements(self) -> Array:
+        return self.blocks.ravel()
+
+    @property
+    def parents(self) -> Array:
+        return np.append(self.prior.elements, self.correlation.elements if self.correlation else self.blocks[0, :0])
+
+    def forward(self, u: Array) -> tuple[Array, Any]:
+        components, tape = self._components(u, is_inverse=False)
+        log_jacobian = 0.0
+        for elements, each in zip(self.blocks, components, strict=True):
+            u.T[elements] = each.m + each.s * each.w
+            log_jacobian += np.log(each.s * np.sqrt(each.r)).sum(axis=0)
+        return log_jacobian, (components, *tape)
+
+    def inverse(self, u: Array, z: Array) -> None:
+        for elements, each in zip(self.blocks, self._components(u, is_inverse=True)[0], strict=True):
+            z.T[elements] = each.z
+
+    def _components(self, u: Array, *, is_inverse: bool) -> tuple[list[_Component], tuple[Any, Any, Any]]:
+        outputs, prior_tape = self.prior.forward(u)
+        partials = u[:, self.correlation.elements] if self.correlation else None
+        cholesky = self.correlation.cholesky(partials)[0] if self.correlation else None
+        components: list[_Component] = []
+        for k, (elements, p, h) in enumerate(zip(self.blocks, self.p, self.h, strict=True)):
+            m, tau, f = outputs[3 * k : 3 * k + 3]
+            s = tau
+            explained: Any = 0.0
+            if cholesky is not None and k:
+                explained = sum(cholesky[:, k, j] * earlier.w for j, earlier in enumerate(components))
+                m = m + tau * explained
+                s = tau * cholesky[:, k, k]
+            t = f * s
+            r = 1 / (1 + p * t**2)
+            pull = h - p * (f * m)
+            if is_inverse:
+                w = (u.T[elements] - m) / s
+                z = (w - r * t * pull) / np.sqrt(r)
+            else:
+                z = u.T[elements]
+                w = r * t * pull + np.sqrt(r) * z
+            components.append(_Component(m, s, f, tau, explained, r, pull, w, z))
+        return components, (prior_tape, partials, cholesky)
+
+    def pull_back(self, tape: Any, gradient: Array) -> None:
+        """Reverse mode through `forward`. d_x is the derivative of the log-density in x."""
+        components, prior_tape, partials, cholesky = tape
+        d_cholesky = None if cholesky is None else np.zeros_like(cholesky)
+        d_ws: list[Any] = [0.0] * len(components)
+        d_outputs: list[Any] = []
+        for k in reversed(range(len(components))):
+            m, s, f, tau, explained, r, pull, w, z = components[k]
+            d_u = gradient.T[self.blocks[k]]
+            d_w = d_u * s + d_ws[k]
+            gradient.T[self.blocks[k]] = d_z = d_w * np.sqrt(r)
+            ptr = self.p[k] * (f * s) * r
+            d_t = d_w * r * pull * (2 * r - 1) - ptr * (d_z * z + 1)
+            d_fm = -d_w * ptr
+            d_m = d_u + d_fm * f
+            d_tau = d_s = d_u * w + 1 / s + d_t * f
+            if d_cholesky is not None and k:
+                d_tau = d_s * cholesky[:, k, k] + d_m * explained
+                d_cholesky[:, k, k] = (d_s * tau).sum(axis=0)
+                d_explained = d_m * tau
+                for j in range(k):
+                    d_cholesky[:, k, j] = (d_explained * components[j].w).sum(axis=0)
+                    d_ws[j] = d_ws[j] + d_explained * cholesky[:, k, j]
+            d_f = d_t * s + d_fm * m if np.ndim(f) else None
+            d_outputs[:0] = [d_m, d_tau, d_f]
+        self.prior.pull_back(prior_tape, d_outputs, gradient)
+        if self.correlation:
+            gradient[:, self.correlation.elements] += self.correlation.pull_back_cholesky(partials, d_cholesky)
+
+    def adapted(self, u: Array, gradient: Array) -> Self:
+        """p is the likelihood's mean curvature in f u, and h gives the bell curve its mean slope."""
+        factors = self.prior.forward(u)[0][2::3]
+        slopes = self.likelihood.gradient(u)[1].T
+        # Random signs cancel, on average, the curvature between labels.
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.blocks.shape[1], len(u)))
+        p, h = np.zeros_like(self.p), np.zeros_like(self.h)
+        for k, (elements, f) in enumerate(zip(self.blocks, factors, strict=True)):
+            effects = u.T[elements]
+            steps = _STEP * signs * effects.std(axis=1, keepdims=True)
+            moved = u.copy(order="F")
+            moved.T[elements] += steps
+            curvatures = (slopes[elements] - self.likelihood.gradient(moved)[1].T[elements]) / steps
+            slope = _typical(slopes[elements] / f)
+            p[k] = np.maximum(_typical(curvatures / f**2), (slope / _FARTHEST_PEAK) ** 2)
+            h[k] = slope + p[k] * _typical(f * effects)
+        return replace(self, p=p, h=h)
+
+
+def _typical(values: Array) -> Array:
+    """The mean over points, but for the highest and lowest twentieth, which a stray chain could decide."""
+    ordered = np.sort(np.where(np.isfinite(values), values, 0.0), axis=1)
+    trimmed = ordered.shape[1] // 20
+    return ordered[:, trimmed : ordered.shape[1] - trimmed].mean(axis=1, keepdims=True)

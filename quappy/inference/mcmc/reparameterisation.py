@@ -1,0 +1,115 @@
+"""The coordinates z that chains move in: a chain of changes of variable that ends in the unconstrained coordinates u.
+
+Any invertible change leaves the posterior as it is, so one that is tuned badly costs only time.
+Arrays are points x coordinates, in column-major order.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from quappy.arrays import Array
+from quappy.density.unconstrained import Unconstrained
+from quappy.transforms.constraints import NO_ELEMENTS
+
+# The central 95% over the central 50%: 2.9 for a normal, 4.3 for a Laplace, and 12.7 for a Cauchy.
+_HEAVY_TAILS = 5.0
+
+
+class Reparameterisation(Protocol):
+    """A change of some coordinates, given others that are changed earlier or never."""
+
+    @property
+    def elements(self) -> Array: ...
+
+    @property
+    def parents(self) -> Array:
+        """The elements that it depends on."""
+
+    def forward(self, u: Array) -> tuple[Array, Any]:
+        """Turn its own columns from z into u, in place. Returns the log Jacobian, and a tape for `pull_back`."""
+
+    def pull_back(self, tape: Any, gradient: Array) -> None:
+        """Turn the gradient in u into that in z, in place, with the log Jacobian's."""
+
+    def inverse(self, u: Array, z: Array) -> None:
+        """Write its own columns of z."""
+
+    def adapted(self, u: Array, gradient: Array) -> Self:
+        """Tuned to draws, and to the log-density's gradient at them."""
+
+
+@dataclass(frozen=True)
+class Tails:
+    """x = centre + scale sinh(z), which turns a polynomial tail into an exponential one that HMC can cross."""
+
+    elements: Array
+    centre: Array
+    scale: Array
+
+    @classmethod
+    def of(cls, draws: Array) -> "Tails":
+        far_below, below, median, above, far_above = np.quantile(draws, [0.025, 0.25, 0.5, 0.75, 0.975], axis=0)
+        heavy = np.flatnonzero((far_above - far_below > _HEAVY_TAILS * (above - below)) & (above > below))
+        return cls(heavy, median[heavy], (above - below)[heavy])
+
+    def forward(self, u: Array) -> tuple[Array, Any]:
+        z = u[:, self.elements]
+        u[:, self.elements] = self.centre + self.scale * np.sinh(z)
+        slope = self.scale * np.cosh(z)
+        return np.log(slope).sum(axis=1), (slope, z)
+
+    def pull_back(self, tape: Any, gradient: Array) -> None:
+        slope, z = tape
+        gradient[:, self.elements] = gradient[:, self.elements] * slope + np.tanh(z)
+
+    def inverse(self, z: Array) -> None:
+        z[:, self.elements] = np.arcsinh((z[:, self.elements] - self.centre) / self.scale)
+
+
+_NO_TAILS = Tails(NO_ELEMENTS, np.empty(0), np.empty(0))
+
+
+@dataclass(frozen=True)
+class Reparameterised:
+    """The posterior's density in z."""
+
+    unconstrained: Unconstrained
+    changes: Sequence[Reparameterisation] = ()
+    """Each after those that it depends on."""
+    tails: Tails = _NO_TAILS
+
+    def forward(self, z: Array) -> tuple[Array, Any, list[tuple[Any, Any]]]:
+        """u, the log Jacobian, and each change with its tape."""
+        u, log_jacobian, tapes = z.copy(order="F"), 0.0, []
+        changes: list[Any] = [self.tails, *self.changes] if len(self.tails.elements) else [*self.changes]
+        for change in changes:
+            share, tape = change.forward(u)
+            log_jacobian = log_jacobian + share
+            tapes.append((change, tape))
+        return u, log_jacobian, tapes
+
+    def inverse(self, u: Array) -> Array:
+        u = np.asfortranarray(u)
+        z = u.copy(order="F")
+        for change in self.changes:
+            change.inverse(u, z)
+        self.tails.inverse(z)
+        return z
+
+    def gradient(self, z: Array) -> tuple[Array, Array, Array]:
+        """The log-density, its gradient, and u."""
+        u, log_jacobian, tapes = self.forward(z)
+        values, gradient = self.unconstrained.gradient(u)
+        for change, tape in reversed(tapes):
+            change.pull_back(tape, gradient)
+        return values + log_jacobian, gradient, u
+
+    def adapted(self, u: Array, *, has_mixed: bool) -> "Reparameterised":
+        """Tails are judged only on draws that have mixed, since a chain on its way in looks like one."""
+        u = np.asfortranarray(u)
+        gradient = self.unconstrained.gradient(u)[1] if self.changes else u
+        adapted = replace(self, changes=[change.adapted(u, gradient) for change in self.changes], tails=_NO_TAILS)
+        return replace(adapted, tails=Tails.of(adapted.inverse(u))) if has_mixed else adapted
