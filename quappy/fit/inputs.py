@@ -144,7 +144,7 @@ def inputs_of(
     for notice in model.spec.warnings:
         warn(*notice)
     chosen = None if integrate is None else (integrate,) if isinstance(integrate, str) else tuple(integrate)
-    used = tuple(name for name in source.constants if name in model.table)
+    used = tuple(name for name in source.constants if model.holds(name))
     options = Options(used, start, missing, method, chosen, dict(settings or {}))
     return Inputs(model, options), reader
 

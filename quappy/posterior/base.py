@@ -9,12 +9,13 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from quappy import limits
 from quappy.approximations.approximation import Approximation
 from quappy.approximations.chains import Chains
 from quappy.approximations.gaussian import Gaussian
 from quappy.approximations.grid_masses import Grid, points_of
 from quappy.approximations.weighted_draws import WeightedDraws
-from quappy.arrays import Array, Seed, quietly
+from quappy.arrays import Array, Seed, blocks, quietly
 from quappy.data.labels import Label
 from quappy.errors import FitError, QuappyError
 from quappy.fit.inputs import Inputs
@@ -24,6 +25,7 @@ from quappy.model.model import Model
 from quappy.model.reader import Reader
 from quappy.options import check_count, check_output, generator
 from quappy.posterior import printout
+from quappy.predictive.on_demand import MOST_SHARED, OnDemand, drawing_on_demand
 from quappy.predictive.rows import fitted_rows
 from quappy.predictive.selection import select
 from quappy.storage import archive
@@ -210,6 +212,10 @@ class Posterior:
             for done in range(0, n, kept.shape[1]):
                 yield (rng.permutation(kept, axis=1) if done or seed is not None else kept)[:, : n - done].copy()
             return
+        if self._on_demand is not None:
+            pending = self._on_demand(rng, n)
+            yield from (pending.during(some)[:] for some in blocks(n, 8 * largest))
+            return
         proposed = accepted = 0
         while accepted < n:
             draws = self.approximation.sample(rng, min(9000 if proposed else 1000, largest))
@@ -239,6 +245,29 @@ class Posterior:
         if seed is None and points.size <= _KEPT_CELLS:
             self.__dict__["_kept"] = points
         return points
+
+    def points_for(self, reads: int, n: int, seed: Seed = None) -> Array:
+        """As `points`, for a caller that only indexes it by elements, about `reads` of them."""
+        n, size = check_count("n", n), self.model.layout.size
+        if self._on_demand is None or (reads > size / 2 and n * size <= limits.OUTPUT_CELLS):
+            return self.points(n, seed)
+        kept = self.__dict__.get("_kept_on_demand")
+        if seed is not None or kept is None or kept.shape[1] != n:
+            check_output(n, MOST_SHARED, "Ask for fewer draws with n=.")
+            kept = self._on_demand(generator(seed), n)
+        if seed is None:
+            self.__dict__["_kept_on_demand"] = kept
+        return kept
+
+    def batches_for(self, reads: int, n: int, seed: Seed = None) -> Iterator[Array]:
+        """As `batches`, for a caller like that of `points_for`."""
+        if self._on_demand is None or reads > self.model.layout.size / 2:
+            return self.batches(n, seed)
+        return iter([self.points_for(reads, n, seed)])
+
+    @cached_property
+    def _on_demand(self) -> Callable[[np.random.Generator, int], OnDemand] | None:
+        return drawing_on_demand(self.approximation, self.model)
 
     def summary_points(self) -> Array:
         """The draws from which anything without an exact summary is summarised."""
