@@ -3,12 +3,12 @@
 A record in one of the modules below is part of the language.
 """
 
-from quappy.distributions import amounts, categories, continuous, correlated, counts, zeros
+from quappy.distributions import amounts, categories, continuous, correlated, counts, simplex_prior, zeros
 from quappy.distributions.family import Family
 
 FAMILIES: dict[str, Family] = {
     name: record
-    for module in (continuous, amounts, counts, zeros, categories, correlated)
+    for module in (continuous, amounts, counts, zeros, categories, correlated, simplex_prior)
     for record in vars(module).values()
     if isinstance(record, Family)
     for name in (record.name, *record.aliases)

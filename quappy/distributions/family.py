@@ -46,7 +46,9 @@ BINARY = Domain("0 or 1", 0, 1, closed=True, whole=True)
 CATEGORY = Domain("one of the categories", 0, closed=True, whole=True)
 
 # An argument that is not a scalar reaches a family's functions as a tuple.
-Shape = Literal["scalar", "vector", "cutpoints", "scores", "log_weights", "correlation", "field"]
+Shape = Literal[
+    "scalar", "vector", "cutpoints", "scores", "log_weights", "correlation", "field", "simplex", "concentrations"
+]
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ def _with_zeros(name: str, family: Family, rest: Family) -> Family:
         mixed,
         rules=(Rule(mixed.rules[0].holds, f"which is neither 0 nor a value that {family.name} can give", remedy),),
         name=f"{name} {family.name}",
+        limits=mixed.limits if family.limits else None,
         main=1 + family.main,
         parts=((family, inner),),
         memberships=None,

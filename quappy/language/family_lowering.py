@@ -23,6 +23,7 @@ from quappy.language.family_names import COMBINATORS, family_called
 from quappy.language.family_spellings import respelled
 from quappy.language.leaves import parameters_in, readings
 from quappy.language.lowerer import Lowerer
+from quappy.language.reductions import shares_of
 from quappy.language.roles import unknown_family
 from quappy.language.spec import Density, Nodes, Vector, flatten
 from quappy.syntax.tree import Call, Expression
@@ -198,7 +199,7 @@ class FamilyLowering:
 
     def _check_component(self, component: Lowered, first: Lowered, span: Span) -> None:
         family = component.family
-        if family.sample is None or family.shape == "correlation":
+        if family.sample is None or family.shape in ("correlation", "simplex"):
             raise ModelError(
                 f"{family.name} cannot be a component of a mixture.",
                 span,
@@ -219,6 +220,8 @@ class FamilyLowering:
             )
 
     def _weights(self, expression: Expression, count: int) -> tuple[Argument, Nodes]:
+        if shares := shares_of(self.lowerer, expression, count):
+            return LOG_WEIGHTS, tuple(map(log, shares))
         value = self.lowerer.value(expression)
         if isinstance(value, Vector) and len(value.items) == count and (value.is_softmax or _sums_to_one(value.items)):
             return LOG_WEIGHTS, value.items if value.is_softmax else tuple(map(log, value.items))
