@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quappy.errors import DataError
+
 
 class LazyColumns(Mapping[str, Any]):
     """A table whose columns are converted when they are first asked for."""
@@ -36,7 +38,10 @@ def foreign_table(data: Any) -> LazyColumns | None:
         return _records(data) if all(isinstance(record, Mapping) for record in data) else None
     import narwhals.stable.v2 as nw
 
-    frame = nw.from_native(data, pass_through=True)
+    try:
+        frame = nw.from_native(data, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise DataError("The table has several columns with one name.", remedy="Drop or rename all but one.") from None
     if not isinstance(frame, nw.DataFrame):
         return None
     return LazyColumns(frame.columns, len(frame), lambda name: _array(frame[name]))
