@@ -52,13 +52,13 @@ class Source:
     def is_scalar(self, name: str) -> bool:
         if isinstance(self.data, pd.DataFrame | LazyColumns) and name not in self.constants:
             return False
-        raw = self._raw(name, None)
+        raw = self.raw(name, None)
         return isinstance(raw, str | bytes) or not hasattr(raw, "__len__") or getattr(raw, "ndim", 1) == 0
 
     def holds_labels(self, name: str) -> bool:
         """For a column whose use does not say how to read it."""
         try:
-            return holds_labels(self._raw(name, None))
+            return holds_labels(self.raw(name, None))
         except BadColumn as bad:
             raise bad.about(name, None, partial(row_name, None)) from None
 
@@ -72,7 +72,7 @@ class Source:
     def read_unchecked(self, needs: Needs) -> Unchecked:
         """The needed columns with their gaps, for a caller that knows only afterwards which rows matter."""
         spans = needs.spans()
-        raws = {name: self._raw(name, span) for name, span in spans.items()}
+        raws = {name: self.raw(name, span) for name, span in spans.items()}
         index = self._index(raws)
         junk: list[Junk] = []
 
@@ -109,7 +109,7 @@ class Source:
         table = Table(size, numbers, labels, matrices, scalars, index, exact)
         return Unchecked(table, needs, tuple(sorted(junk, key=lambda each: list(spans).index(each.name))))
 
-    def _raw(self, name: str, span: Span | None) -> Any:
+    def raw(self, name: str, span: Span | None) -> Any:
         if name in self.constants:
             return self.constants[name]
         if name not in self.names:
