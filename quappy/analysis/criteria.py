@@ -21,7 +21,7 @@ Var = str | Sequence[str] | None
 
 LARGE_PENALTY = 0.4  # A row's, above which WAIC's expansion fails (Vehtari, Gelman and Gabry).
 FEWEST_PSIS_DRAWS = 25  # With fewer, the tail is too short to fit.
-_LARGE_DISTORTION = 1.5  # The sd of a bell curve's error in log-density. Its importance weights are then useless.
+_LARGE_DISTORTION = 0.5  # The sd of a bell curve's error in log-density. The book's tadpole tanks have 1.2.
 _MOST_ROWS_AN_ELEMENT = 10  # Penalties sum to about the number of elements, so with more rows few can be large.
 
 
@@ -80,7 +80,8 @@ def log_lik(
     prepared = observations.prepared
     remedy = "lppd, WAIC and PSIS take any number of rows. Otherwise use fewer draws."
     check_output(check_count("n", n), prepared.size, remedy)
-    return prepared.fill(lambda block: [observations.log_likelihood(block)], 1, posterior.points(n, seed), seed)[0].T
+    points = posterior.points_for(prepared.size, n, seed)
+    return prepared.fill(lambda block: [observations.log_likelihood(block)], 1, points, seed)[0].T
 
 
 @quietly
@@ -96,7 +97,8 @@ def lppd(
     array([0.5])
     """
     posterior, observations = _observations(x, data, var, groups, "lppd")
-    (terms,) = by_observation(observations, lambda values: [log_mean(values)], posterior.points(n, seed), seed)
+    points = posterior.points_for(observations.prepared.size, n, seed)
+    (terms,) = by_observation(observations, lambda values: [log_mean(values)], points, seed)
     return observations.counted(terms)
 
 

@@ -47,16 +47,17 @@ def expected(
     n = check_count("n", n)
     if not isinstance(average, bool | np.bool_ | str):
         raise QuappyError(f"average must be True, False or the name of a column, not {brief(average)}.")
-    rows = Rows(model, data, groups)
+    rows = Rows(model, data, groups, are_independent=True)
     outcome = outcome_named(model, var)
     forecast = forecast_of(rows, outcome)
+    size = forecast.prepared.size
     # An upstream outcome that is simulated has its own noise in each row, so that the noise averages out.
     noise = independent_noise(seed)
     if not isinstance(average, str) and not average:
-        check_output(n, forecast.prepared.size, "predict and average= take any number of rows. Or use fewer draws.")
-        points = posterior.points(n, seed)
+        check_output(n, size, "predict and average= take any number of rows. Or use fewer draws.")
+        points = posterior.points_for(size, n, seed)
         return forecast.prepared.fill(lambda block: [forecast.expected(block)], 1, points, seed, noise)[0].T
     codes, labels = rows.labels(average) if isinstance(average, str) else (np.zeros(1, np.intp), [None])
     check_output(n, len(labels), "Use fewer draws, or a column with fewer labels.")
-    means = averaged(forecast, codes, row_weights(outcome, rows), posterior.points(n, seed), seed, noise)
+    means = averaged(forecast, codes, row_weights(outcome, rows), posterior.points_for(size, n, seed), seed, noise)
     return pd.DataFrame(means.T, columns=pd.Index(labels, name=average)) if isinstance(average, str) else means[0]

@@ -54,7 +54,7 @@ def predict(
     forecast = forecast_of(Rows(model, data, groups), outcome_named(model, var), missing)
     table = closed_form(posterior.approximation, forecast, tails)
     if table is None:
-        table = _from_draws(forecast, posterior.points(n, seed), tails, seed)
+        table = _from_draws(forecast, posterior.points_for(forecast.prepared.size, n, seed), tails, seed)
     prepared = forecast.prepared
     return pd.DataFrame(prepared.with_blanks(table).T, prepared.index.copy(), _COLUMNS.copy(), copy=False)
 

@@ -103,7 +103,7 @@ def sim(
     """
     posterior, model = model_of(x, "sim")
     outcomes = {asked: outcome_named(model, asked) for asked in names_asked(var)}
-    prepared, work = plan_simulation(Rows(model, data, groups), [*outcomes.values()])
+    prepared, work = plan_simulation(Rows(model, data, groups, are_independent=True), [*outcomes.values()])
     points = _points(posterior, prepared, n, post, seed, len(outcomes))
     values = prepared.fill(work, len(outcomes), points, seed, independent_noise(seed, is_fresh=seed is None))
     labelled = [outcome.labelled(each).T for outcome, each in zip(outcomes.values(), values, strict=True)]
@@ -147,7 +147,7 @@ def _points(posterior: Posterior, prepared: PreparedRows, n: int, post: Any, see
     if post is None or isinstance(post, Posterior):
         check_output(check_count("n", n), arrays * prepared.size, _TOO_LARGE)
     if post is None:
-        return posterior.points(n, seed)
+        return posterior.points_for(prepared.size, n, seed)
     if isinstance(post, Posterior):
         post = extract_samples(post, n, pars=post.model.layout.parameters, seed=seed)
     points = points_from(post, prepared)

@@ -30,7 +30,7 @@ def extract_samples(x: Posterior, n: int = 10_000, *, pars: Pars = None, seed: S
     posterior, n = as_posterior(x, "extract_samples"), check_count("n", n)
     selection = select(posterior.model, pars, all_derived=True)
     check_output(n, len(selection.names), "Ask for fewer draws with n=, or fewer columns with pars=.")
-    values = _joined(map(selection.values, posterior.batches(n, seed)), len(selection.names), n)
+    values = _joined(map(selection.values, posterior.batches_for(selection.reads, n, seed)), len(selection.names), n)
     if selection.derived:
         _warn_if_undefined(selection.names, values)
     return pd.DataFrame(values.T, columns=selection.names, copy=False)
@@ -66,7 +66,7 @@ def draws(x: Posterior, expression: str, n: int = 10_000, *, seed: Seed = None) 
     quantity, shape = quantity_of(posterior.model, expression)
     quantity.check_size()
     check_output(n, quantity.size, "Ask for fewer draws with n=.")
-    values = _joined(map(quantity.values, posterior.batches(n, seed)), quantity.size, n)
+    values = _joined(map(quantity.values, posterior.batches_for(quantity.size, n, seed)), quantity.size, n)
     if expression.strip().strip("`") in posterior.model.spec.scope.correlations:
         return correlation_matrices(values)
     _warn_if_undefined([expression], values.reshape(1, -1))

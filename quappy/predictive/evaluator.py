@@ -285,13 +285,14 @@ class Block:
         assert newcomers is not None
         prior, nodes = population_of(leaf, self.evaluator.spec)
         arguments = [np.broadcast_to(value, self.shape) for value in self.values(nodes)]
-        if not newcomers.draws_any(leaf):
-            return newcomers.average(leaf, prior, arguments)
+        components = newcomers.components(leaf, prior, self.reader, self.numbers)
+        if not newcomers.draws_any(leaf) and not components.any():
+            return newcomers.average(leaf, prior, arguments, 0)
         # A prior that reads a column can differ between the rows of one label.
         kinds = self.numbers if any(readings(nodes)) else codes
         _, examples, inverse = np.unique(kinds, return_index=True, return_inverse=True)
         effects = []
         for row in examples:
             labels = [columns[k.name].label(self.numbers[row]) if isinstance(k, Column) else k for k in leaf.keys]
-            effects.append(newcomers.effect(leaf, labels, prior, [each[row] for each in arguments]))
+            effects.append(newcomers.effect(leaf, labels, prior, [each[row] for each in arguments], components[row]))
         return np.array(effects)[inverse]

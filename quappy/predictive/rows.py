@@ -1,6 +1,7 @@
 """The rows that a question is asked of: the fitted ones, or new ones."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from quappy.arrays import Array
 from quappy.data.gaps import Unchecked
-from quappy.data.labels import Label
+from quappy.data.labels import Label, Labelled, Levels
 from quappy.data.source import Source
 from quappy.data.table import Needs, Table
 from quappy.errors import DataError, ModelError, QuappyError, listing, suggest, warn
@@ -24,11 +25,15 @@ _UNSEEN = "\0"  # With its name, the label of every row when a grouping column i
 
 
 class Rows:
-    """`data` or, if that is None, the fitted rows. `groups` says what becomes of their labels."""
+    """`data` or, if that is None, the fitted rows. `groups` says what becomes of their labels.
 
-    def __init__(self, model: Model, data: Any = None, groups: Groups = None) -> None:
+    Rows that `are_independent` each get a new effect of their own, where the model has one for each row.
+    """
+
+    def __init__(self, model: Model, data: Any = None, groups: Groups = None, *, are_independent: bool = False) -> None:
         axes = (axis for shape in model.spec.shapes.values() for axis in shape.axes)
         self.model = model
+        self.are_independent = are_independent
         self.groups = checked_groups((column for axis in axes for column in axis.columns), groups)
         self.source = None if data is None else _source(model, data)
         if data is None:
@@ -49,7 +54,13 @@ class Rows:
         needs = self.model.spec.scope.needs(node for piece in pieces for node in piece.all_nodes).without(simulated)
         if self.source is None:
             return self._fitted(needs, pieces)
-        source = self.source
+        source, row = self.source, self.model.spec.scope.row
+        if row in needs.labels and row not in source and row not in self.groups:
+            raise DataError(
+                "The model has an element for each fitted row, and these rows do not say which is theirs.",
+                needs.labels[row],
+                f'Pass groups={{"{row}": "new"}} or "average", or give fitted rows\' labels in a column {row!r}.',
+            )
         if absent := [name for name in self.groups if name not in source and name not in needs.numbers]:
             source = Source(source.data, source.constants | {name: _UNSEEN + name for name in absent})
         remedy = "Fill the gaps, or drop those rows from the data first."
@@ -57,6 +68,9 @@ class Rows:
         unchecked = source.read_unchecked(needs)
         readers = self._rows_that_read(unchecked.table, pieces)
         table, is_complete = unchecked.complete(readers, drop=missing == "nan", remedy=remedy)
+        if self.are_independent and row in absent and row in table:
+            own = Labelled(np.arange(table.size), Levels(tuple(f"{_UNSEEN}{number}" for number in range(table.size))))
+            table = replace(table, labels=table.labels | {row: own}, scalars=table.scalars - {row})
         return table, is_complete, unchecked.table.index
 
     def labels(self, column: str) -> tuple[Array, list[Label]]:

@@ -15,6 +15,7 @@ from quappy.graph.node import Node
 from quappy.language.leaves import Column, Element, reindexed
 from quappy.language.spec import Density, Spec
 from quappy.model.model import Model
+from quappy.model.reader import Reader
 
 CHOICES = ("new", "average", "all new", "all average")
 
@@ -85,31 +86,52 @@ class Newcomers:
     def draws_any(self, leaf: Element) -> bool:
         return any(choice.endswith("new") for choice in self._choices_of(leaf))
 
-    def average(self, leaf: Element, prior: Density, flat: Sequence[Array]) -> Array:
+    def components(self, leaf: Element, prior: Density, reader: Reader, rows: Array) -> Array:
+        """Which component of its prior each row's element is."""
+        if not prior.is_along_last_axis:
+            return np.full(len(rows), prior.names.index(leaf.name))
+        key, axis = leaf.keys[-1], self.model.layout[leaf.name].axes[-1]
+        if not isinstance(key, Column):
+            return np.full(len(rows), axis.position(key))
+        column = reader.table.labels[key.name]
+        positions = axis.positions(column.levels)[column.codes[rows]]
+        if positions.min() < 0 or self._choices_of(leaf)[-1].startswith("all"):
+            raise DataError(
+                f"The labels of {key.name!r} are the components of the prior of {leaf.name!r}, so it has no others.",
+                prior.span,
+                f"Give {key.name!r} fitted labels, and leave it out of groups.",
+            )
+        return positions
+
+    def average(self, leaf: Element, prior: Density, flat: Sequence[Array], component: int) -> Array:
         """The centre of the population, given draws of its prior's arguments."""
         centre = prior.family.centre or prior.family.mean
         assert centre is not None
         values = centre(*regroup(flat, grouping_of(prior.arguments)))
-        values = values[prior.names.index(leaf.name)] if isinstance(values, tuple) else values
+        values = values[component] if isinstance(values, tuple) else values
         lower, upper = self._bounds(leaf)
         if not np.all((values > lower) & (values < upper)):
             raise self._out_of_bounds(leaf, prior)
         return np.broadcast_to(values, flat[0].shape)
 
-    def effect(self, leaf: Element, labels: Sequence[Label], prior: Density, flat: Sequence[Array]) -> Array:
+    def effect(
+        self, leaf: Element, labels: Sequence[Label], prior: Density, flat: Sequence[Array], component: int
+    ) -> Array:
         """Draws of one element, given draws of its prior's arguments. They depend on its labels, not on its row."""
         places = zip(self._choices_of(leaf), self.model.layout[leaf.name].axes, labels, strict=True)
         if not any(
             choice == "all new" or (choice == "new" and axis.position(label) < 0) for choice, axis, label in places
         ):
-            return self.average(leaf, prior, flat)
+            return self.average(leaf, prior, flat, component)
         arguments = regroup(flat, grouping_of(prior.arguments))
         lower, upper = self._bounds(leaf)
+        # The components of one joint draw share their random numbers.
+        labels = labels[:-1] if prior.is_along_last_axis else labels
         words = hashlib.sha256(ascii([prior.names[0], *map(str, labels)]).encode()).digest()
         rng = np.random.default_rng([self.entropy, int.from_bytes(words[:8])])
         values = np.full(flat[0].shape, np.nan)
         for _ in range(_MOST_REDRAWS):
-            drawn = sample_from(prior, _Apart(rng), values.shape, arguments)[prior.names.index(leaf.name)]
+            drawn = sample_from(prior, _Apart(rng), values.shape, arguments)[component]
             values = np.where((values > lower) & (values < upper), values, drawn)
             if ((values > lower) & (values < upper)).all():
                 return values

@@ -211,3 +211,33 @@ def test_a_fit_that_was_saved_without_its_rows_says_so(call, tmp_path):
     fitted("weighted").save(tmp_path / "fit.quap")
     with pytest.raises(qp.DataError, match="data=True"):
         call(qp.load(tmp_path / "fit.quap"))
+
+
+def test_a_simplex_gives_the_probabilities_of_categories():
+    fit = qp.quap("k ~ categorical(p); p ~ dirichlet(c(1, 2, 3))", ROWS)
+    p = qp.draws(fit, "p", DRAWS)
+    assert_allclose(qp.probs(fit, n=DRAWS)[:, 0], p)
+    assert_allclose(qp.log_lik(fit, n=DRAWS), np.log(p[:, k]))
+    assert_allclose(qp.extract_prior(fit, 4000).mean(), [1 / 6, 2 / 6, 3 / 6], atol=0.015)
+    assert (qp.sim(fit, seed=1) == 2).mean() == pytest.approx(p[:, 2].mean(), abs=0.01)
+    assert_allclose(qp.draws(fit, "max(p) - sum(p)*(p[1] > p[2])", DRAWS), p.max(axis=1) - (p[:, 0] > p[:, 1]))
+
+
+def test_a_monotonic_effect_on_new_rows():
+    fit = qp.ulam("y ~ normal(a + b*monotonic(k, d), 1); d ~ dirichlet(2); c(a, b) ~ normal(0, 1)", ROWS)
+    by_hand = qp.draws(fit, "c(a + b, a + b*d[1], a)", 1000)
+    assert_allclose(qp.expected(fit, {"k": [2, 1, 0]}), by_hand)
+    assert_allclose(qp.log_lik(fit), norm.logpdf(y, by_hand[:, 2 - k]))
+    with pytest.raises(qp.DataError, match="label 3"):
+        qp.predict(fit, {"k": [3]})
+
+
+def test_the_prior_of_an_ordered_vector_is_that_of_order_statistics():
+    before = qp.prior("y ~ normal(m[k], 1); m ~ ordered(normal(0, 1))", ROWS)
+    assert_allclose(qp.draws(before, "m").mean(axis=0), np.array([-1.5, 0, 1.5]) / np.sqrt(np.pi), atol=0.03)
+
+
+def test_a_truncated_prior_is_not_renormalised_twice():
+    fit = qp.grid("y ~ normal(m, 1); m ~ truncated(normal(0, 1), lower=0)", {"y": [0]})
+    assert fit.log_evidence == pytest.approx(norm.logpdf(0, 0, np.sqrt(2)), abs=1e-3)
+    assert stats.kstest(qp.extract_prior(fit)["m"], "halfnorm").pvalue > 1e-3

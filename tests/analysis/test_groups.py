@@ -94,3 +94,21 @@ def test_a_flat_prior_is_no_population():
 def test_refusals(groups, message):
     with pytest.raises(qp.QuappyError, match=message):
         qp.predict(fitted("centred"), {"g": ["zzz"], "x": 0}, groups=groups)
+
+
+def test_new_effects_along_a_last_axis_are_correlated():
+    model = "y ~ normal(e[g, h], 1); e[g, h] ~ multi_normal(c(1, 5), Rho, c(1, 2)); Rho ~ lkj_corr(2)"
+    before, new, post = qp.prior(model, data()), {"h": [3, 7]}, {"Rho": np.full((4000, 1), -0.7), "e": 0}
+    mu = qp.link(before, new, post=post, groups=NEW)
+    assert_allclose(np.cov(mu.T), [[1, -1.4], [-1.4, 4]], rtol=0.08)
+    assert_allclose(qp.link(before, new, groups=AVERAGE, n=1), [[1, 5]])
+    with pytest.raises(qp.DataError, match="components of the prior"):
+        qp.link(before, {"g": ["a"], "h": [4]}, groups={"h": "new"})
+
+
+def test_new_rows_get_effects_of_their_own():
+    before, new = qp.prior("y ~ normal(u[i], 0.01); u[i] ~ normal(0, 1)", data()), {"x": [0, 0]}
+    assert_allclose(np.cov(qp.sim(before, new, groups={"i": "new"}, seed=1).T), np.eye(2), atol=0.12)
+    assert_allclose(qp.link(before, {"i": ["r4"]})[:, 0], qp.draws(before, 'u["r4"]', 1000))
+    with pytest.raises(qp.DataError, match='groups={"i": "new"}'):
+        qp.predict(before, new)

@@ -153,7 +153,8 @@ class TestMediators:
         model = "m ~ normal(a, 1); y ~ normal(bspline(m, knots=2) @ w, 1e-9); c(a, w) ~ normal(0, 1)"
         got = qp.sim(qp.prior(model, data()), {"i": [1, 2]}, var=["m", "y"], post=at(a=0, w=[1, 3, 0, 2]), seed=1)
         curve = BSpline(np.repeat([data().m.min(), data().m.max()], 4), [1, 3, 0, 2], 3)
-        assert_allclose(got["y"], curve(got["m"]), atol=1e-7)
+        within = got["m"].clip(data().m.min(), data().m.max())
+        assert_allclose(got["y"], curve(within) + curve(within, nu=1) * (got["m"] - within), atol=1e-7)
 
     @pytest.mark.parametrize("rate", ["exp(b)*m", "exp(b*log(m))"])
     def test_one_that_takes_an_argument_out_of_its_domain_is_an_error(self, rate):
