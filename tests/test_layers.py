@@ -7,8 +7,19 @@ PACKAGE = Path(__file__).parents[1] / "quappy"
 BOTTOM = ["errors", "limits", "arrays", "options"]
 LAYERS = [
     *BOTTOM,
-    *["syntax", "graph", "distributions", "transforms", "linalg", "data", "language", "model", "density"],
-    *["approximations", "inference", "predictive", "starts", "fit", "storage", "posterior", "analysis", "plots"],
+    *["syntax", "graph", "distributions", "transforms", "linalg", "ode", "data", "language", "model", "density"],
+    *[
+        "approximations",
+        "inference",
+        "predictive",
+        "starts",
+        "partitioned",
+        "fit",
+        "storage",
+        "posterior",
+        "analysis",
+        "plots",
+    ],
 ]
 MAY_IMPORT = {layer: {*BOTTOM, *LAYERS[: rank + 1]} for rank, layer in enumerate(LAYERS)} | {"datasets": set(BOTTOM)}
 MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py")

@@ -21,6 +21,7 @@ from quappy.model.model import Model
 from quappy.model.priors import Prior
 from quappy.model.reader import Reader
 from quappy.starts import centres
+from quappy.starts.equation_spans import starts_by_growing_spans
 from quappy.starts.guesses import guesses
 from quappy.starts.mixture_search import mixture_starts
 from quappy.starts.periods import scanned_starts
@@ -197,11 +198,19 @@ class CompiledProblem:
             self.model, self.full_terms, lambda terms: self._objective([*terms, *self.prior_terms]), self.centre
         )
 
+    @cached_property
+    def _equation_starts(self) -> list[Array]:
+        if not (self.model.spec.scope.dynamics and self.full_terms):
+            return []
+        return starts_by_growing_spans(
+            self.model, self.reader, self.full_terms, lambda terms: self._objective([*terms, *self.prior_terms])
+        )
+
     def first_starts(self) -> Iterator[Array]:
         if self.start:
             yield centres.user_start(self.model, self.start, self.centre)
-        if self._mixture_starts:
-            yield from self._mixture_starts
+        if own := self._equation_starts or self._mixture_starts:
+            yield from own
             return
         likelihoods = self.model.spec.likelihoods
         if likelihoods and all(map(is_linear_gaussian, likelihoods)):
@@ -210,6 +219,9 @@ class CompiledProblem:
         yield self._with_scales(self.centre if self._informed is None else self._informed)
 
     def further_starts(self, peak: Array | None) -> Iterator[Array]:
+        if peak is not None and self._equation_starts:
+            # Scattered guesses were among those. Over the whole span of time they find only poor modes, and slowly.
+            return
         if self._informed is not None and (peak is None or self._has_conflict(self._informed)):
             yield self._with_scales(self.centre)
         if peak is not None and (self.is_linear or (self._mixture_starts and self._has_linear_arguments)):
