@@ -51,7 +51,7 @@ class Square:
                 f"{self.name!r} lacks the label {listing([levels.labels[at] for at in np.flatnonzero(places < 0)])} "
                 f"of {owner}. Its own are {listing(self.labels.labels)}.",
                 self.span,
-                "Add a row and a column for each, or spell the labels alike.",
+                "Add a row and a column for each, or spell the labels alike. To match by order, pass .to_numpy().",
             )
         return places
 

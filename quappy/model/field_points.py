@@ -12,7 +12,7 @@ from quappy.errors import DataError
 from quappy.graph.node import variable
 from quappy.language.leaves import Process, Product, readings
 from quappy.language.spec import Density
-from quappy.model.conditions import rows_summarised
+from quappy.model.conditions import rows_that_read
 from quappy.model.reader import Reader
 from quappy.structures.process import Points, Stencil, grid_count, is_markov
 from quappy.structures.records import Structure
@@ -47,7 +47,7 @@ def first_points(prior: Density, leaf: Product, reader: Reader, masks: Mapping[s
             f"This needs the column {absent[0]!r}, which is not in the data.", prior.span, "Pass data that has it."
         )
     inputs = inputs_of(leaf, reader)
-    is_read = rows_summarised(variable(leaf), masks)
+    is_read = rows_that_read(variable(leaf), masks)
     is_read = np.ones(len(inputs), bool) if is_read is None else is_read
     if (is_bad := is_read & ~np.isfinite(inputs).all(axis=1)).any():
         raise DataError(

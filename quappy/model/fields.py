@@ -100,7 +100,7 @@ def _bind(prior: Density, structure: Structure, layout: Layout, spec: Spec, read
         points = Points.from_arrays(reader.learned.facts[points_key(name)])
         return BoundField(parameter, lambda _: process_field(structure.kernel, points.coordinates), in_order(labels))
     if structure.formula is not None:
-        return _bind_covariance(prior, parameter, reader)
+        return _bind_covariance(prior, parameter, reader, is_declared=bool(spec.shapes[name].axes[-1].sizes))
     if structure.name == ICAR.name:
         (square,) = squares_of(prior, reader.learned.facts)
         neighbours = square.at(square.places(labels, repr(name)))
@@ -124,7 +124,7 @@ def _bind(prior: Density, structure: Structure, layout: Layout, spec: Spec, read
     return BoundField(parameter, of_series, clock)
 
 
-def _bind_covariance(prior: Density, parameter: Parameter, reader: Reader) -> BoundField:
+def _bind_covariance(prior: Density, parameter: Parameter, reader: Reader, *, is_declared: bool) -> BoundField:
     """Labels that all its matrices have, and no row, can be predicted."""
     (fitted,) = parameter.axes
     owner = repr(parameter.name)
@@ -136,6 +136,12 @@ def _bind_covariance(prior: Density, parameter: Parameter, reader: Reader) -> Bo
             "For distances between coordinates use gp, and for neighbours use icar.",
         )
     squares = squares_of(prior, reader.learned.facts)
+    if is_declared:
+        # As in ulam, the elements of vector[N] are the positions in a matrix that is labelled by words.
+        squares = [
+            replace(each, labels=None) if each.labels and each.labels.positions(fitted).max() < 0 else each
+            for each in squares
+        ]
     named = [square.labels for square in squares if square.labels is not None]
     candidates = named[0].labels if len(named) == len(squares) else ()
     others = [each for each in candidates if fitted.position(each) < 0 and all(n.position(each) >= 0 for n in named)]
