@@ -1,4 +1,5 @@
-# Times one fit. Prints the seconds and the peak extra bytes, then the fixed effects and each factor's sd.
+# Times one fit. Prints the seconds and the peak extra bytes, then the fixed effects and each factor's sd,
+# or for a Weibull regression the coefficients and the shape.
 # Arguments: a package, a CSV file, and a call that fits the data frame `d`.
 arguments <- commandArgs(trailingOnly = TRUE)
 suppressMessages(library(arguments[1], character.only = TRUE))
@@ -18,6 +19,10 @@ before <- bytes_of("VmRSS")
 seconds <- system.time(fit <- fit_to(everything))[["elapsed"]]
 memory <- bytes_of("VmHWM") - before
 
-conditional <- function(part) if (inherits(fit, "glmmTMB")) part$cond else part
-sds <- sapply(conditional(VarCorr(fit)), attr, "stddev")
-cat(seconds, memory, conditional(fixef(fit)), sds)
+if (inherits(fit, "survreg")) {
+  estimates <- c(coef(fit), 1 / fit$scale)
+} else {
+  conditional <- function(part) if (inherits(fit, "glmmTMB")) part$cond else part
+  estimates <- c(conditional(fixef(fit)), sapply(conditional(VarCorr(fit)), attr, "stddev"))
+}
+cat(seconds, memory, estimates)

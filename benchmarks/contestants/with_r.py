@@ -1,4 +1,4 @@
-"""R: lme4 and glmmTMB in an Rscript of their own, and the times on record for rethinking."""
+"""R: lme4, glmmTMB and survival in an Rscript of their own, and the times on record for rethinking."""
 
 import subprocess
 from collections.abc import Sequence
@@ -19,6 +19,11 @@ RECORDED = "R's rethinking (recorded in a separate run)"
 def mixed_model(package: str, setting: str, call: str, names: Sequence[str]) -> Contestant:
     """`names` are quappy's for the fixed effects, and then for each factor's sd, the factor with most labels first."""
     return Contestant(package, partial(_measure, package, call, names), setting, needs=f"R:{package}")
+
+
+def survival_model(call: str, names: Sequence[str]) -> Contestant:
+    """`names` are quappy's for the coefficients, and then for the shape."""
+    return Contestant("survreg", partial(_measure, "survival", call, names), needs="R:survival")
 
 
 def recorded(milliseconds: float) -> Contestant:

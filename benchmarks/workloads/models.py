@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 _SUFFIXES = (f"_v{number}_" for number in itertools.count())
-# Any name but a function's.
-_VARIABLE = re.compile(r"\b[A-Za-z_]\w*\b(?!\()")
+# Any name but a function's, or a keyword's, which has no space before its "=".
+_VARIABLE = re.compile(r"\b[A-Za-z_]\w*\b(?![(=])")
 
 
 @dataclass(frozen=True)

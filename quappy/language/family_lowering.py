@@ -21,10 +21,10 @@ from quappy.graph.node import Node, add, constant, evaluate, leaves
 from quappy.language.calls import match_arguments
 from quappy.language.family_names import COMBINATORS, family_called
 from quappy.language.family_spellings import respelled
+from quappy.language.foreign_names import unknown_family
 from quappy.language.leaves import parameters_in, readings
 from quappy.language.lowerer import Lowerer
 from quappy.language.reductions import shares_of
-from quappy.language.roles import unknown_family
 from quappy.language.spec import Density, Nodes, Vector, flatten
 from quappy.syntax.tree import Call, Expression
 
