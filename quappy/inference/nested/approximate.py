@@ -15,13 +15,13 @@ import numpy as np
 from quappy.approximations.mixture import Mixture
 from quappy.arrays import Array
 from quappy.inference.nested.accuracy import ALLOWED, SMALL, is_allowed, share_of_tolerance
-from quappy.inference.nested.block_quadrature import NODES_BY_WIDTH
 from quappy.inference.nested.conditional_error import (
     Correction,
     laplace_correction,
     next_terms,
     paired_noise,
     quadrature_error,
+    uncorrected_shares,
 )
 from quappy.inference.nested.frame import Frame, fewest_axes
 from quappy.inference.nested.integration import LATTICE_AXES, integrate
@@ -29,7 +29,6 @@ from quappy.inference.nested.marginal import Conditional, Marginal
 from quappy.inference.nested.marginal_mode import MarginalMode, marginal_modes, maximise
 from quappy.inference.nested.probes import Probes, probe
 from quappy.inference.nested.smoothing import linear_reach, smoothed
-from quappy.linalg.block_diagonal import BlockFactor
 
 # Quadrature makes the coefficients hyperparameters. With few, it is as cheap as checking Laplace's method.
 _FEW_HYPERPARAMETERS = 3
@@ -115,8 +114,8 @@ def _sketch(probes: Probes) -> Mixture:
     """One Gaussian at the mode. The step from there to the mean is in doubt, so it is kept within a few sds."""
     here = probes.mode
     reach = np.where(here.marginal.natural.edge_below, 1, 3) * np.sqrt(probes.variances)
-    centre = here.u + np.nan_to_num(here.moments[0] - here.u).clip(-reach, reach)
-    skews = np.zeros_like(here.moments[2])
+    centre = here.u + np.nan_to_num(here.laplace_mean - here.u).clip(-reach, reach)
+    skews = np.zeros(here.laplace.rank - here.laplace.root.shape[1])
     spread = probes.axes @ here.slopes
     return Mixture(np.ones(1), centre[None], [here.laplace], skews[None], spread[None], here.marginal.natural)
 
@@ -149,9 +148,18 @@ def _latent_integrated(
     at_mode = next_terms(here, noise)
     if has_quadrature and at_mode.error > SMALL:
         return _by_quadrature(hierarchy, mode) or _uncorrected(probe(mode), math.inf)
+    if (
+        here.node_ladder
+        and at_mode.error > SMALL
+        and not here.marginal.natural.edge_below[here.marginal.objective.local].any()
+    ):
+        here = replace(here, marginal=replace(here.marginal, block_nodes=here.node_ladder[1]))
+        mode = replace(mode, conditional=here)
     probes = probe(mode)
-    if probes is None or (may_give_up and at_mode.error > ALLOWED):
-        return _uncorrected(probes, at_mode.error)
+    shares = uncorrected_shares(here)
+    error = share_of_tolerance(mean=shares * at_mode.mean, sd=shares * at_mode.variance / 2)
+    if probes is None or (may_give_up and error > ALLOWED):
+        return _uncorrected(probes, error)
     correction = laplace_correction(probes, at_mode, noise)
     if has_quadrature and correction.error > SMALL:
         return _by_quadrature(hierarchy, mode) or (probes, correction)
@@ -159,28 +167,21 @@ def _latent_integrated(
 
 
 def _uncorrected(probes: Probes | None, error: float) -> tuple[Probes, Correction] | None:
-    return None if probes is None else (probes, Correction(0.0, np.zeros(len(probes.axes)), error))
+    return None if probes is None else (probes, Correction.none(len(probes.axes), error))
 
 
 def _allows_quadrature(hierarchy: Hierarchy, here: Conditional) -> bool:
-    e = here.laplace.elimination
-    return (
-        e is not None
-        and isinstance(e.factor, BlockFactor)
-        and e.local.shape[1] in NODES_BY_WIDTH
-        and here.marginal.objective.splits_into_blocks
-        and len(e.rest) - len(here.theta) == len(hierarchy.coefficients) <= _MOST_COEFFICIENTS
-    )
+    others = here.laplace.root.shape[1]
+    return bool(here.node_ladder) and others == len(hierarchy.coefficients) <= _MOST_COEFFICIENTS
 
 
 def _by_quadrature(hierarchy: Hierarchy, laplace: MarginalMode) -> tuple[Probes, Correction] | None:
     """With the coefficients as hyperparameters too, and the fewest nodes that more would not change."""
     here = laplace.conditional
-    assert here.laplace.elimination is not None
-    ladder = NODES_BY_WIDTH[here.laplace.elimination.local.shape[1]]
+    ladder = here.node_ladder
     hyper = np.concatenate([here.marginal.hyper, hierarchy.coefficients])
     root = np.vstack([laplace.axes @ here.slopes, here.laplace.join(here.laplace.root.T)])[:, hyper]
-    start = replace(here.marginal, hyper=hyper, nodes=ladder[0]).at(here.moments[0])
+    start = replace(here.marginal, hyper=hyper, nodes=ladder[0]).at(here.laplace_mean)
     if start is None:
         return None
     mode = MarginalMode(start, root.T @ root)

@@ -23,7 +23,7 @@ from quappy.transforms.constraints import Constraints
 NODES_BY_WIDTH = {1: (7, 13, 25, 49, 97), 2: (5, 9, 15, 25), 3: (3, 5, 9)}
 """Along each axis of a block. Each rule is checked against the next."""
 
-LARGEST_SKEW = 2.0  # Beyond this a shifted lognormal has a tail that is far too long.
+_LARGEST_SKEW = 2.0  # Beyond this a shifted lognormal has a tail that is far too long.
 _MATCHING_STEPS = 4
 
 
@@ -68,14 +68,16 @@ class BlockQuadrature:
             by_block = centred.transpose(1, 2, 0)
             roots = np.linalg.cholesky((by_block * self.weights.T[:, None]) @ by_block.mT)
             white = (np.linalg.inv(roots) @ by_block).transpose(2, 0, 1)
-        skews = self._mean(white * white * white).clip(-LARGEST_SKEW, LARGEST_SKEW)
+        skews = self._mean(white * white * white).clip(-_LARGEST_SKEW, _LARGEST_SKEW)
         mean = mode.copy()
         mean[self.local] += shift
         if natural.edge_below[self.local].any():
             # The exponential of a lognormal has no mean.
             skews = np.where(np.isin(self.local, natural.half), np.minimum(skews, 0), skews)
             roots = self._match_natural_moments(mean, roots, skews, natural)
-        factor = replace(self.laplace, elimination=replace(self.elimination, factor=BlockFactor.of_roots(roots)))
+        blocks = BlockFactor.of_roots(roots)
+        log_volume = self.laplace.log_volume + blocks.log_volume - self.elimination.factor.log_volume
+        factor = Cholesky(self.laplace.root, log_volume, replace(self.elimination, factor=blocks))
         return mean, factor, skews.ravel()
 
     def natural_moments(self, natural: Constraints) -> tuple[Array, Array]:

@@ -22,7 +22,7 @@ from quappy.arrays import Array
 from quappy.inference.nested.accuracy import INTERVAL_SHIFT, share_of_tolerance
 from quappy.inference.nested.marginal import Conditional
 from quappy.inference.nested.marginal_mode import MarginalMode
-from quappy.inference.nested.probes import Probes
+from quappy.inference.nested.probes import REACH, Probes
 
 # Pairs of draws. Within these limits, as many as take about as long as the search for the mode.
 _FEWEST_PAIRS = 12
@@ -30,16 +30,21 @@ _MOST_PAIRS = 128
 _ROW_EVALUATIONS = 400_000
 
 # Laplace's series falls by about this many times the relative error of the worst variance, from one term to the next.
-_SERIES_RATIO = 2.0
+# So it did against quadrature, for logistic and Poisson groups of 1 to 30 rows.
+_SERIES_RATIO = 2.5
+_DIVERGENT = 1.5  # At such a ratio, not even the size of the next term says anything.
+_COUPLING = 0.25  # Blocks meet the other latent elements in their rows too, not only through their variance.
+_STEEPEST = 0.8  # It lets a correction grow ninefold from the mode to a probe.
 
 
 @dataclass(frozen=True)
 class NextTerms:
+    """For each coordinate: the error of its mean or its interval in sds, and the relative error of its variance."""
+
     log_density: float
     mean: Array
-    """In sds."""
     variance: Array
-    """Relative."""
+    conditional_variances: Array
 
     @property
     def error(self) -> float:
@@ -48,12 +53,23 @@ class NextTerms:
 
 @dataclass(frozen=True)
 class Correction:
-    """Of the marginal log-density: ``level + tilt . z``, in the probes' coordinates."""
+    """Of the marginal log-density, in the probes' coordinates z.
+
+    It is about a power of a scale, and so levels off toward 0: along each axis it is ``tilt expm1(rate z) / rate``.
+    """
 
     level: float
     tilt: Array
+    rates: Array
     error: float
     """The share of the tolerance that is left uncorrected."""
+
+    @classmethod
+    def none(cls, axes: int, error: float) -> "Correction":
+        return cls(0.0, np.zeros(axes), np.zeros(axes), error)
+
+    def at(self, z: Array, is_linear: Array) -> float:
+        return float(self.level + self.tilt @ (z * special.exprel(np.where(is_linear, 0, self.rates * z))))
 
 
 def paired_noise(rank: int, rows: int) -> Array:
@@ -75,7 +91,8 @@ def _magnitudes(count: int) -> Array:
 
 
 def next_terms(conditional: Conditional, noise: Array) -> NextTerms:
-    mean, factor, skews = conditional.moments
+    mean = conditional.laplace_mean
+    factor = conditional.laplace
     marginal = conditional.marginal
     offsets = factor.unwhiten(noise)
     values, gradients = marginal.unconstrained.gradient(mean + np.vstack([offsets, -offsets]))
@@ -93,29 +110,47 @@ def next_terms(conditional: Conditional, noise: Array) -> NextTerms:
     # Over thousands of elements, the largest of pure noise would be three standard errors.
     shift = np.maximum(np.abs(pulls.mean(axis=0)) - 3 * np.sqrt(half_squared_skews / len(noise)), 0)
 
-    # The approximation is skewed only in eliminated blocks. Elsewhere skew moves intervals, and a bounded element's sd.
-    missed = np.sqrt(2 * half_squared_skews)
-    if skews.any() and factor.elimination is not None:
-        missed[factor.elimination.local] = 2 * half_squared_skews[factor.elimination.local]
-    bent = np.where(marginal.natural.edge_below, missed * np.sqrt(variances), 0)
-    shift = np.maximum(shift, INTERVAL_SHIFT * missed)
-    return NextTerms(float(log_density), np.where(np.isfinite(log_density), shift, np.inf), np.abs(variance) + bent)
+    # Skew moves the ends of an interval, and the sd of a bounded element on its own scale.
+    skews = np.sqrt(2 * half_squared_skews)
+    shift = np.where(np.isfinite(log_density), np.maximum(shift, INTERVAL_SHIFT * skews), np.inf)
+    variance = np.abs(variance) + np.where(marginal.natural.edge_below, skews * np.sqrt(variances), 0)
+    return NextTerms(float(log_density), shift, variance, variances)
+
+
+def uncorrected_shares(conditional: Conditional) -> Array:
+    """For each coordinate, how much of Laplace's error is left once quadrature has given the blocks' moments."""
+    factor = conditional.laplace
+    shares = np.ones(factor.size)
+    if factor.elimination is not None and conditional.marginal.block_nodes:
+        local = factor.elimination.local
+        shares[local] = np.maximum(1 - factor.conditional_variances[local] / factor.variances[local], _COUPLING)
+    return shares
 
 
 def laplace_correction(probes: Probes, at_mode: NextTerms, noise: Array) -> Correction:
     """Every θ gets the same noise, so that it cancels from the differences."""
-    around = [each for pair in probes.pairs for each in pair]
-    terms = {each: next_terms(each, noise) for each in around} | {probes.mode: at_mode}
+    terms = {each: next_terms(each, noise) for pair in probes.pairs for each in pair} | {probes.mode: at_mode}
     tilt = probes.first_differences(lambda each: terms[each].log_density)
     curvature = probes.second_differences(lambda each: terms[each].log_density)
-    variance = np.mean([each.variance for each in terms.values()], axis=0)
-    ratio = _SERIES_RATIO * variance.max()
-    if not (np.isfinite(tilt).all() and ratio < 1):
-        return Correction(0.0, np.zeros(len(tilt)), math.inf)
-    latent = share_of_tolerance(mean=np.mean([each.mean for each in terms.values()], axis=0), sd=variance / 2)
+    relative = np.mean([each.variance for each in terms.values()], axis=0)
+    ratio = _SERIES_RATIO * relative.max()
+    if not (np.isfinite(tilt).all() and ratio < _DIVERGENT):
+        return Correction.none(len(tilt), math.inf)
+
+    excess = np.mean([each.variance * each.conditional_variances for each in terms.values()], axis=0)
+    through_theta = probes.variances - probes.mode.laplace.conditional_variances
+    variances = np.mean([each.conditional_variances for each in terms.values()], axis=0) + through_theta
+    shares = uncorrected_shares(probes.mode)
+    latent = share_of_tolerance(
+        mean=shares * np.mean([each.mean for each in terms.values()], axis=0),
+        sd=shares * excess / variances / 2 * (1 + _SERIES_RATIO * relative),
+    )
     drift = math.sqrt(tilt @ probes.covariance @ tilt)
     hyper = share_of_tolerance(mean=ratio * drift, sd=curvature * probes.covariance.diagonal() / 2)
-    return Correction(at_mode.log_density, tilt, max(latent, hyper))
+    # An exponential through the probes has curvature / tilt = 2 tanh(rate h / 2) / h.
+    half_turns = np.arctanh(np.nan_to_num(REACH * curvature / (2 * tilt)).clip(-_STEEPEST, _STEEPEST))
+    slopes = tilt * np.exp(2 * half_turns) / special.exprel(4 * half_turns)
+    return Correction(at_mode.log_density, slopes, 2 * half_turns / REACH, max(latent, hyper))
 
 
 def quadrature_error(mode: MarginalMode, conditional: Conditional, nodes: int) -> float:

@@ -63,14 +63,23 @@ class Frame:
     def _to_probes(self) -> Array:
         return np.linalg.inv(self.probes.axes)
 
+    @cached_property
+    def slope_correction(self) -> Array:
+        """Along the Gaussian axes: how the latent mean follows θ, less how the mode does."""
+        probes = self.probes
+        if not self.is_gaussian.any():
+            return np.zeros(())
+        excess = probes.first_differences(lambda each: each.moments[0]) - probes.axes @ probes.mode.slopes
+        return self._to_probes[:, self.is_gaussian] @ excess[self.is_gaussian]
+
     def integrand(self, conditional: Conditional) -> tuple[float, Array]:
         """The log-density with the Gaussian axes integrated out, and the step along those to their mean, in sds."""
         z = (conditional.theta - self.probes.mode.theta) @ self._to_probes
         tilt = self.correction.tilt
-        # A tilt levels off as a scale nears 0, so it is not followed far beyond where it was measured.
+        # Corrections are not followed far beyond where it was measured.
         middle = self.probes.covariance @ tilt
         z = z.clip(middle - 2 * REACH, middle + 2 * REACH)
-        log_density = conditional.log_density + self.correction.level + tilt @ z
+        log_density = conditional.log_density + self.correction.at(z, self.is_gaussian)
         if not len(self.gaussian_axes):
             return log_density, np.empty(0)
         rows = self._root[len(self.axes) :]
@@ -96,7 +105,7 @@ class Frame:
         tilt = (self._volume_tilt * sds)[~is_gaussian] / 2
         # The latent elements follow the Gaussian axes linearly, and with a constant variance.
         weights = np.where(is_gaussian, sds**2 / 2, 0)
-        latent_means = weights @ probes.mode_bends / np.sqrt(probes.variances)
+        latent_means = weights @ probes.mean_bends / np.sqrt(probes.variances)
         latent_variances = weights @ probes.variance_bends / probes.variances
         return share_of_tolerance(
             mean=np.concatenate([INTERVAL_SHIFT * skews, tilt, latent_means]),

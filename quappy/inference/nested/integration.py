@@ -67,8 +67,9 @@ class Rule:
         self.highest = max(self.highest, log_weight)
         if log_weight + log_leverage > self.highest - _NEGLIGIBLE:
             mean, factor, skews = conditional.moments
-            mean = mean + step @ self.frame.gaussian_axes @ conditional.slopes
-            self.points.append(Point(log_weight, mean, factor, skews, conditional.slopes, float(step @ step), subset))
+            slopes = conditional.slopes + self.frame.slope_correction
+            mean = mean + step @ self.frame.gaussian_axes @ slopes
+            self.points.append(Point(log_weight, mean, factor, skews, slopes, float(step @ step), subset))
         return log_weight, log_leverage
 
     def _log_leverage(self, conditional: Conditional) -> float:

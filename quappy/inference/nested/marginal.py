@@ -18,9 +18,8 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.density.objective import GroupedObjective
 from quappy.density.unconstrained import Unconstrained
-from quappy.inference.nested.block_quadrature import LARGEST_SKEW, BlockQuadrature
+from quappy.inference.nested.block_quadrature import NODES_BY_WIDTH, BlockQuadrature
 from quappy.inference.optimize.newton import End, Optimum, newton
-from quappy.linalg.block_diagonal import BlockFactor
 from quappy.linalg.cholesky import Cholesky
 from quappy.transforms.constraints import Constraints
 
@@ -43,6 +42,8 @@ class Marginal:
     """The positions of θ."""
     nodes: int = 0
     """Of the quadrature, along each axis of a block. With none, it is Laplace's method."""
+    block_nodes: int = 0
+    """With Laplace's method, the nodes that give each eliminated block's own moments, if any do."""
     tick: Callable[[], object] = lambda: None
     """Called for each value of θ."""
 
@@ -160,15 +161,28 @@ class Conditional:
         if self.marginal.nodes:
             return self.quadrature.moments(self.u, self.marginal.natural)
         e = self.laplace.elimination
-        skews = np.zeros(0 if e is None else e.factor.rank)
-        if self.marginal.objective.is_gaussian:
-            return self.u, self.laplace, skews
-        if e is not None and isinstance(e.factor, BlockFactor):
-            # A mean lies half the skewness beyond the mode, in sds.
-            local = e.local.ravel()
-            skews = (2 * e.factor.whiten_gradient(self._volume_gradient[local])).clip(-LARGEST_SKEW, LARGEST_SKEW)
-            skews = np.where(np.isin(local, self.marginal.natural.half), np.minimum(skews, 0), skews)
-        return self.u + self.laplace.solve(self._volume_gradient), self.laplace, skews
+        if e is None or not self.marginal.block_nodes:
+            return self.laplace_mean, self.laplace, np.zeros(0 if e is None else e.factor.rank)
+        # Quadrature gives each block's moments with the other latent elements held. Its shift replaces Laplace's own.
+        objective, local = self.marginal.objective, e.local.ravel()
+        quadrature = BlockQuadrature(objective, self.optimum.u, self.laplace, self.marginal.block_nodes)
+        mean, factor, skews = quadrature.moments(self.u, self.marginal.natural)
+        held = objective.volume_gradient(self.optimum.u, replace(self.laplace, root=self.laplace.root[:, :0]))
+        mean += self.laplace_mean - self.u
+        mean[local] -= e.factor.solve(held[local])
+        return mean, factor, skews
+
+    @cached_property
+    def laplace_mean(self) -> Array:
+        return self.u if self.marginal.objective.is_gaussian else self.u + self.laplace.solve(self._volume_gradient)
+
+    @property
+    def node_ladder(self) -> tuple[int, ...]:
+        """The rules that the eliminated blocks can be integrated by, coarsest first."""
+        objective = self.marginal.objective
+        if objective.local is None or not objective.splits_into_blocks:
+            return ()
+        return NODES_BY_WIDTH.get(objective.local.shape[1], ())
 
     def variances_given(self, axes: Array) -> Array:
         """Roughly each coordinate's posterior variance, if the rows of `axes` are a root of θ's covariance."""

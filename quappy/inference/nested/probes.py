@@ -52,12 +52,12 @@ class Probes:
         return self.second_differences(lambda each: each.gradient) @ self.axes.T
 
     @cached_property
-    def mode_bends(self) -> Array:
-        return self.second_differences(lambda each: each.u)
+    def mean_bends(self) -> Array:
+        return self.second_differences(lambda each: each.moments[0])
 
     @cached_property
     def variance_bends(self) -> Array:
-        return self.second_differences(lambda each: each.laplace.conditional_variances)
+        return self.second_differences(lambda each: each.moments[1].conditional_variances)
 
     @cached_property
     def variances(self) -> Array:
