@@ -10,6 +10,8 @@ from quappy.language.leaves import Spline
 from quappy.language.lowerer import Lowerer
 from quappy.language.reductions import data_operand, lower_monotonic, lower_summary
 from quappy.language.spec import Value, Vector
+from quappy.language.structure_names import misplaced_covariance
+from quappy.structures.records import COVARIANCE_FUNCTIONS
 from quappy.syntax.tree import Call
 
 
@@ -48,6 +50,8 @@ def lower_call(lowering: Lowerer, call: Call) -> Value:
         return _spline(lowering, call)
     if (node := lower_log_probability(lowering, call)) is not None:
         return node
+    if name in COVARIANCE_FUNCTIONS:
+        raise misplaced_covariance(call)
     raise calls.unknown_function(call.function)
 
 

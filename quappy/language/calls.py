@@ -11,6 +11,7 @@ from quappy.errors import ModelError, listing, suggest
 from quappy.graph import functions as fn
 from quappy.graph.node import Node, apply
 from quappy.language.family_names import family_called
+from quappy.structures.records import STRUCTURES
 from quappy.syntax.tree import Call, Expression, Name
 
 _R_NO_OPS = ("I", "as.vector", "as.numeric")
@@ -74,6 +75,8 @@ _REWRITES = {
 
 def family_of(expression: Expression) -> Family | None:
     """The distribution that an expression names, if it is a call of one."""
+    if isinstance(expression, Call) and expression.function.name in STRUCTURES:
+        return STRUCTURES[expression.function.name]
     return family_called(expression)
 
 

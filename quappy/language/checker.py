@@ -32,6 +32,7 @@ from quappy.language.shapes import Uses, infer_shapes
 from quappy.language.spec import Density, Kind, Notice, Scope, Shape, Spec
 from quappy.language.stan_code import refuse_stan_code
 from quappy.language.statements import Densities
+from quappy.language.structure_statements import structured_names
 from quappy.language.vector_arguments import VectorArguments
 from quappy.syntax.tree import Index, Statement, names_in
 
@@ -58,6 +59,8 @@ def check(
     scope = _scope_of(roles, statements, kinds, row)
     flat = {name: mentions[name] for name in started if name in mentions and _is_free(name, scope, roles)}
     scope.parameters |= flat
+    scope.structured = structured_names(roles, kinds)
+    roles.definitions = {name: each for name, each in roles.definitions.items() if name not in scope.structured}
 
     vectors = VectorArguments(scope)
     builder = Densities(scope, vectors)

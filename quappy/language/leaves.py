@@ -54,6 +54,13 @@ class Spline:
     degree: int
 
 
+@dataclass(frozen=True, slots=True)
+class Process:
+    """What reads a Gaussian process, at each row's inputs, from the points at which it is held."""
+
+    inputs: tuple[Node, ...]
+
+
 Key: TypeAlias = Column | Label
 
 
@@ -79,7 +86,7 @@ class Product:
     """A matrix of data times the vector parameter `name`."""
 
     name: str
-    matrix: str | Spline
+    matrix: str | Spline | Process
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +127,8 @@ def readings(nodes: Iterable[Node]) -> Iterator[tuple[str, Reading]]:
                 yield name, "labels"
             case Product(_, Spline(operand)):
                 yield from readings([operand])
+            case Product(_, Process(inputs)):
+                yield from readings(inputs)
             case Product(_, str(name)):
                 yield name, "matrices"
             case Across(_, operand, keys, _, column):

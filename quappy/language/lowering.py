@@ -22,6 +22,7 @@ from quappy.language.leaves import (
 )
 from quappy.language.lowerer import Lowerer
 from quappy.language.spec import CONSTANTS, Value
+from quappy.language.structure_names import lower_structured
 from quappy.syntax.postlexer import too_deep
 from quappy.syntax.tree import OUTCOME, Call, Chain, Expression, Index, Name, Number, String, Unary
 
@@ -79,6 +80,8 @@ class Lowering(Lowerer):
             if not keys:
                 raise needs_index(name.name, definition.keys, name.span)
             return instance_of(self.scope, name, keys, name.span)
+        if name.name in self.scope.structured:
+            return lower_structured(self, name)
         if name.name in self.scope.parameters:
             rank = self.scope.ranks.get(name.name, 1 if self.whole and self.whole.takes_all else 0)
             keys = self._bare_keys(name, rank, is_declared=name.name in self.scope.declared) if rank else ()
@@ -191,9 +194,6 @@ class Lowering(Lowerer):
         if base.name in self.scope.correlations:
             return self._correlation(base.name, keys, index.span)
         return self.element(base.name, keys, index.span)
-
-    def _instance(self, name: Name, definition: object, keys: tuple[Key, ...], span: Span) -> Node:
-        return instance_of(self.scope, name, keys, span)
 
     def _lookup(self, name: Name, keys: tuple[Key, ...], span: Span) -> Node:
         leaf = Lookup(name.name, keys)

@@ -13,6 +13,8 @@ from quappy.language.calls import FUNCTIONS, INVERSE_LINKS, family_of
 from quappy.language.declarations import ranks_in, row_index
 from quappy.language.equations import with_states_as_definitions
 from quappy.language.spec import CONSTANTS, Kind, Scope
+from quappy.language.structure_names import is_covariance, process_inputs
+from quappy.structures.records import COVARIANCE, GP, STRUCTURES
 from quappy.syntax.tree import Call, Expression, Index, Name, Statement, names_in
 
 _OTHER_NAMES = {
@@ -61,7 +63,9 @@ def assign_roles(statements: Sequence[Statement], columns: Collection[str]) -> R
     for statement in statements:
         if (family := family_of(statement.right)) is not None:
             assert isinstance(statement.right, Call)
-            stochastic.append(Stochastic(statement, family, statement.right))
+            stochastic.append(
+                Stochastic(statement, COVARIANCE if is_covariance(statement) else family, statement.right)
+            )
             continue
         defining = _defining(statement, columns)
         if statement.condition:
@@ -76,7 +80,13 @@ def assign_roles(statements: Sequence[Statement], columns: Collection[str]) -> R
         roles.definitions[name.name] = defining
     uses = {name: [used.name for used in names_in(d.statement.right)] for name, d in roles.definitions.items()}
     spans = {name: defining.statement.span for name, defining in roles.definitions.items()}
-    roles.definitions = {name: roles.definitions[name] for name in in_dependency_order(uses, spans)}
+    # A process is lowered where it is used, so the definitions in its inputs must come before that.
+    for each in (each for each in stochastic if each.family is GP):
+        for target in _targets(each.statement.left) or ():
+            uses.setdefault(target.name.name, [used.name for used in names_in(process_inputs(each.call))])
+            spans.setdefault(target.name.name, each.statement.span)
+    order = in_dependency_order(uses, spans)
+    roles.definitions = {name: roles.definitions[name] for name in order if name in roles.definitions}
 
     for each in stochastic:
         left = each.statement.left
@@ -234,7 +244,7 @@ def unknown_family(function: Name) -> ModelError:
             function.span,
             "Write logistic(location, scale).",
         )
-    match = _OTHER_NAMES.get(function.name) or nearest(function.name, FAMILIES)
+    match = _OTHER_NAMES.get(function.name) or nearest(function.name, [*FAMILIES, *STRUCTURES])
     remedy = (
         f"Did you mean {match!r}?"
         if match

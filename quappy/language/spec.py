@@ -12,7 +12,8 @@ from quappy.data.table import Needs
 from quappy.distributions.family import Argument, Domain, Family
 from quappy.errors import Span
 from quappy.graph.node import Node
-from quappy.language.leaves import Element, Key, Leaf, Spline, Summary, parameters_in, readings
+from quappy.language.leaves import Element, Key, Leaf, Process, Spline, Summary, parameters_in, readings
+from quappy.syntax.tree import Statement
 
 Nodes: TypeAlias = Node | tuple[Node, ...]
 Kind: TypeAlias = Literal["scalar", "rows"]
@@ -136,7 +137,7 @@ class Axis:
 class Shape:
     span: Span
     axes: list[Axis] = field(default_factory=list)
-    matrices: list[str | Spline] = field(default_factory=list)
+    matrices: list[str | Spline | Process] = field(default_factory=list)
     labels: tuple[Label, ...] = ()
     """The labels, where a distribution fixes them, as it does for cutpoints and correlations."""
     pairs_of: str | None = None
@@ -171,6 +172,8 @@ class Scope:
     """The bounded arguments in calls such as normal_lpdf(...)."""
     unbounded: set[str] = field(default_factory=set)
     """The columns that may be infinite."""
+    structured: dict[str, Statement] = field(default_factory=dict)
+    """The Gaussian processes and the definitions of covariance matrices, which are lowered where they are used."""
     work: int = 0
     """Operations spent on expanding indexed definitions."""
     dynamics: Dynamics | None = None

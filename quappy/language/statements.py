@@ -15,7 +15,9 @@ from quappy.language.leaves import Category, Key, is_logical
 from quappy.language.lowering import Lowering
 from quappy.language.roles import Stochastic, Target
 from quappy.language.spec import Density, Nodes, Scope
+from quappy.language.structure_statements import structured_density
 from quappy.language.vector_arguments import VectorArguments
+from quappy.structures.records import Structure
 from quappy.syntax.tree import Expression, Index, Name
 
 
@@ -91,6 +93,8 @@ class Densities:
     def _density(
         self, stochastic: Stochastic, lowering: Lowering, names: tuple[str, ...], outcome: Nodes, keys: tuple[Key, ...]
     ) -> Density:
+        if isinstance(stochastic.family, Structure):
+            return structured_density(stochastic.statement, stochastic.family, lowering, names[0], outcome, keys)
         if len(names) > limits.CORRELATED_EFFECTS:
             raise _wrong_number_of_names(stochastic)
         vector = partial(self.vectors.lower, lowering, names=names)

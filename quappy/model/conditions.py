@@ -55,6 +55,10 @@ def rows_summarised(what: Summary | Spline, masks: Mapping[str, Array]) -> Array
     return _shared(masks, {*_columns_in([what.operand]), *by}) if masks else None
 
 
+def rows_that_read(node: Node, masks: Mapping[str, Array]) -> Array | None:
+    return _shared(masks, _columns_in([node]))
+
+
 def labelled_where_read(reader: Reader, masks: Mapping[str, Array]) -> Reader:
     """A prior takes a label's data from the rows that a likelihood reads, so the others lose their labels."""
     if not masks:

@@ -6,7 +6,7 @@ from quappy import limits
 from quappy.data.labels import Label, Levels, pooled, sorted_levels
 from quappy.data.table import Table
 from quappy.errors import DataError, ModelError, Span, listing
-from quappy.language.leaves import Spline
+from quappy.language.leaves import Process, Spline
 from quappy.language.spec import Axis, Counted, Shape, Size, Spec
 from quappy.language.vector_arguments import correlation_labels
 from quappy.model.category_labels import categories_of
@@ -189,7 +189,10 @@ def _check_column(parameter: Parameter, column: str, table: Table, span: Span) -
         )
 
 
-def _matrix_labels(matrix: str | Spline, table: Table) -> tuple[Label, ...]:
+def _matrix_labels(matrix: str | Spline | Process, table: Table) -> tuple[Label, ...]:
+    if isinstance(matrix, Process):
+        # Its points are counted when its field is bound.
+        return (1,)
     if isinstance(matrix, Spline):
         return tuple(range(1, matrix.knots + matrix.degree))
     return table.matrices[matrix].names or tuple(range(1, table.matrices[matrix].values.shape[1] + 1))

@@ -22,7 +22,7 @@ _PREFIX = "lookup:"
 def read_lookups(scope: Scope, source: Source) -> dict[str, Any]:
     """As facts. Those that the source lacks are left out."""
     return {
-        _PREFIX + name: read_tabulated(name, source._raw(name, span), span)
+        _PREFIX + name: read_tabulated(name, source.raw(name, span), span)
         for name, span in scope.lookups.items()
         if name in source
     }

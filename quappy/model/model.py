@@ -20,6 +20,8 @@ from quappy.language.spec import Density, Kind, Spec
 from quappy.language.unrolling import unrolled
 from quappy.model.conditions import check_conditions, labelled_where_read, rows_read, rows_summarised
 from quappy.model.equation_checks import check_series
+from quappy.model.field_matrices import OF_ROWS, matrix_facts
+from quappy.model.fields import check_definite, row_field, with_fields
 from quappy.model.labelling import lay_out
 from quappy.model.layout import Layout
 from quappy.model.lookups import check_lookups, lookups_in, read_lookups, refuse_indexed_columns, with_row_index
@@ -28,6 +30,7 @@ from quappy.model.reader import Learned, Reader
 from quappy.model.summaries import freeze
 from quappy.model.tabulated import Tabulated
 from quappy.model.validation import check_arguments, check_outcome
+from quappy.structures.records import Structure
 from quappy.syntax.parser import parse_model
 from quappy.syntax.tree import Statement, names_in
 from quappy.transforms.constraints import Constraints
@@ -74,11 +77,16 @@ class Model:
     def has_rows(self) -> bool:
         return self.table.size > 0
 
+    @property
+    def has_structures(self) -> bool:
+        return any(isinstance(each.family, Structure) for each in (*self.spec.likelihoods, *self.spec.priors))
+
     def without_rows(self) -> "Model":
         """The model with its labels, scalars and learned facts alone."""
         facts = {
             key: replace(fact, row_labels=None) if isinstance(fact, Table) else fact
             for key, fact in self.learned.facts.items()
+            if not key.startswith(OF_ROWS)
         }
         table = replace(self.table.take(np.empty(0, np.intp)), row_labels=None)
         return rebind(
@@ -134,6 +142,7 @@ def bind(
     facts = read_lookups(spec.scope, source)
     facts[_KINDS] = {name: kinds[name] for name in sorted(kinds) if name in text.names or is_row_index(name)}
     unchecked = source.read_unchecked(spec.needs.without(absent))
+    facts |= matrix_facts(spec, source, unchecked.table.index, prior_only=prior_only)
     table, _ = unchecked.complete(rows_read(spec, unchecked.table, lookups_in(facts)), drop=drop, remedy=_DROP)
     if not table.size:
         raise DataError(
@@ -203,6 +212,7 @@ def _assemble(text: Text, spec: Spec, table: Table, facts: dict[str, Any], prior
         outcomes = {name for each in spec.likelihoods if each.family.support is CATEGORY for name in each.names}
         spec = replace(spec, categories={name: len(categories[name]) for name in categories if name in outcomes})
     reader = Reader(learned, table, spec.scope.spans)
+    reader = with_fields(spec, reader, masks, prior_only=prior_only)
     priors = bind_priors(spec, labelled_where_read(reader, masks))
     if table.size:
         _check_rows(spec, reader)
@@ -216,6 +226,8 @@ def _check_rows(spec: Spec, reader: Reader) -> None:
         if all(column in reader.table for column in likelihood.columns):
             check_arguments(likelihood, reader)
             check_outcome(likelihood, reader)
+            if isinstance(likelihood.family, Structure):
+                check_definite(likelihood, row_field(likelihood, reader.where(likelihood.condition)))
 
 
 def _check_match(leaf: Matches, levels: Levels, span: Span) -> None:

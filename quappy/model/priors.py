@@ -14,10 +14,12 @@ from quappy.errors import ModelError, Span, listing
 from quappy.graph.node import AFFINE, Node, lift
 from quappy.language.leaves import Column, Element, parameters_in
 from quappy.language.spec import Density, Spec
-from quappy.model.by_label import label_reader as label_reader
+from quappy.model.by_label import label_reader
+from quappy.model.fields import check_field
 from quappy.model.layout import Layout
 from quappy.model.reader import Reader
 from quappy.model.validation import check_arguments
+from quappy.structures.records import Structure
 from quappy.transforms.constraints import Constraints
 from quappy.transforms.correlation import Correlation
 from quappy.transforms.ordered import Ordered
@@ -165,4 +167,7 @@ def constraints_of(spec: Spec, priors: Sequence[Prior], reader: Reader) -> Const
     joint += [
         Simplex(shares) for prior in priors if prior.density.family.shape == "simplex" for shares in prior.elements.T
     ]
+    for prior in (prior for prior in priors if isinstance(prior.density.family, Structure)):
+        check_field(prior.density, prior.reader, lower, upper)
+        joint += reader.learned.fields[prior.density.names[0]].sums()
     return Constraints(lower, upper, joint)

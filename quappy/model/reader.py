@@ -11,8 +11,9 @@ from quappy.data.labels import Levels
 from quappy.data.table import Table
 from quappy.errors import DataError, Span, listing, suggest
 from quappy.graph.node import Node, compute, evaluate, walk
-from quappy.language.leaves import Category, Column, Element, Lookup, Matches, Product, Spline, Summary, Whole
+from quappy.language.leaves import Category, Column, Element, Lookup, Matches, Process, Product, Spline, Summary, Whole
 from quappy.model import splines
+from quappy.model.bound_field import BoundField
 from quappy.model.comparisons import COMPARISONS, compare
 from quappy.model.layout import Layout
 from quappy.model.tabulated import Tabulated
@@ -31,6 +32,7 @@ class Learned:
     """What `Reader.learn` has noted. With these and the labels, a model can be bound again without its rows."""
     lookups: dict[Any, Tabulated] = field(default_factory=dict)
     """By the name in the data, or by the summary."""
+    fields: Mapping[str, BoundField] = field(default_factory=dict)
 
     @property
     def axes(self) -> dict[str, Sequence[Levels]]:
@@ -188,6 +190,7 @@ class Reader:
 
     def matrix(self, leaf: Product) -> Array:
         """Rows x the parameter's elements."""
+        assert not isinstance(leaf.matrix, Process)
         if leaf not in self._known:
             self._known[leaf] = (
                 self._basis(leaf.matrix) if isinstance(leaf.matrix, Spline) else self._columns(leaf.name, leaf.matrix)
@@ -200,7 +203,7 @@ class Reader:
             raise DataError(
                 f"bspline has no finite value to work on in {self.table.row_name(int(np.isfinite(x).argmin()))}."
             )
-        return splines.basis(x, self.learned.frozen[spline], spline.degree)
+        return splines.basis(x, self.learned.frozen[spline], spline.degree, self.learned.facts.get("spline ends"))
 
     def _columns(self, parameter: str, name: str) -> Array:
         matrix, (axis,) = self.table.matrices[name], self.learned.layout[parameter].axes
