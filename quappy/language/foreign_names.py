@@ -97,7 +97,8 @@ _CLOSE = 0.8  # The share of its letters that a word keeps after one slip, if it
 
 def unknown_function(function: Name, functions: Collection[str]) -> ModelError:
     word = function.name
-    match = _mistyped(word, [*functions, *NAMES])
+    unqualified = word.rpartition(".")[2]
+    match = unqualified if unqualified in functions else _mistyped(word, [*functions, *NAMES])
     remedy = _FUNCTION_FORMS.get(word) or _FAMILY_FORMS.get(_letters(word)) or (match and f"Did you mean {match!r}?")
     otherwise = (
         f"If {word} is a parameter or a column, write {word}[...] to index it, or {word}*(...) to multiply.\n"
