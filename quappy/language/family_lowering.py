@@ -26,6 +26,7 @@ from quappy.language.leaves import parameters_in, readings
 from quappy.language.lowerer import Lowerer
 from quappy.language.reductions import shares_of
 from quappy.language.spec import Density, Nodes, Vector, flatten
+from quappy.structures.records import STRUCTURES
 from quappy.syntax.tree import Call, Expression
 
 _USAGE = {
@@ -88,6 +89,12 @@ class FamilyLowering:
         name = outer.function.name
         if not isinstance(expression, Call):
             raise ModelError(f"{name} needs a distribution here.", expression.span, f"Write {_USAGE[name]}.")
+        if expression.function.name in STRUCTURES:
+            raise ModelError(
+                f"{expression.function.name} ties its values together, so it cannot be inside {name}.",
+                expression.function.span,
+                "Give it a statement of its own, and use that effect in the likelihood's mean.",
+            )
         if family_called(expression) is None:
             raise unknown_family(expression.function)
         inner = self.lower(expression)

@@ -9,6 +9,7 @@ from difflib import SequenceMatcher
 from quappy.distributions import FAMILIES
 from quappy.errors import ModelError, listing
 from quappy.language.family_names import COMBINATORS, NAMES
+from quappy.structures.records import STRUCTURES
 from quappy.syntax.tree import Name
 
 _SAME_FAMILY = {
@@ -112,7 +113,7 @@ def unknown_family(function: Name) -> ModelError:
     if word == "logistic":
         cause = "With one argument, logistic is the inverse logit and not a distribution."
         return ModelError(cause, function.span, "Write logistic(location, scale).")
-    match = _SAME_FAMILY.get(word) or _mistyped(word, NAMES)
+    match = _SAME_FAMILY.get(word) or _mistyped(word, [*NAMES, *STRUCTURES])
     remedy = _FAMILY_FORMS.get(_letters(word)) or (match and f"Did you mean {match!r}?")
     otherwise = (
         f"The distributions are {listing(sorted({family.name for family in FAMILIES.values()}), 60)}.\n"
