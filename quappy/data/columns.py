@@ -135,14 +135,6 @@ def read_labels(raw: Any) -> Labelled:
     return _merged(codes.reshape(shape), labels, Levels(()))
 
 
-def labels_of_rows(index: Any) -> tuple[Label, ...]:
-    """An index's entries, as the labels of elements. Those of a MultiIndex are joined by commas."""
-    return tuple(
-        ",".join(str(_label(part, lenient=True)) for part in entry) if isinstance(entry, tuple) else _label(entry, lenient=True)
-        for entry in index
-    )
-
-
 def holds_labels(raw: Any) -> bool:
     """Whether it is a categorical or text."""
     values = _one_column(raw)

@@ -11,6 +11,7 @@ import pandas as pd
 from quappy.arrays import Array, in_parallel
 from quappy.data.columns import (
     BadColumn,
+    as_array,
     holds_labels,
     read_exactly,
     read_labels,
@@ -54,6 +55,12 @@ class Source:
             return False
         raw = self.raw(name, None)
         return isinstance(raw, str | bytes) or not hasattr(raw, "__len__") or getattr(raw, "ndim", 1) == 0
+
+    def has_gaps(self, name: str) -> bool:
+        try:
+            return bool(np.any(pd.isna(as_array(self.raw(name, None)))))
+        except BadColumn:
+            return False
 
     def holds_labels(self, name: str) -> bool:
         """For a column whose use does not say how to read it."""

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from quappy.distributions.family import BINARY, CATEGORY, Family
 from quappy.errors import Span
 from quappy.graph.node import Node, given, lift, walk
-from quappy.language.leaves import Column, Element, readings
+from quappy.language.leaves import Across, Column, Element, readings
 from quappy.language.spec import Density, Spec, flatten
 
 Treatment: TypeAlias = Literal["left out", "estimated", "summed"]
@@ -62,7 +62,9 @@ class Unknown:
         family = likelihood.family
         if _scale(self.outcome_in(likelihood), self.column) == "log":
             return lift(0), lift(math.inf)
-        low, high = family.limits(*likelihood.arguments) if family.limits else (family.support.lower, family.support.upper)
+        low, high = (
+            family.limits(*likelihood.arguments) if family.limits else (family.support.lower, family.support.upper)
+        )
         return lift(low), lift(high)
 
 
@@ -86,8 +88,8 @@ def unknown_in(column: str, spec: Spec) -> Unknown:
         return Unknown(column, own, "left out")
 
     unknown = Unknown(column, own, "summed" if own[0].family.support.whole else "estimated")
-    if not spec.scope.lacks(unknown.name):
-        raise NotImputable(f"the name {unknown.name!r} is taken", own[0].span, "Rename that one.")
+    if unknown.treatment == "estimated" and column in spec.needs.labels:
+        raise NotImputable("it is an amount, but is also read as labels", spec.needs.labels[column])
     for likelihood in own:
         _check_own(unknown, likelihood)
     for likelihood in (*own, *readers):
@@ -155,8 +157,14 @@ def _scale(outcome: Node, column: str) -> Literal["linear", "log"] | None:
     return "linear" if isinstance(node.value, Column) else None
 
 
+def _parts(nodes: Sequence[Node]) -> Iterator[Node]:
+    """Every node after its arguments, with the inside of each vector that is yet to be unrolled."""
+    for node in walk(nodes):
+        yield from _parts([node.value.operand]) if isinstance(node.value, Across) else [node]
+
+
 def _leaves_that_read(column: str, likelihood: Density) -> Iterator[Node]:
-    return (node for node in walk(likelihood.nodes) if node.op == "leaf" and column in _columns([node]))
+    return (node for node in _parts(likelihood.nodes) if node.op == "leaf" and column in _columns([node]))
 
 
 def _check_summable(column: str, likelihood: Density) -> None:
@@ -172,9 +180,9 @@ def _check_smooth(column: str, likelihood: Density) -> None:
     """An unknown amount is a parameter, so it may stand only where one can."""
     for leaf in _leaves_that_read(column, likelihood):
         if not isinstance(leaf.value, Column):
-            raise NotImputable("it is an amount that enters an index, a spline, a process or an equation", likelihood.span)
+            raise NotImputable("it is an amount that enters a spline, a process or an equation", likelihood.span)
     moving: set[Node] = set()
-    for node in walk(likelihood.nodes):
+    for node in _parts(likelihood.nodes):
         if node.value == Column(column) or not moving.isdisjoint(node.args):
             moving.add(node)
             if node.op in _JUMPS or (node.op == "where" and node.args[0] in moving):

@@ -45,7 +45,7 @@ class Imputation:
     summed: tuple[SummedRows, ...]
 
 
-def impute(spec: Spec, unknowns: Sequence[Unknown], reader: Reader) -> Imputation:
+def imputation_of(spec: Spec, unknowns: Sequence[Unknown], reader: Reader) -> Imputation:
     """It also checks the rows, as far as they are known."""
     table = reader.table
     left_out, estimated, summed = (

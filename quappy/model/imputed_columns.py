@@ -8,18 +8,22 @@ from typing import Any
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.data.columns import labels_of_rows
 from quappy.data.gaps import Unchecked, missing_value
 from quappy.data.labels import Labelled, Levels
+from quappy.data.source import Source
 from quappy.data.table import Table
 from quappy.distributions.family import EXTENDED, REAL, Argument, Family
-from quappy.errors import DataError, listing
 from quappy.graph.functions import where
 from quappy.graph.node import ZERO, Node, apply, given, variable
 from quappy.language.imputable import KEY_PREFIX, NotImputable, Unknown, unknown_in
 from quappy.language.leaves import Column, Summary
 from quappy.language.spec import Axis, Density, Shape, Spec
 from quappy.model.conditions import rows_read
+from quappy.model.lookups import with_row_index
+from quappy.model.tabulated import Tabulated
+from quappy.syntax.tree import Statement, names_in
+
+Lookups = Mapping[Any, Tabulated]
 
 _DROP = 'Pass missing="drop" to fit the complete rows only, or fill the gaps first.'
 _IMPUTE = 'Pass missing="impute" to treat the gaps as unknown, or missing="drop" to fit the complete rows only.'
@@ -44,16 +48,21 @@ IMPUTED = Family(
 )
 
 
-def checked_table(spec: Spec, unchecked: Unchecked, missing: str) -> Table:
-    """The rows to fit, under the option `missing`. Each column with unknown values gains a key to them."""
-    rows = rows_read(spec, unchecked.table)
-    if missing != "impute":
-        return unchecked.complete(rows, drop=missing == "drop", remedy=partial(_advice, spec, unchecked.table))[0]
+def outcomes_with_gaps(statements: Sequence[Statement], source: Source) -> list[str]:
+    names = {name.name for statement in statements for name in names_in(statement.left)}
+    return sorted(name for name in names if name in source and source.has_gaps(name))
+
+
+def checked_table(spec: Spec, unchecked: Unchecked, lookups: Lookups, *, drop: bool, impute: bool) -> Table:
+    """The rows to fit. Each column with unknown values gains a key to them."""
+    rows = rows_read(spec, unchecked.table, lookups)
+    if not impute:
+        return unchecked.complete(rows, drop=drop, remedy=partial(_advice, spec, unchecked.table, lookups))[0]
     table, gaps = unchecked.with_gaps(rows)
     keys = {}
     for column, is_gap in gaps.items():
         try:
-            unknown = _unknown(column, is_gap, spec, table)
+            unknown = _unknown(column, is_gap, spec, table, lookups)
         except NotImputable as refusal:
             remedy = f"It cannot be imputed, because {refusal.reason}.\n{refusal.remedy} {_DROP}".replace("\n ", "\n")
             raise missing_value(table, {column: is_gap}, refusal.span, remedy) from None
@@ -118,21 +127,23 @@ def _limits(unknown: Unknown) -> tuple[Node, Node]:
     return low, high
 
 
-def _advice(spec: Spec, table: Table, gaps: Mapping[str, Array]) -> str:
+def _advice(spec: Spec, table: Table, lookups: Lookups, gaps: Mapping[str, Array]) -> str:
     try:
         for column, is_gap in gaps.items():
-            _unknown(column, is_gap, spec, table)
+            _unknown(column, is_gap, spec, table, lookups)
     except NotImputable:
         return _DROP
     return _IMPUTE
 
 
-def _unknown(column: str, is_gap: Array, spec: Spec, table: Table) -> Unknown:
+def _unknown(column: str, is_gap: Array, spec: Spec, table: Table, lookups: Lookups) -> Unknown:
     unknown = unknown_in(column, spec)
     span = unknown.likelihoods[0].span
+    if unknown.treatment != "left out" and not spec.scope.lacks(unknown.name):
+        raise NotImputable(f"the name {unknown.name!r} is taken", span, "Rename that one.")
     if is_gap.all():
         raise NotImputable("it has no value in any row", span)
-    is_modelled = rows_read(replace(spec, likelihoods=unknown.likelihoods, priors=()), table).get(column, True)
+    is_modelled = rows_read(replace(spec, likelihoods=unknown.likelihoods, priors=()), table, lookups).get(column, True)
     if (is_orphan := is_gap & ~np.asarray(is_modelled)).any():
         raise NotImputable(f"its own likelihood leaves out {table.row_name(int(is_orphan.argmax()))}", span)
     return unknown
@@ -141,13 +152,6 @@ def _unknown(column: str, is_gap: Array, spec: Spec, table: Table) -> Unknown:
 def _key(unknown: Unknown, is_gap: Array, table: Table) -> Labelled:
     if unknown.treatment == "left out":
         return Labelled(np.where(is_gap, 0, -1), Levels(("gap",), is_declared=True))
-    labels = labels_of_rows(table.index[is_gap])
-    levels = Levels(labels, is_declared=True)
-    if repeated := [label for position, label in enumerate(labels) if levels.position(label) != position]:
-        raise DataError(
-            f"{unknown.column!r} has gaps in several rows with the label {listing(repeated[:1])}, "
-            f"so the elements of {unknown.name!r} cannot be named.",
-            unknown.likelihoods[0].span,
-            "Give each row its own label: data.reset_index(drop=True).",
-        )
+    gaps = with_row_index(Table(int(is_gap.sum()), row_labels=table.index[is_gap]), unknown.key)
+    levels = Levels(gaps.labels[unknown.key].levels.labels, is_declared=True)
     return Labelled(np.where(is_gap, np.cumsum(is_gap) - 1, -1), levels)

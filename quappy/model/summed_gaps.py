@@ -21,7 +21,7 @@ from quappy.graph.functions import log, maximum, rewrite, where
 from quappy.graph.node import ZERO, Node, add, apply, constant, variable, walk
 from quappy.language.imputable import Unknown
 from quappy.language.leaves import Column, Element, readings
-from quappy.language.spec import Density, Nodes, flatten
+from quappy.language.spec import Density, flatten, map_nodes
 from quappy.model.imputed_columns import is_gap
 from quappy.model.reader import Reader
 from quappy.model.validation import check_arguments
@@ -66,7 +66,11 @@ def reads_a_gap(likelihood: Density, unknowns: Sequence[Unknown], table: Table) 
 
 
 def summed_rows(
-    positions: Array, unknowns: Sequence[Unknown], likelihoods: Mapping[Density, Density], estimated: Sequence[Unknown], reader: Reader
+    positions: Array,
+    unknowns: Sequence[Unknown],
+    likelihoods: Mapping[Density, Density],
+    estimated: Sequence[Unknown],
+    reader: Reader,
 ) -> SummedRows:
     """`likelihoods` maps each, as it was written, to the form that is to be summed."""
     owners = [next(each for each in unknown.likelihoods if each in likelihoods) for unknown in unknowns]
@@ -101,11 +105,7 @@ def summed_rows(
 
 
 def rewritten(density: Density, replacement: Mapping[Node, Node]) -> Density:
-    def mapped(value: Nodes) -> Nodes:
-        nodes = rewrite(value if isinstance(value, tuple) else [value], lambda node: replacement.get(node, node))
-        return tuple(nodes) if isinstance(value, tuple) else nodes[0]
-
-    return replace(density, outcome=mapped(density.outcome), arguments=tuple(map(mapped, density.arguments)))
+    return map_nodes(density, lambda nodes: rewrite(nodes, lambda node: replacement.get(node, node)))
 
 
 def _values(unknown: Unknown, owner: Density, reader: Reader) -> range:
