@@ -87,6 +87,13 @@ def _lognormal_excess(x: Node, mu: Node, sigma: Node) -> Node:
     return mu + sigma**2 / 2 + log_difference(log(ndtr(middle + sigma / 2)), log(ndtr(middle - sigma / 2)))
 
 
+def _cauchy_mean_between(low: Any, high: Any, location: Any, scale: Any) -> Any:
+    first, last = (low - location) / scale, (high - location) / scale
+    angle = np.arctan2(last - first, 1 + first * last)
+    shift = np.log(np.hypot(1, last) / np.hypot(1, first)) / angle
+    return np.where(np.isfinite(last - first), location + scale * shift, np.nan)[()]
+
+
 def _entropy(log_odds: Node) -> Node:
     return expit(log_odds) * softplus(-log_odds) + expit(-log_odds) * softplus(log_odds)
 
@@ -155,6 +162,7 @@ CAUCHY = Family(
     log_tail=lambda x, side, location, scale: log(apply("acot", side * (x - location) / scale)) - _LOG_PI,
     sample=lambda rng, size, location, scale: location + scale * rng.standard_cauchy(size),
     mean=None,
+    mean_between=_cauchy_mean_between,
     centre=lambda location, scale: location,
     spread=(1,),
     location_scale=(0, 1),

@@ -111,6 +111,8 @@ class Family:
     """
     log_excess: Callable[..., Node] | None = None
     """``(x, *arguments)`` to log E[(X - mean) 1(X >= x)], which gives the mean between any two limits."""
+    mean_between: Callable[..., Any] | None = None
+    """``(low, high, *arguments)`` as arrays, to the mean between those limits, where there is no `log_excess`."""
 
     # The rest describe a family that is built from others. It has their arguments as its own.
     parts: tuple[tuple["Family", slice], ...] = ()
@@ -118,8 +120,6 @@ class Family:
     rules: tuple[Rule, ...] = ()
     has_zero_mass: bool = False
     """Whether a family of amounts gives 0 a probability of its own."""
-    mean_between: Callable[..., Any] | None = None
-    """``(low, high, *arguments)`` as arrays, to the mean given that the value lies there, ends included."""
     memberships: Callable[..., list[Node]] | None = None
     """``(x, *arguments)`` to the log probability that the row is from each component of a mixture."""
     memberships_between: Callable[..., list[Node]] | None = None
