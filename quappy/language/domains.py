@@ -51,13 +51,11 @@ def is_positive(node: Node, positive: Collection[str]) -> bool:
     return _signs(node, positive)[node] == _POSITIVE
 
 
-def with_risks(density: Density, positive: Collection[str]) -> Density:
+def with_risks(density: Density, positive: Collection[str], ordered: Collection[str] = ()) -> Density:
     walls, risks = set(), set()
     for position, (argument, value) in enumerate(zip(density.family.arguments, density.arguments, strict=True)):
         domain, nodes = argument.domain, flatten([value])
-        if argument.shape == "cutpoints" and any(
-            not isinstance(node.value, Element) or Column in map(type, node.value.keys) for node in nodes
-        ):
+        if argument.shape == "cutpoints" and any(not _is_kept_in_order(node, ordered) for node in nodes):
             risks.add(position)
         for node in nodes:
             if not node.degree or isinstance(node.value, Element) or (node.degree == AFFINE and not domain.is_bounded):
@@ -70,6 +68,11 @@ def with_risks(density: Density, positive: Collection[str]) -> Density:
                 walls |= {position} if sign != _POSITIVE else set()
                 risks |= {position} if sign == _UNKNOWN else set()
     return replace(density, walls=tuple(sorted(walls)), risks=tuple(sorted(risks))) if walls or risks else density
+
+
+def _is_kept_in_order(node: Node, ordered: Collection[str]) -> bool:
+    leaf = node.value
+    return isinstance(leaf, Element) and (leaf.name in ordered or Column not in map(type, leaf.keys))
 
 
 def _is_partial(node: Node) -> bool:
@@ -106,9 +109,10 @@ def with_domains(spec: Spec) -> Spec:
     """The specification, with the bounds that uses imply, and the arguments that need watching."""
     uses = (*spec.uses, *direct_uses([*spec.likelihoods, *spec.priors]))
     positive = positive_parameters(spec.priors, uses)
+    ordered = {name for name, shape in spec.shapes.items() if shape.is_whole} & {c[0].name for c in spec.orderings}
     return replace(
         spec,
         uses=uses,
-        likelihoods=tuple(with_risks(likelihood, positive) for likelihood in spec.likelihoods),
+        likelihoods=tuple(with_risks(likelihood, positive, ordered) for likelihood in spec.likelihoods),
         priors=tuple(with_risks(prior, positive) for prior in spec.priors),
     )

@@ -87,6 +87,8 @@ class Product:
 
     name: str
     matrix: str | Spline | Process
+    rescaling: str | None = None
+    """'standardize' or 'normalize', if that is done to each column first."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -163,6 +163,14 @@ class Lowering(Lowerer):
         return self.condition(expression)
 
     def _product(self, left: Expression, right: Expression) -> Node:
+        rescaling = None
+        if isinstance(left, Call) and left.function.name in ("standardize", "normalize"):
+            rescaling = left.function.name
+            if left.keywords or len(left.positional) != 1 or not self.is_column(left.positional[0]):
+                raise ModelError(
+                    f"Before @, {rescaling} takes one matrix of data.", left.span, f"Write {rescaling}(X)."
+                )
+            left = left.positional[0]
         matrix = self.column(left) if isinstance(left, Name) and self.is_column(left) else self.value(left)
         if not (isinstance(matrix, str | Spline) and isinstance(right, Name) and self.is_parameter(right)):
             self.value(right)
@@ -171,7 +179,7 @@ class Lowering(Lowerer):
                 left.span.through(right.span),
                 "Write X @ w. To scale it, write (X @ w)*s, or for each column its own scale, w[j] ~ normal(0, s[j]).",
             )
-        leaf = Product(right.name, matrix)
+        leaf = Product(right.name, matrix, rescaling)
         self.scope.spans.setdefault(leaf, right.span)
         return variable(leaf)
 

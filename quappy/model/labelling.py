@@ -11,6 +11,7 @@ from quappy.language.spec import Axis, Counted, Shape, Size, Spec
 from quappy.language.vector_arguments import correlation_labels
 from quappy.model.category_labels import categories_of
 from quappy.model.layout import Layout, Parameter
+from quappy.model.nesting import cells_in
 from quappy.model.reader import Reader
 
 
@@ -21,7 +22,8 @@ def lay_out(spec: Spec, reader: Reader) -> tuple[Layout, dict[str, Levels]]:
         {
             name: tuple(labeller.levels(name, axis) for axis in range(len(shape.axes)))
             for name, shape in spec.shapes.items()
-        }
+        },
+        cells_in(reader.learned.facts),
     )
     for counted in spec.scope.counted:
         if isinstance(counted.size, int):

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,22 @@ from quappy.arrays import Array
 from quappy.data.labels import Label, Levels
 from quappy.errors import ModelError, Span, listing, suggest
 from quappy.language.leaves import Column, Key
+from quappy.model.tabulated import offsets_in
 
 
-def element_names(name: str, axes: Sequence[Levels]) -> list[str]:
+def element_names(name: str, axes: Sequence[Levels], cells: Array | None = None) -> list[str]:
     if not axes:
         return [name]
-    return [f"{name}[{','.join(map(str, labels))}]" for labels in product(*(axis.labels for axis in axes))]
+    return [f"{name}[{labels}]" for labels in joined_labels(axes, cells)]
+
+
+def joined_labels(axes: Sequence[Levels], cells: Array | None = None) -> list[str]:
+    """Every combination of labels, or those at some flat positions."""
+    if cells is None:
+        return [",".join(map(str, labels)) for labels in product(*(axis.labels for axis in axes))]
+    positions = np.unravel_index(cells, [len(axis) for axis in axes])
+    columns = [np.array(axis.labels, object)[own] for axis, own in zip(axes, positions, strict=True)]
+    return [",".join(map(str, labels)) for labels in zip(*columns, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -27,14 +38,26 @@ class Parameter:
     name: str
     start: int
     axes: tuple[Levels, ...] = ()
+    cells: Array | None = field(default=None, compare=False)
+    """If only some combinations of labels have an element, their flat positions, sorted."""
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(map(len, self.axes))
+        return tuple(map(len, self.axes)) if self.cells is None else self.cells.shape
 
     @property
     def size(self) -> int:
-        return math.prod(map(len, self.axes))
+        return math.prod(self.shape)
+
+    def locate(self, positions: Sequence[Any]) -> Array:
+        """The element at a position along each axis. -1 where one of those is, or there is no such element."""
+        offsets = offsets_in(self.axes, self.cells, positions)
+        return np.where(offsets < 0, -1, self.start + offsets)
+
+    def positions(self, elements: Array) -> tuple[Array, ...]:
+        """The inverse of `locate`."""
+        offsets = elements - self.start
+        return np.unravel_index(offsets if self.cells is None else self.cells[offsets], [*map(len, self.axes)])
 
     @property
     def elements(self) -> Array:
@@ -42,6 +65,11 @@ class Parameter:
 
     def select(self, keys: Sequence[Key]) -> Array:
         """The elements that `keys` can pick, with the parameter's axes. A column can pick any label."""
+        if self.cells is not None:
+            is_picked = np.ones(self.size, bool)
+            for axis, own, key in zip(self.axes, self.positions(self.elements), keys, strict=False):
+                is_picked &= isinstance(key, Column) or own == axis.position(key)
+            return self.elements[is_picked]
         elements = self.elements.reshape(self.shape)
         for number, key in enumerate(keys):
             if not isinstance(key, Column):
@@ -62,16 +90,17 @@ class Parameter:
 
 
 class Layout:
-    def __init__(self, axes: Mapping[str, tuple[Levels, ...]]) -> None:
+    def __init__(self, axes: Mapping[str, tuple[Levels, ...]], cells: Mapping[str, Array] | None = None) -> None:
+        self.cells = cells or {}
         self.parameters: dict[str, Parameter] = {}
         self.size = 0
         for name, own in axes.items():
-            self.parameters[name] = parameter = Parameter(name, self.size, own)
+            self.parameters[name] = parameter = Parameter(name, self.size, own, self.cells.get(name))
             self.size += parameter.size
             if self.size > limits.ELEMENTS:
                 raise ModelError(
                     f"With {name!r} the model has {self.size:,} elements, and the limit is {limits.ELEMENTS:,}.",
-                    remedy="A two-way index has an element for every pair of labels. "
+                    remedy="With a declared size or a fixed label, a two-way index has an element for every pair. "
                     "Index by one column of the pairs that occur.",
                 )
 
@@ -80,9 +109,7 @@ class Layout:
 
     @cached_property
     def names(self) -> list[str]:
-        return [
-            name for parameter in self.parameters.values() for name in element_names(parameter.name, parameter.axes)
-        ]
+        return [name for each in self.parameters.values() for name in element_names(each.name, each.axes, each.cells)]
 
     @property
     def index(self) -> pd.Index:

@@ -32,6 +32,20 @@ def lookups_in(facts: Mapping[str, Any]) -> dict[str, Tabulated]:
     return {key.removeprefix(_PREFIX): Tabulated(**fact) for key, fact in facts.items() if key.startswith(_PREFIX)}
 
 
+def replaced_lookups(spec: Spec, source: Source) -> dict[str, Tabulated]:
+    """Those that new data gives."""
+    for name, span in spec.scope.lookups.items():
+        if name in source and (source.is_frame or source.is_scalar(name)):
+            raise DataError(
+                f"{name!r} has one value for each label, so it cannot be a column of new rows.",
+                span,
+                f'Leave it out to keep the fitted values, or pass a mapping with "{name}": {{label: value}}.',
+            )
+    lookups = lookups_in(read_lookups(spec.scope, source))
+    _check_axes(spec.scope, lookups)
+    return lookups
+
+
 def refuse_indexed_columns(spec: Spec, source: Source) -> None:
     """``x[g]`` for a column of the table is a slip: it would pick the values of some other rows."""
     for name, span in spec.scope.lookups.items():
@@ -43,19 +57,23 @@ def check_lookups(scope: Scope, lookups: Mapping[Any, Tabulated], table: Table) 
     for name, span in scope.lookups.items():
         if name not in lookups:
             raise DataError(f"This needs {name!r}, which is not in the data.", span, "Pass data that has it.")
+    _check_axes(scope, lookups)
     for leaf, span in scope.spans.items():
-        if isinstance(leaf, Lookup) and isinstance(leaf.source, str):
-            shape = lookups[leaf.source].values.shape
-            if len(shape) != len(leaf.keys):
-                raise DataError(
-                    f"The number of axes of {leaf.source!r} is {len(shape)}, and of its indices {len(leaf.keys)}.",
-                    span,
-                    "Data with an index has one value for each label. If it is meant as a parameter, rename it.",
-                )
-            key = leaf.keys[0]
-            labels = table.labels.get(key.name) if isinstance(key, Column) else None
+        if isinstance(leaf, Lookup) and isinstance(leaf.source, str) and isinstance(leaf.keys[0], Column):
+            labels = table.labels.get(leaf.keys[0].name)
             if labels and len(labels.levels) < table.size and _has_a_value_for_each_row(lookups[leaf.source], table):
                 raise _indexed_column(leaf.source, span)
+
+
+def _check_axes(scope: Scope, lookups: Mapping[Any, Tabulated]) -> None:
+    for leaf, span in scope.spans.items():
+        if isinstance(leaf, Lookup) and leaf.source in lookups and len(lookups[leaf.source].axes) != len(leaf.keys):
+            raise DataError(
+                f"The number of axes of {leaf.source!r} is {len(lookups[leaf.source].axes)}, "
+                f"and of its indices {len(leaf.keys)}.",
+                span,
+                "Data with an index has one value for each label. If it is meant as a parameter, rename it.",
+            )
 
 
 def _has_a_value_for_each_row(lookup: Tabulated, table: Table) -> bool:

@@ -14,7 +14,7 @@ from quappy.distributions.family import CATEGORY
 from quappy.errors import DataError, Span, listing, suggest
 from quappy.language.checker import check
 from quappy.language.declarations import is_row_index
-from quappy.language.leaves import Matches, Summary
+from quappy.language.leaves import Matches, Product, Summary
 from quappy.language.roles import columns_to_come
 from quappy.language.spec import Density, Kind, Spec
 from quappy.language.unrolling import unrolled
@@ -24,10 +24,17 @@ from quappy.model.field_matrices import OF_ROWS, matrix_facts
 from quappy.model.fields import check_definite, row_field, with_fields
 from quappy.model.labelling import lay_out
 from quappy.model.layout import Layout
-from quappy.model.lookups import check_lookups, lookups_in, read_lookups, refuse_indexed_columns, with_row_index
+from quappy.model.lookups import (
+    check_lookups,
+    lookups_in,
+    read_lookups,
+    refuse_indexed_columns,
+    replaced_lookups,
+    with_row_index,
+)
 from quappy.model.priors import Prior, bind_priors, constraints_of
 from quappy.model.reader import Learned, Reader
-from quappy.model.summaries import freeze
+from quappy.model.summaries import freeze, freeze_rescaling
 from quappy.model.tabulated import Tabulated
 from quappy.model.validation import check_arguments, check_outcome
 from quappy.structures.records import Structure
@@ -92,6 +99,11 @@ class Model:
         return rebind(
             self.text, table, facts, prior_only=self.is_prior_only, needs_likelihood=bool(self.spec.likelihoods)
         )
+
+    def with_lookups_of(self, source: Source) -> "Model":
+        """The model with any values by label, such as the Z of ``Z[g]``, that new data gives in place of its own."""
+        lookups = replaced_lookups(self.spec, source)
+        return replace(self, learned=replace(self.learned, lookups=self.learned.lookups | lookups)) if lookups else self
 
     def holds(self, name: str) -> bool:
         """Whether it has kept this name of the data."""
@@ -212,6 +224,9 @@ def _assemble(text: Text, spec: Spec, table: Table, facts: dict[str, Any], prior
         outcomes = {name for each in spec.likelihoods if each.family.support is CATEGORY for name in each.names}
         spec = replace(spec, categories={name: len(categories[name]) for name in categories if name in outcomes})
     reader = Reader(learned, table, spec.scope.spans)
+    for leaf, span in spec.scope.spans.items():
+        if isinstance(leaf, Product) and leaf.rescaling:
+            freeze_rescaling(leaf, span, reader, masks.get(str(leaf.matrix)))
     reader = with_fields(spec, reader, masks, prior_only=prior_only)
     priors = bind_priors(spec, labelled_where_read(reader, masks))
     if table.size:

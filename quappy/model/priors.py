@@ -105,7 +105,7 @@ def element_reader(prior: Density, elements: Array, reader: Reader) -> Reader:
     """A reader with a row for each element that a prior covers."""
     parameter, keys = reader.learned.layout[prior.names[0]], {}
     if prior.keys:
-        codes = np.unravel_index(elements[0] - parameter.start, parameter.shape)
+        codes = parameter.positions(elements[0])
         keys = {
             k.name: Labelled(c, axis)
             for k, c, axis in zip(prior.keys, codes, parameter.axes, strict=True)

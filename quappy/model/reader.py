@@ -9,9 +9,21 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.data.labels import Levels
 from quappy.data.table import Table
-from quappy.errors import DataError, Span, listing, suggest
+from quappy.errors import DataError, ModelError, Span, listing, suggest
 from quappy.graph.node import Node, compute, evaluate, walk
-from quappy.language.leaves import Category, Column, Element, Lookup, Matches, Process, Product, Spline, Summary, Whole
+from quappy.language.leaves import (
+    Category,
+    Column,
+    Element,
+    Key,
+    Lookup,
+    Matches,
+    Process,
+    Product,
+    Spline,
+    Summary,
+    Whole,
+)
 from quappy.model import splines
 from quappy.model.bound_field import BoundField
 from quappy.model.comparisons import COMPARISONS, compare
@@ -47,6 +59,10 @@ class Gather:
 
     elements: Array
     codes: Array
+
+
+def rescaling_key(leaf: Product) -> str:
+    return f"{leaf.rescaling}:{leaf.matrix}"
 
 
 class Reader:
@@ -120,15 +136,19 @@ class Reader:
     def _looked_up(self, leaf: Lookup) -> Any:
         if leaf not in self._known:
             tabulated = self.learned.lookups[leaf.source]
-            positions: list[Any] = []
-            for axis, key in zip(tabulated.axes, leaf.keys, strict=True):
-                if isinstance(key, Column):
-                    column = self.table.labels[key.name]
-                    positions.append(np.append(axis.positions(column.levels), -1)[column.codes])
-                else:
-                    positions.append(axis.position(key))
-            self._known[leaf] = tabulated.at(positions)
+            self._known[leaf] = tabulated.at(self._positions(tabulated.axes, leaf.keys))
         return self._known[leaf]
+
+    def _positions(self, axes: Sequence[Levels], keys: Sequence[Key]) -> list[Any]:
+        """Along each axis, where each row's label is. -1 for a gap, or a label that is not there."""
+        positions: list[Any] = []
+        for axis, key in zip(axes, keys, strict=True):
+            if isinstance(key, Column):
+                column = self.table.labels[key.name]
+                positions.append(np.append(axis.positions(column.levels), -1)[column.codes])
+            else:
+                positions.append(axis.position(key))
+        return positions
 
     def outcome_values(self, name: str, simulated: Array) -> Array:
         """Simulated outcomes as the data has them: a category's position becomes its label."""
@@ -144,9 +164,18 @@ class Reader:
             if isinstance(key, Column):
                 return None
             offset = offset * len(axis) + axis.position(key)
-        return parameter.start + offset
+        if parameter.cells is None:
+            return parameter.start + offset
+        if (element := int(parameter.locate(self._positions(parameter.axes, leaf.keys)))) < 0:
+            raise ModelError(
+                f"No fitted row has the labels {listing(leaf.keys)} together, so {leaf.name!r} has no such element.",
+                remedy="Use qp.link to predict for them.",
+            )
+        return element
 
     def gather(self, leaf: Element) -> Gather:
+        if leaf not in self._known and self.learned.layout[leaf.name].cells is not None:
+            self._known[leaf] = self._gather_cells(leaf)
         if leaf not in self._known:
             parameter = self.learned.layout[leaf.name]
             offsets, codes = np.zeros(1, np.intp), None
@@ -163,6 +192,16 @@ class Reader:
             self._known[leaf] = Gather(np.where(offsets < 0, -1, parameter.start + offsets), codes)
         gather: Gather = self._known[leaf]
         return gather
+
+    def _gather_cells(self, leaf: Element) -> Gather:
+        """With a code for each combination of labels that some row has."""
+        parameter = self.learned.layout[leaf.name]
+        if leaf.keys not in self._known:
+            columns = [self.table.labels[key.name] for key in leaf.keys if isinstance(key, Column)]
+            flat = np.ravel_multi_index([c.codes + 1 for c in columns], [len(c.levels) + 1 for c in columns])
+            self._known[leaf.keys] = np.unique(flat, return_index=True, return_inverse=True)[1:]
+        examples, codes = self._known[leaf.keys]
+        return Gather(parameter.locate(self._positions(parameter.axes, leaf.keys))[examples], codes)
 
     def unseen_columns(self, leaf: Element) -> dict[str, tuple[int, Levels]]:
         """The columns that have labels which were not fitted, each with its first such row and the fitted labels."""
@@ -192,9 +231,13 @@ class Reader:
         """Rows x the parameter's elements."""
         assert not isinstance(leaf.matrix, Process)
         if leaf not in self._known:
-            self._known[leaf] = (
+            matrix = (
                 self._basis(leaf.matrix) if isinstance(leaf.matrix, Spline) else self._columns(leaf.name, leaf.matrix)
             )
+            if leaf.rescaling:
+                origins, units = self.learned.facts[rescaling_key(leaf)]
+                matrix = (matrix - origins) / units
+            self._known[leaf] = matrix
         return self._known[leaf]
 
     def _basis(self, spline: Spline) -> Array:

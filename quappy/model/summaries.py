@@ -8,9 +8,9 @@ import pandas as pd
 
 from quappy.arrays import Array
 from quappy.errors import DataError, Span
-from quappy.language.leaves import Spline, Summary
+from quappy.language.leaves import Product, Spline, Summary
 from quappy.model import splines
-from quappy.model.reader import Reader
+from quappy.model.reader import Reader, rescaling_key
 from quappy.model.tabulated import Tabulated
 
 _STATISTICS: dict[str, Callable[[Array], Any]] = {
@@ -59,3 +59,27 @@ def _by_label(what: Summary, values: Array, reader: Reader, is_read: Array | Non
         "values": summary.to_numpy(),
         "cells": summary.index.to_numpy(),
     }
+
+
+def freeze_rescaling(leaf: Product, span: Span, reader: Reader, is_read: Array | None) -> None:
+    """The origin and the unit of each column, for ``standardize(X) @ w``."""
+    assert isinstance(leaf.matrix, str)
+    name = leaf.matrix
+
+    def origins_and_units() -> Array:
+        values = reader.table.matrices[name].values
+        values = values if is_read is None else values[is_read]
+        if not (ranges := np.ptp(values, axis=0)).all():
+            label = reader.learned.layout[leaf.name].axes[0].labels[ranges.argmin()]
+            raise DataError(
+                f"The column {label!r} of {name!r} is constant, so it has no scale.",
+                span,
+                "Leave it out, and write the intercept on its own: a + standardize(X) @ w.",
+            )
+        if leaf.rescaling == "normalize":
+            return np.array([values.min(axis=0), ranges])
+        return np.array([values.mean(axis=0), values.std(axis=0, ddof=1)])
+
+    if name not in reader.table:
+        raise DataError(f"This needs the matrix {name!r}, which is not in the data.", span, "Pass data that has it.")
+    reader.learn(rescaling_key(leaf), origins_and_units)

@@ -13,6 +13,17 @@ from quappy.data.labels import Levels
 from quappy.errors import DataError, Span
 
 
+def offsets_in(axes: Sequence[Levels], cells: Array | None, positions: Sequence[Any]) -> Array:
+    """Where combinations of labels are among all, or among the sorted flat `cells`. -1 for those that are not."""
+    positions = np.broadcast_arrays(*positions)
+    flat = np.ravel_multi_index(positions, [len(axis) for axis in axes], mode="clip")
+    is_found = np.min(positions, axis=0) >= 0
+    if cells is None:
+        return np.where(is_found, flat, -1)
+    offsets = np.searchsorted(cells, flat).clip(max=len(cells) - 1)
+    return np.where(is_found & (cells[offsets] == flat), offsets, -1)
+
+
 @dataclass(frozen=True)
 class Tabulated:
     axes: Sequence[Levels]
@@ -23,14 +34,8 @@ class Tabulated:
 
     def at(self, positions: Sequence[Any]) -> Any:
         """NaN where a position is -1, or there is no value."""
-        positions = np.broadcast_arrays(*positions)
-        flat = np.ravel_multi_index(positions, [len(axis) for axis in self.axes], mode="clip")
-        is_found = np.min(positions, axis=0) >= 0
-        if self.cells is not None:
-            wanted = flat
-            flat = np.searchsorted(self.cells, wanted).clip(max=len(self.cells) - 1)
-            is_found = is_found & (self.cells[flat] == wanted)
-        return np.where(is_found, self.values.ravel()[flat], np.nan)[()]
+        offsets = offsets_in(self.axes, self.cells, positions)
+        return np.where(offsets < 0, np.nan, self.values.ravel()[offsets])[()]
 
     def as_given(self) -> Any:
         """In a form that can be passed in again."""

@@ -74,7 +74,7 @@ def test_the_expansion_of_indexed_definitions_is_limited(monkeypatch):
         ("y ~ normal(bspline(x, knots=1e30) @ a, 1)", "from 2 to 2,000"),
         (
             f"c({', '.join(f'b{i}' for i in range(limits.CORRELATED_EFFECTS + 1))})[g] ~ multi_normal(a, 0, 1)",
-            "from 2 to 9 names",
+            "from 2 to 32 names",
         ),
         (
             f"y ~ normal({' + '.join(f'exp(a*x + b[{i}])' for i in range(limits.NONLINEAR_PARTS + 1))}, 1); b ~ flat()",

@@ -34,7 +34,7 @@ GROUPS = "y ~ normal(a[g], 1); "
         ("y ~ normal(bspline(h) @ w, 1); w ~ normal(0, 1)", {"h": [2] * 4}, "a column that varies"),
         ("g ~ ordered_logistic(0, cut); cut ~ normal(0, 1)", {}, "no stated order"),
         ("x ~ categorical(softmax(0, a)); a ~ normal(0, 1)", {}, "number of categories of 'x' is 4"),
-        ("y ~ normal(a[g, h], 1); a ~ normal(0, 1)", dict.fromkeys("ygh", range(3000)), "9,000,000 elements"),
+        ("y ~ normal(a[g, h] + a[g, 1], 1); a ~ normal(0, 1)", dict.fromkeys("ygh", range(3000)), "9,000,000 elements"),
     ],
 )
 def test_refusal(text, changes, words):

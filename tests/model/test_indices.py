@@ -123,3 +123,11 @@ def test_slips(model, constants, words):
 def test_rows_need_distinct_names():
     with pytest.raises(qp.DataError, match="reset_index"):
         fit("y ~ normal(u[i], 1); u ~ normal(0, 1)", DATA.set_index("t"))
+
+
+@pytest.mark.parametrize("function", ["standardize", "normalize"])
+def test_a_matrix_is_rescaled_by_its_fitted_columns(function):
+    whole = fit(f"y ~ normal({function}(X) @ w, 1); w ~ normal(0, 1)", X=X)
+    apart = fit(f"y ~ normal(w[1]*{function}(p) + w[2]*{function}(q), 1); w ~ normal(0, 1)", DATA.join(X))
+    new = pd.DataFrame({"q": [3.0, 4.0], "p": [-1.0, 0.0]})
+    assert_allclose(qp.link(whole, {"X": new}, n=5, seed=1), qp.link(apart, new, n=5, seed=1))
