@@ -6,6 +6,7 @@ from quappy.graph import functions as fn
 from quappy.graph.node import Node, constant
 from quappy.language import calls
 from quappy.language.family_functions import lower_log_probability
+from quappy.language.foreign_names import unknown_function
 from quappy.language.leaves import Spline
 from quappy.language.lowerer import Lowerer
 from quappy.language.reductions import data_operand, lower_monotonic, lower_summary
@@ -52,7 +53,7 @@ def lower_call(lowering: Lowerer, call: Call) -> Value:
         return node
     if name in COVARIANCE_FUNCTIONS:
         raise misplaced_covariance(call)
-    raise calls.unknown_function(call.function)
+    raise unknown_function(call.function, calls.FUNCTIONS)
 
 
 def _variadic(lowering: Lowerer, call: Call) -> Value:

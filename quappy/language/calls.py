@@ -5,14 +5,13 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 
-from quappy.distributions import FAMILIES
 from quappy.distributions.family import Family
 from quappy.errors import ModelError, listing, suggest
 from quappy.graph import functions as fn
 from quappy.graph.node import Node, apply
 from quappy.language.family_names import family_called
 from quappy.structures.records import STRUCTURES
-from quappy.syntax.tree import Call, Expression, Name
+from quappy.syntax.tree import Call, Expression
 
 _R_NO_OPS = ("I", "as.vector", "as.numeric")
 
@@ -56,38 +55,12 @@ INVERSE_LINKS: dict[str, Callable[[Node], Node]] = {
     "exp": fn.log,
 }
 
-_REWRITES = {
-    **dict.fromkeys(
-        ["sapply", "lapply", "apply", "for", "function", "rep", "seq", "with"],
-        "A statement already applies to every row: write mu = a + b*x, or X @ w for a matrix.",
-    ),
-    "if": "Write ifelse(condition, yes, no).",
-    "scale": "Write standardize(x).",
-    "ln": "Write log(x).",
-    "plogis": "Write inv_logit(x).",
-    "pow": "Write x^y.",
-    "poly": "Write the powers out: b1*x + b2*x^2.",
-    "bs": "Write bspline(x, knots=15) @ w.",
-    **dict.fromkeys(["factor", "as.factor", "as.integer", "C"], "Any column can be an index as it is: a[column]."),
-    **dict.fromkeys(["probit", "cloglog"], "A link goes on the left: probit(p) = a + b*x."),
-}
-
 
 def family_of(expression: Expression) -> Family | None:
     """The distribution that an expression names, if it is a call of one."""
     if isinstance(expression, Call) and expression.function.name in STRUCTURES:
         return STRUCTURES[expression.function.name]
     return family_called(expression)
-
-
-def unknown_function(function: Name) -> ModelError:
-    remedy = _REWRITES.get(function.name) or suggest(
-        function.name,
-        [*FUNCTIONS, *FAMILIES],
-        f"To multiply, write {function.name}*(...). To index, write {function.name}[...].\n"
-        f"The functions are {', '.join(sorted(set(FUNCTIONS) - set(_R_NO_OPS)))}.",
-    )
-    return ModelError(f"{function.name!r} is not a function of the model language.", function.span, remedy)
 
 
 def match_arguments(

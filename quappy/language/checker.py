@@ -15,6 +15,7 @@ from quappy.language.domains import with_domains
 from quappy.language.equation_lowering import defining_states
 from quappy.language.equations import split_equations
 from quappy.language.family_lowering import unbounded_columns
+from quappy.language.foreign import refuse_foreign
 from quappy.language.leaves import (
     EVERY,
     Across,
@@ -49,6 +50,7 @@ def check(
 ) -> Spec:
     """`kinds` has the names in the data, and `started` those with start values."""
     refuse_stan_code(statements)
+    refuse_foreign(statements, kinds)
     row = row_index(statements, kinds)
     statements = [with_indices(statement, row, kinds) for statement in statements]
     equations, others = split_equations(statements)

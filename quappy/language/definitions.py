@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from quappy.errors import ModelError
 from quappy.graph.node import Node, leaves, walk
 from quappy.language.declarations import MATRIX_COLUMN, rank_of
+from quappy.language.foreign_names import unknown_family
 from quappy.language.leaves import Column, Reading, Spline, Summary, readings
 from quappy.language.lowering import Lowering
-from quappy.language.roles import Defining, Roles, unknown_family
+from quappy.language.roles import Defining, Roles
 from quappy.language.shapes import Uses
 from quappy.language.spec import Definition, Scope, Size, Value, Vector
 from quappy.syntax.tree import Call, Name, Statement, names_in

@@ -6,25 +6,17 @@ from graphlib import CycleError, TopologicalSorter
 
 from quappy.distributions import FAMILIES
 from quappy.distributions.family import Family
-from quappy.errors import ModelError, Span, listing, nearest, suggest
+from quappy.errors import ModelError, Span, listing, suggest
 from quappy.graph.node import Node
 from quappy.language.advice import not_in_the_data, unknown_name
 from quappy.language.calls import FUNCTIONS, INVERSE_LINKS, family_of
 from quappy.language.declarations import ranks_in, row_index
 from quappy.language.equations import with_states_as_definitions
+from quappy.language.foreign_names import unknown_family
 from quappy.language.spec import CONSTANTS, Kind, Scope
 from quappy.language.structure_names import is_covariance, process_inputs
-from quappy.structures.records import COVARIANCE, GP, STRUCTURES
+from quappy.structures.records import COVARIANCE, GP
 from quappy.syntax.tree import Call, Expression, Index, Name, Statement, names_in
-
-_OTHER_NAMES = {
-    **dict.fromkeys(["N", "gaussian", "rnorm", "norm"], "normal"),
-    **dict.fromkeys(["t", "dt", "student"], "student_t"),
-    **dict.fromkeys(["exp", "Exp", "rexp", "expon"], "exponential"),
-    **dict.fromkeys(["U", "runif", "unif"], "uniform"),
-    **dict.fromkeys(["dnbinom", "negative_binomial", "neg_binomial_2"], "gamma_poisson"),
-    **dict.fromkeys(["dmvnorm", "dmvnorm2"], "multi_normal"),
-}
 
 
 @dataclass(frozen=True)
@@ -235,19 +227,3 @@ def _defining(statement: Statement, columns: Collection[str]) -> Defining:
             f"If {target.name.name!r} is meant as a definition, write '=' for '~'.",
         )
     return Defining(statement, target, inverse_link)
-
-
-def unknown_family(function: Name) -> ModelError:
-    if function.name == "logistic":
-        return ModelError(
-            "With one argument, logistic is the inverse logit and not a distribution.",
-            function.span,
-            "Write logistic(location, scale).",
-        )
-    match = _OTHER_NAMES.get(function.name) or nearest(function.name, [*FAMILIES, *STRUCTURES])
-    remedy = (
-        f"Did you mean {match!r}?"
-        if match
-        else f"The distributions are {listing(sorted({f.name for f in FAMILIES.values()}), 40)}."
-    )
-    return ModelError(f"{function.name!r} is not a distribution.", function.span, remedy)

@@ -42,8 +42,10 @@ def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> No
     if bad.any():
         row = int(bad.argmax())
         culprit = next(node for node, rows in broken.items() if np.broadcast_to(rows, bad.shape)[row])
-        raise _fault(culprit)(
-            f"A formula gives {_at(reader.value(culprit), row)}{_where(culprit, reader, row)}.",
+        # A constant can be at fault on just the rows that choose it, as the -inf of an impossible value is.
+        place = _where(culprit, reader, row) or ("" if bad.all() else f" in {reader.table.row_name(row)}")
+        raise (_fault(culprit) if bad.all() else DataError)(
+            f"A formula gives {_at(reader.value(culprit), row)}{place}.",
             span,
             "Look for the log or root of a number that is not positive, a division by 0, "
             "or the sd of a constant column.",
