@@ -3,10 +3,13 @@
 import zipfile
 from typing import Any
 
+import numpy as np
+
 from quappy.approximations.approximation import Approximation
 from quappy.approximations.chains import Chains
 from quappy.approximations.gaussian import Gaussian
 from quappy.approximations.grid_masses import Axis, Grid
+from quappy.approximations.mixture import Mixture
 from quappy.approximations.weighted_draws import WeightedDraws
 from quappy.data.columns import Matrix
 from quappy.data.labels import Labelled, Levels
@@ -18,6 +21,7 @@ from quappy.model.model import Model, parse, rebind
 from quappy.storage.encoding import Decoder
 from quappy.storage.format_1_text import current_text
 from quappy.storage.schema import Header, check_elements
+from quappy.transforms.constraints import NO_ELEMENTS
 
 # Format 1 did not record the call's own arguments, so a refit takes the defaults.
 _CALLS: dict[str, dict[str, Any]] = {
@@ -81,6 +85,13 @@ def _approximation(method: str, parts: dict[str, Any], model: Model) -> Approxim
     match method:
         case "laplace":
             return Gaussian(parts["peak"], parts["bell"], model.constraints)
+        case "nested":
+            # Of the joint constraints, only those on the outer elements had coordinates of their own.
+            joint = model.constraints.all_joint
+            plain = [NO_ELEMENTS, *(each.elements for each in joint if each.elements[0] not in parts["outer"])]
+            old = parts["mixture"]
+            constraints = model.constraints.keeping_plain(np.concatenate(plain))
+            return Mixture(old["weights"], old["centres"], old["factors"], old["skews"], old["spreads"], constraints)
         case "refined":
             cloud = parts["cloud"]
             return WeightedDraws(cloud["points"], cloud["weights"], float(cloud["k"]), float(cloud["ess"]))

@@ -9,6 +9,7 @@ from quappy.approximations.approximation import Approximation
 from quappy.approximations.chains import Chains
 from quappy.approximations.gaussian import Gaussian
 from quappy.approximations.grid_masses import Grid
+from quappy.approximations.mixture import Mixture
 from quappy.approximations.weighted_draws import WeightedDraws
 from quappy.errors import DataError
 from quappy.fit.inputs import AbsentRows, Inputs, Options
@@ -20,7 +21,7 @@ from quappy.transforms.joint import JOINT_TRANSFORMS
 
 Header = dict[str, Any]
 
-_APPROXIMATIONS: dict[str, type[Approximation]] = {kind.kind: kind for kind in (Gaussian, WeightedDraws, Grid, Chains)}
+_APPROXIMATIONS: dict[str, type[Approximation]] = {kind.kind: kind for kind in (Gaussian, Mixture, WeightedDraws, Grid, Chains)}
 
 
 def header_of(inputs: Inputs, result: Result, encode: Encoder) -> Header:
