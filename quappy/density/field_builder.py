@@ -1,6 +1,6 @@
 """Turn structures into terms, and say how a model that has them is to be factorised."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,8 @@ from quappy.density.field_term import CovarianceTerm, Expression
 from quappy.density.form import input_slot, predictor_slot, split
 from quappy.density.kernel import kernel_for
 from quappy.density.row_term import RowTerm
-from quappy.graph.node import Node, add, apply
+from quappy.distributions.continuous import NORMAL
+from quappy.graph.node import ONE, ZERO, Node, add, apply
 from quappy.language.spec import Density
 from quappy.linalg.local import Arrangement
 from quappy.linalg.sparse_factor import SparseStorage
@@ -28,7 +29,7 @@ _MOST_DENSE_EFFECTS = 1500  # Up to here, a dense corner is quick whatever its p
 _NO_SOFTNESS = (np.float64(0), np.float64(0))
 
 
-def field_terms(prior: Prior, outer: Collection[str] = ()) -> Sequence[RowTerm | CovarianceTerm]:
+def field_terms(prior: Prior, outer: Collection[str] = ()) -> list[RowTerm]:
     field = prior.reader.learned.fields[prior.density.names[0]].field
     if isinstance(field, Covariance):
         return [covariance_term(prior.density, field, prior.reader, outer)]
@@ -36,7 +37,7 @@ def field_terms(prior: Prior, outer: Collection[str] = ()) -> Sequence[RowTerm |
     return [_link_term(prior, links, outer) for links in field.links()]
 
 
-def covariance_term(density: Density, field: Covariance, reader: Reader, outer: Collection[str]) -> CovarianceTerm:
+def covariance_term(density: Density, field: Covariance, reader: Reader, outer: Collection[str]) -> RowTerm:
     assert isinstance(density.family, Structure)
     assert isinstance(density.outcome, Node)
     arguments = density.argument_nodes
@@ -49,7 +50,11 @@ def covariance_term(density: Density, field: Covariance, reader: Reader, outer: 
             wall = apply("wall", node)
             node = add(node, wall, -wall)
         scalars.append(Expression(node, reader, 1, outer))
-    return CovarianceTerm(field, Expression(residual, reader, field.size, outer), scalars)
+    rows = Expression(residual, reader, field.size, outer)
+    kernel = kernel_for(
+        NORMAL, (*rows.kernel.skeleton, ZERO, ONE), (None,) * 3, len(rows.inputs) - 2, rows.kernel.latent
+    )
+    return RowTerm(kernel, rows.designs, rows.inputs, field.size, joint=CovarianceTerm(field, rows, scalars))
 
 
 def _link_term(prior: Prior, links: Links, outer: Collection[str]) -> RowTerm:
@@ -80,7 +85,9 @@ def has_dense_field(model: Model) -> bool:
     return any(isinstance(bound.field, Covariance) for bound in model.learned.fields.values())
 
 
-def elimination(model: Model, effects: Collection[str], blocks: Array | None) -> tuple[Array | None, Arrangement | None]:
+def elimination(
+    model: Model, effects: Collection[str], blocks: Array | None
+) -> tuple[Array | None, Arrangement | None]:
     """The local elements and their storage: `blocks` if they leave few of the `effects`, and otherwise all of those.
 
     `blocks` are the labels x vectors whose curvature among themselves is block-diagonal.

@@ -36,7 +36,7 @@ class Expression:
         self.size = size
         self.designs = [design_of(affine, reader, size) for affine in form.predictors]
         self.kernel = kernel_for(_ITSELF, form.skeleton, (None,), len(form.inputs), (True,) * len(form.predictors))
-        self.inputs = [*map(reader.value, form.inputs), 0.0, 0.0]
+        self.inputs = [*map(reader.value, form.inputs), np.float64(0), np.float64(0)]
         self.is_latent = [any(leaf.name not in outer for leaf, _ in affine.terms) for affine in form.predictors]
         self.matrices: list[Any] = []
         self._first_order = self.kernel.first_order(*self.inputs)

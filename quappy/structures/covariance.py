@@ -17,8 +17,11 @@ from scipy.linalg import lapack
 
 from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.graph.functions import LOG_SQRT_TAU
+from quappy.linalg import block_diagonal
 from quappy.structures.field import fresh_noise
 from quappy.structures.formula import Formula
+
+_SMALL = 12  # Up to this size, a step for each column of all matrices beats a call of LAPACK for each matrix.
 
 
 @dataclass(frozen=True)
@@ -112,12 +115,21 @@ class Covariance:
                 whitened @ self._fixed_whitener / -scale[:, None],
                 (0.5 * (squares - self.size) / scale * np.reshape(slopes, scalars.T.shape)).T,
             )
+        if (scalars == scalars[0]).all():
+            precision = self.precision(scalars[0])
+            weights = values @ precision.matrix
+            squares = np.reshape([np.vecdot(weights @ slope, weights) for slope in precision.slopes], scalars.T.shape)
+            return (
+                precision.log_constant - 0.5 * np.vecdot(values, weights),
+                -weights,
+                0.5 * (squares.T - precision.traces),
+            )
         log_densities = np.empty(len(values))
         in_values = np.empty(values.shape)
         in_scalars = np.empty(scalars.shape)
         for some in self.chunks(len(values)):
             matrices, *slopes = self.first_order(*scalars[some].T[..., None, None])
-            whiteners = np.array([inverse_root(matrix) for matrix in matrices])
+            whiteners = inverse_roots(matrices)
             whitened = whiteners @ values[some, :, None]
             weights = whiteners.mT @ whitened
             log_densities[some] = _log_constant(whiteners) - 0.5 * np.square(whitened).sum(axis=(1, 2))
@@ -187,6 +199,13 @@ def root(matrix: Array) -> Array:
 
 def inverse_root(matrix: Array) -> Array:
     return lapack.dtrtri(root(matrix), lower=True, overwrite_c=True)[0]
+
+
+def inverse_roots(matrices: Array) -> Array:
+    """Of a stack of matrices."""
+    if matrices.shape[1] <= _SMALL and len(matrices) > matrices.shape[1]:
+        return block_diagonal.inverse_roots(matrices).mT
+    return np.array([inverse_root(matrix) for matrix in matrices])
 
 
 def contract(adjoints: Array, slopes: Sequence[Array]) -> Array:
