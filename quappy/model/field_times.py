@@ -22,7 +22,7 @@ def clock_of(fitted: Levels, name: str, span: Span) -> Clock:
     origin = fitted.labels[0]
     if _is_whole(origin) and np.isfinite(_whole_steps(fitted, int(origin))).all():
         return lambda levels: _whole_steps(levels, int(origin))
-    if not (dates := _dates(fitted)).hasnans and dates.is_unique:
+    if not (dates := dates_of(fitted)).hasnans and dates.is_unique:
         return _calendar(dates)
     if fitted.is_ordered:
         return in_order(fitted)
@@ -52,7 +52,7 @@ def _whole_steps(levels: Levels, origin: int) -> Array:
     return np.array([int(label) - origin if _is_whole(label) else np.nan for label in levels.labels], float)
 
 
-def _dates(levels: Levels) -> Any:
+def dates_of(levels: Levels) -> Any:
     """A day is a day, even where the clocks change, so a midnight loses its time zone."""
     texts = [text if _DATE.match(text) else "" for text in map(str, levels.labels)]
     is_daily = all(_MIDNIGHT.search(text) for text in texts)
@@ -77,7 +77,7 @@ def _calendar(fitted: Any) -> Clock:
     step = max(np.gcd.reduce(elapsed(fitted).astype(np.int64)), 1)
 
     def steps(levels: Levels) -> Array:
-        counts = elapsed(_dates(levels)) / step
+        counts = elapsed(dates_of(levels)) / step
         return np.where(counts == np.rint(counts), counts, np.nan)
 
     return steps

@@ -53,7 +53,7 @@ def with_fields(spec: Spec, reader: Reader, masks: Mapping[str, Array], *, prior
             axes[name] = (Levels(tuple(range(1, len(points["coordinates"]) + 1))),)
         elif structure.name == ICAR.name:
             axes[name] = (*axes[name][:-1], _all_areas(prior, axes[name][-1], reader))
-    layout = Layout(axes)
+    layout = Layout(axes, reader.learned.layout.cells)
     fields = {prior.names[0]: _bind(prior, each, layout, spec, reader) for prior, each in structured(spec.priors)}
     return Reader(replace(reader.learned, layout=layout, fields=fields), reader.table, reader.spans)
 
