@@ -18,6 +18,7 @@ from quappy.predictive.variables import Variable, variables_of
 
 _DRAWS = ("chain", "draw")
 _ROWS = ("row", "once")
+_MOST_UNTHINNED = 5 * 10**7
 _TOO_LARGE = "Export fewer draws with n=. WAIC and PSIS take any number of rows."
 
 
@@ -25,8 +26,8 @@ _TOO_LARGE = "Export fewer draws with n=. WAIC and PSIS take any number of rows.
 def to_arviz(x: Posterior, *, n: int = 1000, seed: Seed = None) -> Any:
     """Export the draws, the log-likelihood, simulated and observed outcomes, and a sampler's statistics.
 
-    Labels become coordinates. Chains keep all their draws, and any other posterior gives one chain of `n`.
-    It needs the extra ``quappy[mcmc]``.
+    Labels become coordinates. Chains keep all their draws, unless the result would pass 400 MB: then they are
+    thinned to about `n`. Any other posterior gives one chain of `n`. It needs the extra ``quappy[mcmc]``.
 
     Returns
     -------
@@ -46,10 +47,13 @@ def to_arviz(x: Posterior, *, n: int = 1000, seed: Seed = None) -> Any:
     model = posterior.model
     scored = fitted_observations(model)
     width = 2 * sum(observations.prepared.size for observations in scored)
-    check_output(check_count("n", n), width, _TOO_LARGE)
+    n = check_count("n", n)
+    check_output(n, width, _TOO_LARGE)
     chains = posterior.chains(n, seed)
+    step = max(chains[0].size // n, 1) if chains[0].size * width > _MOST_UNTHINNED else 1
+    chains = chains[:, :, ::step]
     points = chains.reshape(len(chains), -1)
-    check_output(points.shape[1], width, "WAIC and PSIS take any number of rows.")
+    check_output(points.shape[1], width, _TOO_LARGE)
     counts = {dimension: np.arange(length) for dimension, length in zip(_DRAWS, chains.shape[1:], strict=True)}
 
     def by_chain(values: Array, dimensions: dict[str, int]) -> tuple[tuple[str, ...], Array]:
@@ -62,7 +66,8 @@ def to_arviz(x: Posterior, *, n: int = 1000, seed: Seed = None) -> Any:
     plain = {dimension: _storable(pd.Index(labels)) for dimension, labels in coordinates.items()}
     groups = {"posterior": xarray.Dataset(arrays, plain | counts)}
     if statistics := posterior.sample_statistics():
-        groups["sample_stats"] = xarray.Dataset({name: (_DRAWS, values) for name, values in statistics.items()}, counts)
+        kept = {name: (_DRAWS, values[:, ::step]) for name, values in statistics.items()}
+        groups["sample_stats"] = xarray.Dataset(kept, counts)
 
     log_likelihood, observed, simulated = {}, {}, {}
     for observations in scored:

@@ -108,6 +108,6 @@ def require_generative(likelihood: Density) -> None:
         raise ModelError(
             f"This likelihood of {likelihood.names[0]!r} is a custom log-density, so it cannot be simulated.",
             likelihood.span,
-            "Use link with var= for a definition. "
-            "To predict, write it with censored, truncated, mixture, hurdle or zero_inflated.",
+            "Use link with var=, or pass only rows that another likelihood covers. "
+            "Or write it with censored, truncated, mixture, hurdle or zero_inflated.",
         )

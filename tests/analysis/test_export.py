@@ -5,6 +5,7 @@ from fixtures.zoo import KINDS, data, fitted, posterior
 from numpy.testing import assert_allclose, assert_array_equal
 
 import quappy as qp
+from quappy.analysis import export
 
 pytest.importorskip("nutpie")
 pytest.importorskip("arviz")
@@ -19,6 +20,14 @@ def test_draws_likelihood_and_data_belong_together(kind):
     assert_array_equal(exported.observed_data["y"].sel(row=list(data().index)), data().y)
     at = np.flatnonzero(qp.draws(x, "b", 600) == exported.posterior["b"][-1, 7].item())[0]
     assert_allclose(exported.log_likelihood["y"][-1, 7], qp.log_lik(x, n=600)[at])
+
+
+def test_long_chains_are_thinned_with_their_statistics(monkeypatch):
+    whole = qp.to_arviz(posterior("nuts"))
+    monkeypatch.setattr(export, "_MOST_UNTHINNED", 10_000)
+    thinned = qp.to_arviz(posterior("nuts"), n=100)
+    assert_array_equal(thinned.log_likelihood["y"], whole.log_likelihood["y"][:, ::6])
+    assert thinned.sample_stats["diverging"].shape == (2, 50)
 
 
 def test_labels_become_coordinates():

@@ -110,5 +110,5 @@ def test_new_rows_get_effects_of_their_own():
     before, new = qp.prior("y ~ normal(u[i], 0.01); u[i] ~ normal(0, 1)", data()), {"x": [0, 0]}
     assert_allclose(np.cov(qp.sim(before, new, groups={"i": "new"}, seed=1).T), np.eye(2), atol=0.12)
     assert_allclose(qp.link(before, {"i": ["r4"]})[:, 0], qp.draws(before, 'u["r4"]', 1000))
-    with pytest.raises(qp.DataError, match='groups={"i": "new"}'):
+    with pytest.raises(qp.DataError, match=r'groups=\{"i": "new"'):
         qp.predict(before, new)
