@@ -1,0 +1,57 @@
+"""A model in a form that can be sent to workers: its text and what it has learned, and no compiled part."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from quappy.arrays import Array
+from quappy.data.source import Source
+from quappy.data.table import Table
+from quappy.language.spec import Spec
+from quappy.model.conditions import rows_read
+from quappy.model.lookups import lookups_in
+from quappy.model.model import Model, parse, rebind, specified
+
+_DROP = 'Pass missing="drop" to fit the complete rows only, or fill the gaps first.'
+
+
+@dataclass(frozen=True, eq=False)
+class Replica:
+    text: str
+    started: tuple[str, ...]
+    facts: dict[str, Any]
+    constants: Mapping[str, Any]
+    """Those that are read beside the columns."""
+    drop: bool
+    labels: Table = field(default_factory=lambda: Table(0))
+    """The model's table without its rows, once the survey has found every label."""
+
+    @classmethod
+    def of(cls, model: Model, *, drop: bool) -> "Replica":
+        bare = model.without_rows()
+        constants = {name: model.as_given(name) for name in model.table.scalars}
+        return cls(model.spec.text, model.text.started, bare.learned.facts, constants, drop, bare.table)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Replica, tuple(getattr(self, each.name) for each in fields(self))
+
+    @cached_property
+    def spec(self) -> Spec:
+        return specified(parse(self.text, dict.fromkeys(self.started)), self.facts)
+
+    @cached_property
+    def model(self) -> Model:
+        return rebind(parse(self.text, dict.fromkeys(self.started)), self.labels, self.facts)
+
+    def read(self, rows: pd.DataFrame) -> tuple[Table, Array | None]:
+        """As `Source.read`."""
+        unchecked = Source(rows, self.constants).read_unchecked(self.spec.needs)
+        masks = rows_read(self.spec, unchecked.table, lookups_in(self.facts))
+        return replace(unchecked, is_whole=False).complete(masks, drop=self.drop, remedy=_DROP)
+
+    def with_rows(self, rows: pd.DataFrame) -> Model:
+        """The model, as if these were its fitted rows."""
+        return replace(self.model, table=self.read(rows)[0])

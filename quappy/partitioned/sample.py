@@ -1,0 +1,101 @@
+"""A sample of the rows that the model can be bound to as if it were the whole table.
+
+Besides rows drawn at random, it has *witnesses*: a row for every label, and for every other thing that binding would
+learn or object to. They are found in each partition, and again among the witnesses whenever samples are joined.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from quappy import limits
+from quappy.arrays import Array
+from quappy.errors import DataError, listing
+from quappy.graph.node import leaves
+from quappy.language.leaves import Column, Element, Lookup, readings
+from quappy.language.spec import Spec
+from quappy.model.reader import Reader
+
+# No column of the user's can have these names.
+WEIGHT, PARTITION, _PATTERN = "\nweight", "\npartition", "\nconditions"
+
+FEWEST_ROWS = 20_000
+_SHARE = 1 / 64
+_MOST_CELLS = 2**22  # Its mode is then near enough for two or three Newton steps, even on a billion rows.
+_FEWEST_FROM_EACH = 4
+
+
+class Witness(NamedTuple):
+    """A row is wanted for each combination of `keys`, and a second if that has other `values`."""
+
+    keys: tuple[str, ...]
+    values: tuple[str, ...] = ()
+
+
+def witnesses_of(spec: Spec, columns: Sequence[str]) -> list[Witness]:
+    pattern = [_PATTERN] if any(each.condition is not None for each in spec.likelihoods) else []
+    found = [Witness(tuple(pattern))]
+    for keys, values in _constant_within(spec):
+        own = [name for name in dict.fromkeys(keys) if name in columns]
+        others = [name for name in dict.fromkeys(values) if name in columns and name not in own]
+        found.append(Witness((*own, *pattern), tuple(others)))
+    return [each for each in dict.fromkeys(found) if each.keys or each.values]
+
+
+def _constant_within(spec: Spec) -> Iterator[tuple[list[str], list[str]]]:
+    """Columns of labels that are used together, and the columns that must not vary within their combinations."""
+    for name in spec.needs.labels:
+        yield [name], []
+    for leaf in leaves(node for each in spec.likelihoods for node in each.nodes):
+        if isinstance(leaf, Element | Lookup):
+            yield [key.name for key in leaf.keys if isinstance(key, Column)], []
+    for prior in spec.priors:
+        yield [key.name for key in prior.keys if isinstance(key, Column)], prior.argument_columns
+    if (dynamics := spec.scope.dynamics) is not None:
+        read = list(readings([dynamics.start, *dynamics.rates.values(), *dynamics.initial.values()]))
+        indices = [name for name, reading in read if reading == "labels"]
+        for name, _ in read:
+            yield indices, [] if name == dynamics.time else [name]
+
+
+def sample_of(
+    rows: pd.DataFrame, number: int, partitions: int, spec: Spec, reader: Reader, witnesses: Sequence[Witness]
+) -> pd.DataFrame:
+    """From partition `number`. Each drawn row has the weight of those that it stands for, and other witnesses 0."""
+    most = _MOST_CELLS // max(rows.shape[1], 1) // partitions
+    quota = max(min(max(FEWEST_ROWS // partitions, _SHARE * len(rows)), most), _FEWEST_FROM_EACH)
+    drawn = np.random.default_rng(number).choice(len(rows), min(int(quota), len(rows)), replace=False, shuffle=False)
+    weights = np.zeros(len(rows))
+    weights[drawn] = len(rows) / len(drawn)
+    conditions = [each.condition for each in spec.likelihoods if each.condition is not None]
+    if conditions:
+        holds = pd.DataFrame({k: reader.value(each) != 0 for k, each in enumerate(conditions)}, range(len(rows)))
+        rows = rows.assign(**{_PATTERN: pd.util.hash_pandas_object(holds, index=False).to_numpy()})
+    kept = np.flatnonzero((weights > 0) | _is_witness(rows, witnesses))
+    return rows.take(kept).assign(**{WEIGHT: weights[kept], PARTITION: number})
+
+
+def joined(samples: Sequence[pd.DataFrame], witnesses: Sequence[Witness]) -> pd.DataFrame:
+    from dask.dataframe.dispatch import concat
+
+    rows = concat(list(samples))  # Unlike pandas', it unites the categories of categoricals.
+    return rows[(rows[WEIGHT].to_numpy() > 0) | _is_witness(rows, witnesses)]
+
+
+def _is_witness(rows: pd.DataFrame, witnesses: Sequence[Witness]) -> Array:
+    is_witness = np.zeros(len(rows), bool)
+    for keys, values in witnesses:
+        first = np.flatnonzero(~rows.duplicated([*keys, *values]).to_numpy())
+        if values:
+            distinct = rows.take(first).reset_index(drop=True)
+            grouped = distinct.groupby(list(keys) or np.zeros(len(first)), dropna=False, observed=True, sort=False)
+            first = first[grouped.cumcount().to_numpy() < 2]
+        if len(first) > limits.ELEMENTS:
+            raise DataError(
+                f"{listing([name for name in keys if name != _PATTERN])} has over {limits.ELEMENTS:,} labels.",
+                remedy="Merge the rare ones.",
+            )
+        is_witness[first] = True
+    return is_witness
