@@ -47,6 +47,8 @@ def lower_call(lowering: Lowerer, call: Call) -> Value:
     if name == "rep_vector":
         # One value serves for all wherever a vector is needed.
         return lowering.node(calls.match_arguments(call, ["x", "n"], ["x", "n"])["x"])
+    if name == "terms":
+        raise ModelError("terms gives a matrix, not a number.", call.span, "Write terms(...) @ w, with a prior for w.")
     if name == "bspline":
         return _spline(lowering, call)
     if (node := lower_log_probability(lowering, call)) is not None:

@@ -42,6 +42,7 @@ FUNCTIONS = (
     "softmax",
     "c",
     "bspline",
+    "terms",
     "monotonic",
     "log_mix",
     "log_sum_exp",

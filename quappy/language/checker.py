@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from quappy.data.labels import Label
 from quappy.data.table import Needs
 from quappy.distributions.continuous import FLAT
 from quappy.distributions.family import POSITIVE
@@ -47,8 +48,13 @@ def check(
     started: Collection[str] = (),
     needs_likelihood: bool = True,
     keeps_leftovers: bool = False,
+    term_labels: Mapping[str, list[Label]] | None = None,
+    with_gaps: Collection[str] = (),
 ) -> Spec:
-    """`kinds` has the names in the data, and `started` those with start values."""
+    """`kinds` has the names in the data, and `started` those with start values.
+
+    `term_labels` has the labels of the columns in ``terms(...)``, and `with_gaps` the outcomes to impute.
+    """
     refuse_stan_code(statements)
     refuse_foreign(statements, kinds)
     row = row_index(statements, kinds)
@@ -61,6 +67,7 @@ def check(
     scope = _scope_of(roles, statements, kinds, row)
     flat = {name: mentions[name] for name in started if name in mentions and _is_free(name, scope, roles)}
     scope.parameters |= flat
+    scope.term_labels = dict(term_labels or {})
     scope.structured = structured_names(roles, kinds)
     roles.definitions = {name: each for name, each in roles.definitions.items() if name not in scope.structured}
 
@@ -73,7 +80,7 @@ def check(
         likelihoods = [builder.likelihood(*each) for each in roles.likelihoods]
         priors = [builder.prior(*each) for each in roles.priors]
     sizes = {prior: sizes_of(each.statement, scope) for prior, (each, _) in zip(priors, roles.priors, strict=True)}
-    _refuse_fixed_likelihoods(likelihoods)
+    _refuse_fixed_likelihoods(likelihoods, with_gaps)
     priors += [Density(span, (name,), FLAT, (), (), ()) for name, span in flat.items()]
     _refuse_repeats(likelihoods, priors)
     if not likelihoods and (needs_likelihood or not priors):
@@ -168,8 +175,11 @@ def _refuse_unknown_outcomes(roles: Roles, scope: Scope) -> None:
                 )
 
 
-def _refuse_fixed_likelihoods(likelihoods: Sequence[Density]) -> None:
-    if fixed := [each for each in likelihoods if not each.parents or each.family.shape == "correlation"]:
+def _refuse_fixed_likelihoods(likelihoods: Sequence[Density], with_gaps: Collection[str]) -> None:
+    """One without a parameter can still be the distribution of gaps that another reads."""
+    imputed = {name for name in with_gaps if any(name in each.argument_columns for each in likelihoods)}
+    idle = [each for each in likelihoods if imputed.isdisjoint(each.names) and not each.parents]
+    if fixed := idle + [each for each in likelihoods if each.family.shape == "correlation"]:
         # A prior that was mistaken for a likelihood takes the parameter out of the true one too.
         culprit = min(fixed, key=lambda each: len(each.argument_columns))
         raise ModelError(

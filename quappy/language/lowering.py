@@ -10,6 +10,7 @@ from quappy.graph.node import ZERO, Node, add, apply, constant, given, variable
 from quappy.language.advice import needs_index, unknown_comparand, unknown_name
 from quappy.language.call_lowering import lower_call
 from quappy.language.declarations import MATRIX_COLUMN
+from quappy.language.effect_terms import is_terms, lower_terms
 from quappy.language.instances import instance_of
 from quappy.language.leaves import (
     Column,
@@ -163,6 +164,8 @@ class Lowering(Lowerer):
         return self.condition(expression)
 
     def _product(self, left: Expression, right: Expression) -> Node:
+        if is_terms(left):
+            return lower_terms(self, left, right)
         rescaling = None
         if isinstance(left, Call) and left.function.name in ("standardize", "normalize"):
             rescaling = left.function.name

@@ -189,6 +189,10 @@ class Scope:
     """The lengths that distributions require of parameters' last axes."""
     lookups: dict[str, Span] = field(default_factory=dict)
     """The data that has a value for each label, and not for each row."""
+    term_labels: dict[str, list[Label]] = field(default_factory=dict)
+    """The labels of the columns in ``terms(...)`` that hold any."""
+    term_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The labels of each parameter that multiplies ``terms(...)``."""
     has_row_index: bool = False
     """Whether a parameter has an element for each row, so that the table gains the column `row`."""
     unknown: dict[str, Span] | None = None

@@ -32,7 +32,7 @@ def lay_out(spec: Spec, reader: Reader) -> tuple[Layout, dict[str, Levels]]:
         for number, axis in enumerate(shape.axes):
             for label, span in axis.literals.items():
                 layout[name].check_label(number, label, span)
-            for column in axis.columns if shape.labels or shape.matrices else ():
+            for column in axis.columns if shape.labels or shape.matrices or name in spec.scope.term_names else ():
                 _check_column(layout[name], column, reader.table, shape.span)
     return layout, labeller.categories
 
@@ -96,6 +96,8 @@ class _Labeller:
             if len(shape.axes) > 1:
                 raise ModelError(f"{name!r} is a vector of fixed length, so it takes one index.", shape.span)
             return Levels(shape.labels)
+        if name in self.spec.scope.term_names and not shape.matrices:
+            return Levels(self.spec.scope.term_names[name])
         if axis.like:
             return self.known[axis.like]
         absent = [

@@ -7,25 +7,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quappy.data.labels import Levels
 from quappy.data.source import Source
 from quappy.data.table import Table
-from quappy.distributions.family import CATEGORY
-from quappy.errors import DataError, Span, listing, suggest
+from quappy.errors import DataError, listing
 from quappy.language.checker import check
 from quappy.language.declarations import is_row_index
-from quappy.language.leaves import Matches, Product, Summary
+from quappy.language.imputable import Unknown
 from quappy.language.roles import columns_to_come
 from quappy.language.spec import Density, Kind, Spec
-from quappy.language.unrolling import unrolled
-from quappy.model.conditions import check_conditions, labelled_where_read, rows_read, rows_summarised
+from quappy.model.conditions import check_conditions, labelled_where_read, rows_read
+from quappy.model.effect_terms_labels import on_fitted_rows, term_labels_in
 from quappy.model.equation_checks import check_series
 from quappy.model.field_matrices import OF_ROWS, matrix_facts
-from quappy.model.fields import check_definite, row_field, with_fields
-from quappy.model.labelling import lay_out
+from quappy.model.fields import check_definite, row_field
+from quappy.model.imputation import imputation_of
+from quappy.model.imputed_columns import (
+    checked_table,
+    outcomes_with_gaps,
+    unknowns_of,
+    where_observed,
+    with_imputed_parameters,
+)
 from quappy.model.layout import Layout
+from quappy.model.learning import learn
 from quappy.model.lookups import (
-    check_lookups,
     lookups_in,
     read_lookups,
     refuse_indexed_columns,
@@ -34,18 +39,15 @@ from quappy.model.lookups import (
 )
 from quappy.model.priors import Prior, bind_priors, constraints_of
 from quappy.model.reader import Learned, Reader
-from quappy.model.summaries import freeze, freeze_rescaling
-from quappy.model.tabulated import Tabulated
+from quappy.model.summed_gaps import SummedRows
 from quappy.model.validation import check_arguments, check_outcome
 from quappy.structures.records import Structure
 from quappy.syntax.parser import parse_model
 from quappy.syntax.tree import Statement, names_in
 from quappy.transforms.constraints import Constraints
 
-_KINDS = (
-    "kinds:"  # The fact that lists the names that the data had. Not all are in the table, nor all of it among them.
-)
-_DROP = 'Pass missing="drop" to fit the complete rows only, or fill the gaps first.'
+_KINDS = "kinds:"  # The fact that lists the data's names, which the table alone does not show.
+_SURVEY = "survey:"  # The fact that holds what the checker was told of the values, as its keywords.
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Text:
     started: tuple[str, ...]
     spec: Spec | None = None
     """Before its vectors are unrolled."""
+    survey: Mapping[str, Any] | None = None
+    """What the checker was told of the data's values, to make it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +72,18 @@ class Model:
     priors: Sequence[Prior]
     constraints: Constraints
     is_prior_only: bool
+    unknowns: Sequence[Unknown] = ()
+    """The columns whose gaps are imputed."""
+    summed: Sequence[SummedRows] = ()
+    written: "Model | None" = None
+    """Where gaps are imputed, this model is rewritten for fitting, and that is the one that the text describes."""
+
+    def as_written(self, *, is_prior: bool = False) -> "Model":
+        """The model to predict with and to save. Under the prior, what was observed says nothing of a gap."""
+        model = self.written or self
+        if is_prior and model.summed:
+            return replace(model, summed=[replace(rows, log_joints=rows.log_priors) for rows in model.summed])
+        return model
 
     @property
     def layout(self) -> Layout:
@@ -95,7 +111,7 @@ class Model:
             for key, fact in self.learned.facts.items()
             if not key.startswith(OF_ROWS)
         }
-        table = replace(self.table.take(np.empty(0, np.intp)), row_labels=None)
+        table = replace(self.as_written().table.take(np.empty(0, np.intp)), row_labels=None)
         return rebind(
             self.text, table, facts, prior_only=self.is_prior_only, needs_likelihood=bool(self.spec.likelihoods)
         )
@@ -140,7 +156,13 @@ def parse(text: str, start: Mapping[str, Any] | None = None) -> Text:
 
 
 def bind(
-    text: Text, source: Source, *, drop: bool = False, prior_only: bool = False, needs_likelihood: bool = True
+    text: Text,
+    source: Source,
+    *,
+    drop: bool = False,
+    impute: bool = False,
+    prior_only: bool = False,
+    needs_likelihood: bool = True,
 ) -> tuple[Model, Reader]:
     """Check the text against the data's names, read what it uses, and check that.
 
@@ -149,18 +171,25 @@ def bind(
     kinds: dict[str, Kind] = {
         name: "scalar" if name in text.names and source.is_scalar(name) else "rows" for name in source.names
     }
-    spec, absent = _specify(text, kinds, prior_only, needs_likelihood)
+    survey = {
+        "term_labels": term_labels_in(text.statements, source),
+        "with_gaps": outcomes_with_gaps(text.statements, source) if impute else [],
+    }
+    spec, absent = _specify(text, kinds, survey, prior_only, needs_likelihood)
     refuse_indexed_columns(spec, source)
     facts = read_lookups(spec.scope, source)
     facts[_KINDS] = {name: kinds[name] for name in sorted(kinds) if name in text.names or is_row_index(name)}
     unchecked = source.read_unchecked(spec.needs.without(absent))
     facts |= matrix_facts(spec, source, unchecked.table.index, prior_only=prior_only)
-    table, _ = unchecked.complete(rows_read(spec, unchecked.table, lookups_in(facts)), drop=drop, remedy=_DROP)
+    table = checked_table(spec, unchecked, lookups_in(facts), drop=drop, impute=impute)
     if not table.size:
         raise DataError(
             f"No row is complete in {listing(list(spec.needs.spans()))}.",
             remedy="Leave out the column that is mostly missing.",
         )
+    facts[_SURVEY] = survey | {"term_labels": on_fitted_rows(spec.scope.term_labels, table)}
+    if facts[_SURVEY] != survey:
+        spec, _ = _specify(text, kinds, facts[_SURVEY], prior_only, needs_likelihood)
     if spec.scope.has_row_index:
         table = with_row_index(table, spec.scope.row)
     return _assemble(text, spec, table, facts, prior_only)
@@ -179,76 +208,65 @@ def rebind(
     names = [*table.numbers, *table.labels, *table.matrices]
     kinds: dict[str, Kind] = {name: "scalar" if name in table.scalars else "rows" for name in names}
     kinds = facts.get(_KINDS, kinds)
-    spec, _ = _specify(text, kinds, prior_only, needs_likelihood)
+    spec, _ = _specify(text, kinds, facts.get(_SURVEY, {}), prior_only, needs_likelihood)
     return _assemble(text, spec, table, facts, prior_only)[0]
 
 
-def _specify(text: Text, kinds: dict[str, Kind], prior_only: bool, needs_likelihood: bool) -> tuple[Spec, set[str]]:
+def _specify(
+    text: Text, kinds: dict[str, Kind], survey: Mapping[str, Any], prior_only: bool, needs_likelihood: bool
+) -> tuple[Spec, set[str]]:
     absent = set()
     if prior_only:
         absent = columns_to_come(text.statements, kinds, needs_likelihood) - kinds.keys() - set(text.started)
     kinds = kinds | dict.fromkeys(absent, "rows")
-    if text.spec is not None and all(
-        kinds.get(name) == text.spec.scope.kinds.get(name) for name in (*text.names, text.spec.scope.row)
+    if (
+        text.spec is not None
+        and survey == text.survey
+        and all(kinds.get(name) == text.spec.scope.kinds.get(name) for name in (*text.names, text.spec.scope.row))
     ):
         return text.spec, absent
     # Data that the text never names shows that an outcome is misspelt, and not that there is none.
     needs_likelihood = not prior_only and (needs_likelihood or not kinds.keys() <= text.names)
     spec = check(
-        text.statements, kinds, started=text.started, needs_likelihood=needs_likelihood, keeps_leftovers=prior_only
+        text.statements,
+        kinds,
+        started=text.started,
+        needs_likelihood=needs_likelihood,
+        keeps_leftovers=prior_only,
+        **survey,
     )
     return spec, absent
 
 
 def _assemble(text: Text, spec: Spec, table: Table, facts: dict[str, Any], prior_only: bool) -> tuple[Model, Reader]:
-    text = replace(text, spec=spec)
-    learned = Learned(Layout({}), {}, {}, facts, dict[Any, Tabulated](lookups_in(facts)))
-    reader = Reader(learned, table, spec.scope.spans)
-    check_lookups(spec.scope, learned.lookups, table)
-    masks = rows_read(spec, table, learned.lookups) if table.size else {}
-    for what, span in spec.scope.frozen.items():
-        columns = [*spec.scope.needs([what.operand]).spans(), *(what.by if isinstance(what, Summary) else ())]
-        if absent := [name for name in columns if name not in table]:
-            raise DataError(
-                f"This needs the column {absent[0]!r}, which is not in the data.", span, "Pass data that has it."
-            )
-        freeze(what, span, reader, rows_summarised(what, masks))
-    for leaf, span in spec.scope.spans.items():
-        if isinstance(leaf, Matches) and leaf.column in table and not prior_only:
-            _check_match(leaf, table.labels[leaf.column].levels, span)
-    layout, categories = lay_out(spec, reader)
-    learned = replace(learned, layout=layout, categories=categories)
-    if spec.is_open:
-        spec = unrolled(spec, learned.axes)
-    if categories:
-        outcomes = {name for each in spec.likelihoods if each.family.support is CATEGORY for name in each.names}
-        spec = replace(spec, categories={name: len(categories[name]) for name in categories if name in outcomes})
-    reader = Reader(learned, table, spec.scope.spans)
-    for leaf, span in spec.scope.spans.items():
-        if isinstance(leaf, Product) and leaf.rescaling:
-            freeze_rescaling(leaf, span, reader, masks.get(str(leaf.matrix)))
-    reader = with_fields(spec, reader, masks, prior_only=prior_only)
+    text = replace(text, spec=spec, survey=facts.get(_SURVEY))
+    unknowns = unknowns_of(spec, table)
+    masks = where_observed(rows_read(spec, table, lookups_in(facts)), unknowns, table) if table.size else {}
+    spec, reader = learn(with_imputed_parameters(spec, unknowns), table, facts, masks, prior_only=prior_only)
     priors = bind_priors(spec, labelled_where_read(reader, masks))
     if table.size:
-        _check_rows(spec, reader)
-    return Model(text, spec, table, reader.learned, priors, constraints_of(spec, priors, reader), prior_only), reader
+        _check_rows(spec, reader, has_gaps=bool(unknowns))
+    model = Model(text, spec, table, reader.learned, priors, constraints_of(spec, priors, reader), prior_only)
+    return _imputed(model, reader) if unknowns else (model, reader)
 
 
-def _check_rows(spec: Spec, reader: Reader) -> None:
+def _imputed(model: Model, reader: Reader) -> tuple[Model, Reader]:
+    model = replace(model, unknowns=unknowns_of(model.spec, model.table))
+    if not model.has_rows:
+        return model, reader
+    imputation = imputation_of(model.spec, model.unknowns, reader)
+    spec = replace(model.spec, likelihoods=imputation.likelihoods)
+    model = replace(model, spec=spec, table=imputation.table, written=replace(model, summed=imputation.summed))
+    return model, model.reader()
+
+
+def _check_rows(spec: Spec, reader: Reader, *, has_gaps: bool) -> None:
+    """Imputation checks the likelihoods that it makes."""
     check_conditions(spec, reader)
     check_series(spec, reader.table)
-    for likelihood in spec.likelihoods:
+    for likelihood in () if has_gaps else spec.likelihoods:
         if all(column in reader.table for column in likelihood.columns):
             check_arguments(likelihood, reader)
             check_outcome(likelihood, reader)
             if isinstance(likelihood.family, Structure):
                 check_definite(likelihood, row_field(likelihood, reader.where(likelihood.condition)))
-
-
-def _check_match(leaf: Matches, levels: Levels, span: Span) -> None:
-    if levels.position(leaf.label) < 0:
-        raise DataError(
-            f"{leaf.column!r} never has the label {leaf.label!r}. It has {listing(levels.labels)}.",
-            span,
-            suggest(str(leaf.label), map(str, levels.labels), "Correct the label, or remove the comparison."),
-        )

@@ -1,0 +1,70 @@
+"""Take from the fitted rows all that a model needs of them: summaries, labels, lengths and fields."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from quappy.arrays import Array
+from quappy.data.labels import Levels
+from quappy.data.table import Table
+from quappy.distributions.family import CATEGORY
+from quappy.errors import DataError, Span, listing, suggest
+from quappy.language.leaves import Matches, Product, Summary
+from quappy.language.spec import Spec
+from quappy.language.unrolling import unrolled
+from quappy.model.conditions import rows_summarised
+from quappy.model.fields import with_fields
+from quappy.model.labelling import lay_out
+from quappy.model.layout import Layout
+from quappy.model.lookups import check_lookups, lookups_in
+from quappy.model.reader import Learned, Reader
+from quappy.model.summaries import freeze, freeze_rescaling
+
+
+def learn(
+    spec: Spec, table: Table, facts: dict[str, Any], masks: Mapping[str, Array], *, prior_only: bool
+) -> tuple[Spec, Reader]:
+    """The specification with its vectors unrolled, and a reader of the table.
+
+    What is in `facts` is not computed again. `masks` has the rows of the columns that are read on only some.
+    """
+    spans = spec.scope.spans
+    learned = Learned(Layout({}), {}, facts=facts)
+    learned.lookups.update(lookups_in(facts))
+    check_lookups(spec.scope, learned.lookups, table)
+    # A size may be a summary, so these come before the layout.
+    _freeze_all(spec, Reader(learned, table, spans), masks)
+    for leaf, span in spans.items():
+        if isinstance(leaf, Matches) and leaf.column in table and not prior_only:
+            _check_match(leaf, table.labels[leaf.column].levels, span)
+    layout, categories = lay_out(spec, Reader(learned, table, spans))
+    learned = replace(learned, layout=layout, categories=categories)
+    if spec.is_open:
+        spec = unrolled(spec, learned.axes)
+    if categories:
+        outcomes = {name for each in spec.likelihoods if each.family.support is CATEGORY for name in each.names}
+        spec = replace(spec, categories={name: len(categories[name]) for name in categories if name in outcomes})
+    reader = Reader(learned, table, spec.scope.spans)
+    for leaf, span in spans.items():
+        if isinstance(leaf, Product) and leaf.rescaling:
+            freeze_rescaling(leaf, span, reader, masks.get(str(leaf.matrix)))
+    return spec, with_fields(spec, reader, masks, prior_only=prior_only)
+
+
+def _freeze_all(spec: Spec, reader: Reader, masks: Mapping[str, Array]) -> None:
+    for what, span in spec.scope.frozen.items():
+        columns = [*spec.scope.needs([what.operand]).spans(), *(what.by if isinstance(what, Summary) else ())]
+        if absent := [name for name in columns if name not in reader.table]:
+            raise DataError(
+                f"This needs the column {absent[0]!r}, which is not in the data.", span, "Pass data that has it."
+            )
+        freeze(what, span, reader, rows_summarised(what, masks))
+
+
+def _check_match(leaf: Matches, levels: Levels, span: Span) -> None:
+    if levels.position(leaf.label) < 0:
+        raise DataError(
+            f"{leaf.column!r} never has the label {leaf.label!r}. It has {listing(levels.labels)}.",
+            span,
+            suggest(str(leaf.label), map(str, levels.labels), "Correct the label, or remove the comparison."),
+        )
