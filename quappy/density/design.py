@@ -10,7 +10,8 @@ import pandas as pd
 from quappy.arrays import Array
 from quappy.density.form import Affine
 from quappy.graph.node import ONE, ZERO, Node
-from quappy.language.leaves import Product
+from quappy.language.leaves import Process, Product
+from quappy.model.field_points import stencil_of
 from quappy.model.reader import Reader
 
 Rows: TypeAlias = Array | slice
@@ -137,7 +138,9 @@ def design_of(affine: Affine, reader: Reader, size: int) -> Design:
     pieces, parts = [], list[Part]()
     for leaf, node in affine.terms:
         coefficient = coefficient_of(node, reader)
-        if isinstance(leaf, Product) and node is ONE and (own := reader.learned.layout[leaf.name]).size > _WIDE:
+        if isinstance(leaf, Product) and isinstance(leaf.matrix, Process):
+            parts += _process_parts(leaf, None if node is ONE else coefficient, reader)
+        elif isinstance(leaf, Product) and node is ONE and (own := reader.learned.layout[leaf.name]).size > _WIDE:
             # On its own, a wide matrix is used in place.
             parts.append(Dense(own.elements, [reader.matrix(leaf).T], size))
         elif isinstance(leaf, Product):
@@ -156,6 +159,17 @@ def design_of(affine: Affine, reader: Reader, size: int) -> Design:
         None if affine.offset is ZERO else reader.value(affine.offset),
         parts or [Dense(np.zeros(1, np.intp), [np.float64(0)], size)],
     )
+
+
+def _process_parts(leaf: Product, coefficient: Any, reader: Reader) -> list[Part]:
+    """A row that lies at no point of the process gets NaN."""
+    elements = reader.learned.layout[leaf.name].elements
+    stencil = stencil_of(leaf, reader)
+    if stencil.weights is None and stencil.is_covered.all():
+        return [Indexed(elements, stencil.codes[0], coefficient)]
+    weights = np.where(stencil.is_covered, [[1.0]] if stencil.weights is None else stencil.weights, np.nan)
+    weights = weights if coefficient is None else weights * coefficient
+    return [Indexed(elements, *each) for each in zip(stencil.codes, weights, strict=True)]
 
 
 def cells(a: Part, b: Part) -> tuple[Array, Array, Array | None]:

@@ -33,6 +33,8 @@ class LogPosterior:
         for term in terms:
             if not isinstance(term, RowTerm):
                 self.terms.append(term)
+            elif term.joint is not None:
+                self.terms.append(term.joint)
             elif (matrix := matrix_form(term)) is not None:
                 self.terms.append(matrix)
             elif term.kernel.root.degree:

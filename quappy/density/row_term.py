@@ -12,6 +12,7 @@ from quappy.arrays import BLOCK_CELLS, Array, blocks, in_parallel
 from quappy.density.design import Dense, Design, Indexed, Part, Rows, cells, cross, row_covariances, take
 from quappy.density.kernel import Kernel
 from quappy.density.many_points import StackedGradient
+from quappy.density.term import Term
 from quappy.graph.node import evaluate
 
 _KEPT_CELLS = 2**22  # A term whose stacked designs are smaller than this keeps them between calls.
@@ -42,6 +43,8 @@ class RowTerm:
     inputs: Sequence[Any]
     size: int
     weights: Array | None = None
+    joint: Term | None = None
+    """If the rows are not independent: their true density. The kernel then serves only to choose starts."""
 
     @cached_property
     def parts(self) -> list[tuple[int, Part]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.density.builder import TermBuilder, check_dense_size, eliminable
+from quappy.density.field_builder import elimination, has_dense_field
 from quappy.density.log_posterior import LogPosterior
 from quappy.density.row_term import RowTerm
 from quappy.distributions.continuous import FLAT
@@ -48,6 +49,7 @@ def hierarchy_of(
     multipliers = _multipliers(model, groups)
     hyper, bounded = _roles(model, groups, multipliers)
     local = eliminable(model, lambda name: name in groups.effects and name not in hyper, fewest=0)
+    local, storage = elimination(model, set(groups.effects) - hyper, local)
     check_dense_size(model, local)
     builder = TermBuilder(outer=frozenset(hyper))
     likelihoods = [_in_coordinates(each, bounded) for each in spec.likelihoods]
@@ -66,12 +68,14 @@ def hierarchy_of(
     written = [builder.term(each, reader, model.rows_of(each)) for each in spec.likelihoods] if bounded else full
     starts = HierarchyStarts(model, groups, written)
     return Hierarchy(
-        Marginal(LogPosterior(terms, layout.size, local), constraints, natural, hyper_elements, tick=tick),
+        Marginal(LogPosterior(terms, layout.size, local, storage), constraints, natural, hyper_elements, tick=tick),
         coefficients=layout.elements(sorted(_short_parameters(model, groups) - hyper)),
         starts=[natural.unconstrain(point) for point in starts.first(start)],
         further_starts=lambda: map(natural.unconstrain, starts.further()),
         is_linear=multipliers <= set(groups.scales) and _is_linear(model, hyper),
-        has_products=bool(multipliers) or (bool(groups.scales) and len(groups.centred) < len(groups.effects)),
+        has_products=bool(multipliers)
+        or has_dense_field(model)
+        or (bool(groups.scales) and len(groups.centred) < len(groups.effects)),
         rows=sum(term.size for term in terms),
     )
 
@@ -83,7 +87,7 @@ def _roles(model: Model, groups: Groups, multipliers: set[str]) -> tuple[set[str
     ordered = {leaf.name for chain in spec.orderings for leaf in chain}
     spreads = {name for likelihood in spec.likelihoods for name in spread_parameters(likelihood)}
     short = _short_parameters(model, groups)
-    covariances = (each for each in spec.likelihoods if each.family is MULTI_NORMAL)
+    covariances = (each for each in spec.likelihoods if each.family.name == MULTI_NORMAL.name)
     hyper = {*groups.scales, *multipliers, *(name for each in covariances for name in spread_parameters(each))}
     bounded = {}
     for name, parameter in model.layout.parameters.items():

@@ -36,7 +36,7 @@ def find_groups(model: Model, integrate: tuple[str, ...] | None) -> Groups | Non
         return None
     centred: dict[str, list[str]] = {}
     for prior in spec.priors:
-        if prior.parents and (scales := spread_parameters(prior)):
+        if (scales := spread_parameters(prior)) or prior.names[0] in model.learned.fields:
             centred |= {name: [*centred.get(name, ()), *scales] for name in prior.names if name in vectors}
     found = _non_centred(model) | centred
     if integrate is not None:
@@ -46,7 +46,7 @@ def find_groups(model: Model, integrate: tuple[str, ...] | None) -> Groups | Non
                 raise ModelError(
                     f"integrate names {name!r}, which is not a vector parameter of the model.", remedy=remedy
                 )
-        found = {name: found.get(name, []) for name in integrate}
+        found = {name: found.get(name, []) for name in (*integrate, *model.learned.fields)}
     if not found:
         return None
     scales = sorted({scale for own in found.values() for scale in own} - found.keys())

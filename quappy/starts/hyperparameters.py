@@ -13,6 +13,7 @@ from quappy.density.shortcuts import subsample
 from quappy.model.groups import Groups
 from quappy.model.model import Model
 from quappy.starts import centres
+from quappy.starts.field_lengths import with_lengths
 from quappy.starts.guesses import guesses
 from quappy.starts.residuals import residuals_of, with_scales_fitted
 
@@ -34,7 +35,12 @@ class HierarchyStarts:
     def first(self, start: Mapping[str, Any] | None) -> list[Array]:
         """In one the groups explain the outcome. In the other noise does, as it may when priors and data conflict."""
         given = [centres.user_start(self.model, start, self.centre)] if start else []
-        return [*given, self._scaled_to_data(), with_scales_fitted(self.centre, self.residuals, self.model.constraints)]
+        scaled = self._scaled_to_data()
+        return [
+            *given,
+            *(with_lengths(self.model, scaled) or [scaled]),
+            with_scales_fitted(self.centre, self.residuals, self.model.constraints),
+        ]
 
     def _scaled_to_data(self) -> Array:
         """The priors' centres, with the scales at half the outcome's own spread, or at 1/2 behind a link."""

@@ -79,7 +79,7 @@ def nest(hierarchy: Hierarchy, *, verify: bool) -> Nested | None:
     """None if there is no mode. When it is to `verify` and cannot, it stops early, with a sketch to start from."""
     if verify and len(hierarchy.marginal.hyper) > _MOST_HYPERPARAMETERS:
         return None
-    modes = _modes(hierarchy)
+    modes = modes_of(hierarchy)
     if not modes:
         return None
     has_rival = len(modes) > 1 and modes[1].log_mass > modes[0].log_mass - _RIVAL
@@ -120,7 +120,7 @@ def _sketch(probes: Probes) -> Mixture:
     return Mixture(np.ones(1), centre[None], [here.laplace], skews[None], spread[None], here.marginal.natural)
 
 
-def _modes(hierarchy: Hierarchy) -> list[MarginalMode]:
+def modes_of(hierarchy: Hierarchy) -> list[MarginalMode]:
     marginal = hierarchy.marginal
     found: list[Conditional] = []
     for start in hierarchy.starts:
@@ -232,7 +232,9 @@ def _constraint_error(probes: Probes) -> float:
     """An ordering of latent elements is only checked. To cut a share p off a Gaussian takes about 3p off its sd."""
     here = probes.mode
     natural = here.marginal.natural
-    orderings = [transform for transform in natural.all_joint if transform not in natural.joint]
+    orderings = [
+        transform for transform in natural.all_joint if transform not in natural.joint and transform.kind == "ordered"
+    ]
     if not orderings:
         return 0.0
     elements = np.concatenate([ordering.elements for ordering in orderings])
