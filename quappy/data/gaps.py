@@ -30,9 +30,15 @@ class Unchecked:
     table: Table
     needs: Needs
     junk: tuple[Junk, ...] = ()
+    is_whole: bool = True
+    """A part of the data leaves warnings to whoever sees all its labels."""
 
     def complete(
-        self, rows: Mapping[str, Array] | None = None, *, drop: bool = False, remedy: str | Callable[[Mapping[str, Array]], str] = ""
+        self,
+        rows: Mapping[str, Array] | None = None,
+        *,
+        drop: bool = False,
+        remedy: str | Callable[[Mapping[str, Array]], str] = "",
     ) -> tuple[Table, Array | None]:
         """The table, and which rows were complete if some were dropped.
 
@@ -44,7 +50,9 @@ class Unchecked:
         if not gaps:
             return table, None
         if not drop:
-            raise missing_value(table, gaps, self.needs.spans()[next(iter(gaps))], remedy if isinstance(remedy, str) else remedy(gaps))
+            raise missing_value(
+                table, gaps, self.needs.spans()[next(iter(gaps))], remedy if isinstance(remedy, str) else remedy(gaps)
+            )
         is_complete = ~np.logical_or.reduce(list(gaps.values()))
         table = table.take(np.flatnonzero(is_complete))
         return replace(table, labels={name: column.compact() for name, column in table.labels.items()}), is_complete
@@ -53,7 +61,8 @@ class Unchecked:
         """The table, checked for all but its gaps, and those."""
         self._refuse_junk(rows)
         table = _without_unread_labels(self.table, rows)
-        self._warn_of_lookalikes(table)
+        if self.is_whole:
+            self._warn_of_lookalikes(table)
         return table, self.gaps(rows)
 
     def gaps(self, rows: Mapping[str, Array]) -> dict[str, Array]:
@@ -97,7 +106,9 @@ def missing_value(table: Table, gaps: Mapping[str, Array], span: Span | None, re
     name, gap = next(iter(gaps.items()))
     others = f", and in {gap.sum() - 1:,} more" if gap.sum() > 1 else ""
     also = f" There are gaps in {listing(list(gaps)[1:], 12)} too." if len(gaps) > 1 else ""
-    return DataError(f"{name!r} has a missing value in {table.row_name(int(gap.argmax()))}{others}.{also}", span, remedy)
+    return DataError(
+        f"{name!r} has a missing value in {table.row_name(int(gap.argmax()))}{others}.{also}", span, remedy
+    )
 
 
 def _without_unread_labels(table: Table, rows: Mapping[str, Array]) -> Table:
