@@ -69,6 +69,9 @@ def closed_form(approximation: Approximation, forecast: Forecast, tails: Tails) 
     if prepared.upstream or prepared.groups or not prepared.size or (linear := _linear_model(law)) is None:
         return None
     reader = prepared.reader
+    if any(leaf.name in prepared.model.layout.cells for leaf in parameters_in([linear])):
+        # A row may have a pair of labels that no fitted row had.
+        return None
     design = design_of(split((linear,)).predictors[0], reader, prepared.size)
     known = _plans.setdefault(approximation, {})
     key = (law.family, law.arguments, tails)

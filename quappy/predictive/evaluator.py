@@ -17,8 +17,8 @@ from quappy.density.design import Dense, Design, Part, design_of
 from quappy.density.form import Affine, split
 from quappy.density.kernel import grouping_of, regroup
 from quappy.errors import DataError, Span
-from quappy.graph.node import ONE, ZERO, Node, evaluate, variable, walk
-from quappy.language.leaves import Category, Column, Element, Matches, Product, Spline, readings
+from quappy.graph.node import ONE, ZERO, Node, evaluate, given, variable, walk
+from quappy.language.leaves import Category, Column, Element, Key, Lookup, Matches, Product, Spline, readings
 from quappy.language.spec import Density, Spec, flatten
 from quappy.model import splines
 from quappy.model.reader import Reader
@@ -189,6 +189,9 @@ class Block:
             return 1.0 * (
                 column.codes == column.levels.position(leaf.label) if isinstance(leaf, Matches) else column.codes
             )
+        if isinstance(leaf, Lookup) and self._is_simulated(given(leaf)):
+            tabulated = self.reader.learned.lookups[leaf.source]
+            return tabulated.at(self._positions(tabulated.axes, leaf.keys))
         return self._column(self.reader.leaf(leaf))
 
     def _labels(self, name: str) -> Labelled:
@@ -221,7 +224,8 @@ class Block:
         fixed, rest = list[Any](), list[Any]()
         for leaf, coefficient in affine.terms:
             is_varying = varying and any(name in varying for name, _ in readings([variable(leaf), coefficient]))
-            (rest if is_varying else fixed).append((leaf, coefficient))
+            may_be_unseen = leaf.name in self.reader.learned.layout.cells
+            (rest if is_varying or may_be_unseen else fixed).append((leaf, coefficient))
         design = design_of(Affine(ZERO, tuple(fixed)), self.reader, self.reader.table.size) if fixed else _EMPTY
         return design, Affine(affine.offset, tuple(rest))
 
@@ -265,19 +269,21 @@ class Block:
         return values
 
     def _indexed_by_simulation(self, leaf: Element) -> Array:
-        parameter, offsets = self.reader.learned.layout[leaf.name], np.zeros(self.shape, np.intp)
-        for axis, key in zip(parameter.axes, leaf.keys, strict=True):
-            column = (
-                self._labels(key.name) if isinstance(key, Column) else Labelled(np.zeros(1, np.intp), Levels((key,)))
+        parameter = self.reader.learned.layout[leaf.name]
+        elements = np.broadcast_to(parameter.locate(self._positions(parameter.axes, leaf.keys)), self.shape)
+        if elements.min() < 0:
+            raise DataError(
+                f"A simulated outcome has a label for which {leaf.name!r} has no element.",
+                remedy="Put that column in the data.",
             )
-            positions = axis.positions(column.levels)[column.codes]
-            if positions.min() < 0:
-                raise DataError(
-                    f"A simulated outcome has a label for which {leaf.name!r} has no element.",
-                    remedy="Put that column in the data.",
-                )
-            offsets = offsets * len(axis) + positions
-        return np.take_along_axis(self.evaluator.points[parameter.elements], offsets, axis=0)
+        return np.take_along_axis(self.evaluator.points[parameter.elements], elements - parameter.start, axis=0)
+
+    def _positions(self, axes: Sequence[Levels], keys: Sequence[Key]) -> list[Any]:
+        columns = [
+            self._labels(key.name) if isinstance(key, Column) else Labelled(np.zeros(1, np.intp), Levels((key,)))
+            for key in keys
+        ]
+        return [axis.positions(column.levels)[column.codes] for axis, column in zip(axes, columns, strict=True)]
 
     def _unseen(self, leaf: Element, codes: Array) -> Array:
         """Effects from the population, for rows that all need one."""

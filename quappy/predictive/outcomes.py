@@ -11,8 +11,8 @@ from quappy.arrays import Array
 from quappy.data.labels import Label
 from quappy.distributions.family import Family
 from quappy.errors import ModelError, QuappyError, Span, listing, suggest
-from quappy.graph.node import ONE, Node, leaves, walk
-from quappy.language.leaves import Column, Element, Matches, readings
+from quappy.graph.node import ONE, Node, given, leaves, walk
+from quappy.language.leaves import Column, Element, readings
 from quappy.language.spec import Density, flatten
 from quappy.model.groups import find_groups
 from quappy.model.model import Model
@@ -154,12 +154,14 @@ class Outcome:
         """Whether the column picks only group effects, from a population that is the same for all rows."""
         picked = set()
         for leaf in leaves(self.argument_nodes):
-            if leaf == Column(column) or (isinstance(leaf, Matches) and leaf.column == column):
+            if isinstance(leaf, Element):
+                picked |= {leaf.name} if Column(column) in leaf.keys else set()
+            elif any(name == column for name, _ in readings([given(leaf)])):
                 return False
-            if isinstance(leaf, Element) and Column(column) in leaf.keys:
-                picked.add(leaf.name)
         groups = find_groups(self.model, integrate)
         priors = [prior for prior in self.model.spec.priors if picked & set(prior.names)]
+        if any(prior.is_along_last_axis and prior.keys[-1] == Column(column) for prior in priors):
+            return False
         is_pooled = groups is not None and picked <= set(groups.effects)
         return bool(picked) and is_pooled and not any(prior.argument_columns for prior in priors)
 

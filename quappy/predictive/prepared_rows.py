@@ -73,7 +73,7 @@ class PreparedRows:
     ) -> Iterator[_Result]:
         """Call `work` on each block of rows. By default, all rows share their noise."""
         newcomers = None
-        if self.groups:
+        if self.groups or self.model.layout.cells:
             newcomers = Newcomers(self.model, self.groups, int(generator(seed, _EFFECTS_STREAM).integers(2**62)))
         evaluator = Evaluator(self.model.spec, self.reader, points, newcomers, noise or shared_noise(seed))
 

@@ -43,7 +43,29 @@ class Quantity:
     @property
     def shape(self) -> tuple[int, ...]:
         """That of one node."""
-        return (fitted_rows(self.model).size,) if self.keys is None else tuple(map(len, self.axes))
+        if self.keys is None:
+            return (fitted_rows(self.model).size,)
+        return tuple(map(len, self.axes)) if self.cells is None else self.cells.shape
+
+    @cached_property
+    def cells(self) -> Array | None:
+        """The combinations of labels that it has, if a vector in it has elements for only some."""
+        found = None
+        for leaf in leaves(self.nodes) if self.keys else ():
+            if not isinstance(leaf, Element) or Column not in map(type, leaf.keys):
+                continue
+            parameter = self.model.layout[leaf.name]
+            if parameter.cells is None:
+                continue
+            is_aligned = leaf.keys == tuple(map(Column, self.keys or ())) and parameter.axes == self.axes
+            if not is_aligned or not (found is None or np.array_equal(found, parameter.cells)):
+                raise ModelError(
+                    f"{leaf.name!r} has elements only for the labels that fitted rows have together.",
+                    self.span,
+                    "Take it whole, or one element of it.",
+                )
+            found = parameter.cells
+        return found
 
     @property
     def size(self) -> int:
@@ -63,7 +85,8 @@ class Quantity:
             return self.model.reader(fitted_rows(self.model))
         self.check_size()
         count = math.prod(self.shape)
-        codes = np.indices(self.shape).reshape(-1, count)
+        cells = np.arange(count) if self.cells is None else self.cells
+        codes = np.unravel_index(cells, [*map(len, self.axes)]) if self.axes else ()
         labelled = {key: Labelled(own, axis) for own, (key, axis) in zip(codes, self.keys.items(), strict=True)}
         return label_reader(labelled, count, [name for name, _ in readings(self.nodes)], self.model.reader(), self.span)
 

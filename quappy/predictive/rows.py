@@ -36,9 +36,11 @@ class Rows:
         self.are_independent = are_independent
         self.groups = checked_groups((column for axis in axes for column in axis.columns), groups)
         self.source = None if data is None else _source(model, data)
-        if data is None:
+        if self.source is None:
             fitted_rows(model)
             _refuse_idle(self.groups)
+        else:
+            self.model = model.with_lookups_of(self.source)
 
     @property
     def are_fitted(self) -> bool:

@@ -84,7 +84,7 @@ class Newcomers:
         return any(choice.startswith("all") for choice in self._choices_of(leaf))
 
     def draws_any(self, leaf: Element) -> bool:
-        return any(choice.endswith("new") for choice in self._choices_of(leaf))
+        return leaf.name in self.model.layout.cells or any(choice.endswith("new") for choice in self._choices_of(leaf))
 
     def components(self, leaf: Element, prior: Density, reader: Reader, rows: Array) -> Array:
         """Which component of its prior each row's element is."""
@@ -118,10 +118,14 @@ class Newcomers:
         self, leaf: Element, labels: Sequence[Label], prior: Density, flat: Sequence[Array], component: int
     ) -> Array:
         """Draws of one element, given draws of its prior's arguments. They depend on its labels, not on its row."""
-        places = zip(self._choices_of(leaf), self.model.layout[leaf.name].axes, labels, strict=True)
-        if not any(
-            choice == "all new" or (choice == "new" and axis.position(label) < 0) for choice, axis, label in places
-        ):
+        axes = self.model.layout[leaf.name].axes
+        # The choices that apply. With none, these are fitted labels that no row had together.
+        choices = [
+            choice
+            for choice, axis, label in zip(self._choices_of(leaf), axes, labels, strict=True)
+            if choice.startswith("all") or axis.position(label) < 0
+        ]
+        if choices and not any(choice.endswith("new") for choice in choices):
             return self.average(leaf, prior, flat, component)
         arguments = regroup(flat, grouping_of(prior.arguments))
         lower, upper = self._bounds(leaf)

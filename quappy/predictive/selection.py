@@ -53,7 +53,7 @@ def select(model: Model, pars: Pars, depth: int | None = None, *, all_derived: b
         if (is_end or all_derived) if wanted is None else (name in stems or is_lost):
             quantity.check_size()
             quantities[size] = quantity
-            names += element_names(name, quantity.axes)
+            names += element_names(name, quantity.axes, quantity.cells)
             places.append(size + np.arange(quantity.size))
         size += quantity.size
     chosen = pick(names, wanted, depth)
