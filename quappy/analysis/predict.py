@@ -72,7 +72,7 @@ def _from_draws(forecast: Forecast, points: Array, tails: tuple[float, float], s
         # A row that no likelihood covers in some draws has no summary. NaN sorts last.
         table[:, block.numbers[np.isnan(simulated[:, -1])]] = np.nan
 
-    list(forecast.prepared.run(summarise, points, seed))
+    list(forecast.prepared.run(summarise, points, seed, is_joint=False))
     return table
 
 

@@ -66,6 +66,8 @@ def closed_form(approximation: Approximation, forecast: Forecast, tails: Tails) 
     prepared, (law, *others) = forecast.prepared, forecast.outcome.likelihoods
     if not isinstance(approximation, Gaussian) or others or law.condition is not None:
         return None
+    if prepared.model.has_structures:
+        return None
     if prepared.upstream or prepared.groups or not prepared.size or (linear := _linear_model(law)) is None:
         return None
     reader = prepared.reader

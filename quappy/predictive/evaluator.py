@@ -6,7 +6,7 @@ Arrays here broadcast to rows x draws: a column of data is (rows, 1), and a para
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from quappy.density.form import Affine, split
 from quappy.density.kernel import grouping_of, regroup
 from quappy.errors import DataError, Span
 from quappy.graph.node import ONE, ZERO, Node, evaluate, given, variable, walk
-from quappy.language.leaves import Category, Column, Element, Key, Lookup, Matches, Product, Spline, readings
+from quappy.language.leaves import Category, Column, Element, Key, Lookup, Matches, Process, Product, Spline, readings
 from quappy.language.spec import Density, Spec, flatten
 from quappy.model import splines
 from quappy.model.reader import Reader
@@ -26,10 +26,24 @@ from quappy.model.validation import requirement
 from quappy.predictive.equation_failures import check_solved
 from quappy.predictive.noise import Noise
 from quappy.predictive.sampling import Newcomers, population_of
+from quappy.structures.records import Structure
 
 _LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
 _TOTAL = ("leaf", "add", "negative", "multiply", "where")
 _EMPTY = Design(None, [])
+
+
+class Fields(Protocol):
+    """What a structure gives a block from all rows together."""
+
+    def extends(self, leaf: Element | Product) -> bool:
+        """Whether some row reads a field where it was not fitted."""
+
+    def values(self, leaf: Element | Product, block: "Block") -> Array: ...
+
+    def log_density(self, likelihood: Density, block: "Block") -> Array: ...
+
+    def simulate(self, likelihood: Density, block: "Block") -> Array: ...
 
 
 @dataclass
@@ -42,6 +56,10 @@ class Evaluator:
     noise: Noise | None = None
     designs: dict[tuple[Any, ...], tuple[Design, Affine]] = field(default_factory=dict)
     """For each predictor, the part that data alone decides, and the rest."""
+    fields: Fields | None = None
+
+    def extends(self, leaf: Element | Product) -> bool:
+        return self.fields is not None and self.fields.extends(leaf)
 
     @property
     def draws(self) -> int:
@@ -166,6 +184,8 @@ class Block:
         return valid & (np.diff(values, axis=0) > 0).all(axis=0) if argument.shape == "cutpoints" else valid
 
     def log_density(self, density: Density, *, is_checked: bool = True) -> Array:
+        if isinstance(density.family, Structure) and self.evaluator.fields:
+            return self.evaluator.fields.log_density(density, self)
         if is_checked and (density.risks or density.walls or any(map(can_be_undefined, density.argument_nodes))):
             self.arguments(density)
         form, kernel = TermBuilder().kernel(density)
@@ -224,7 +244,7 @@ class Block:
         fixed, rest = list[Any](), list[Any]()
         for leaf, coefficient in affine.terms:
             is_varying = varying and any(name in varying for name, _ in readings([variable(leaf), coefficient]))
-            may_be_unseen = leaf.name in self.reader.learned.layout.cells
+            may_be_unseen = leaf.name in self.reader.learned.layout.cells or self.evaluator.extends(leaf)
             (rest if is_varying or may_be_unseen else fixed).append((leaf, coefficient))
         design = design_of(Affine(ZERO, tuple(fixed)), self.reader, self.reader.table.size) if fixed else _EMPTY
         return design, Affine(affine.offset, tuple(rest))
@@ -238,19 +258,26 @@ class Block:
         return values if part.coefficient is None else values * part.coefficient[..., None]
 
     def _parameter(self, leaf: Element | Product) -> Array:
+        if self.evaluator.fields and self.evaluator.extends(leaf):
+            return self.evaluator.fields.values(leaf, self)
         if isinstance(leaf, Product):
             return self._product(leaf)
         position = self.reader.position(leaf)
         return self._indexed(leaf) if position is None else self.evaluator.points[position]
 
     def _product(self, leaf: Product) -> Array:
+        if isinstance(leaf.matrix, Process):
+            if self._is_simulated(variable(leaf)):
+                raise DataError("The input of a gp cannot be simulated.", remedy="Pass data that has it.")
+            return self._affine(Affine(ZERO, ((leaf, ONE),)))
         weights = self.evaluator.points[self.reader.learned.layout[leaf.name].elements]
         if not (isinstance(spline := leaf.matrix, Spline) and self._is_simulated(spline.operand)):
             return self.reader.matrix(leaf)[self.rows] @ weights
         places, knots = np.broadcast_to(self._known(spline.operand), self.shape), self.reader.learned.frozen[spline]
         is_finite = np.isfinite(places)
         values = [
-            np.vecdot(splines.basis(row, knots, spline.degree), weights.T) for row in np.where(is_finite, places, 0)
+            np.vecdot(splines.basis(row, knots, spline.degree, self.reader.learned.facts.get("spline ends")), weights.T)
+            for row in np.where(is_finite, places, 0)
         ]
         return np.where(is_finite, values, np.nan)
 

@@ -14,6 +14,7 @@ from quappy.graph.node import ONE, Node
 from quappy.language.spec import Density, flatten
 from quappy.predictive.evaluator import Block
 from quappy.predictive.sampling import sample_from
+from quappy.structures.records import Structure
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,8 @@ def simulate(likelihoods: Sequence[Density], block: Block) -> dict[str, Array]:
 
     def draw(likelihood: Density, part: Block) -> dict[str, Array]:
         require_generative(likelihood)
+        if isinstance(likelihood.family, Structure) and part.evaluator.fields:
+            return {likelihood.names[0]: part.evaluator.fields.simulate(likelihood, part)}
         drawn = sample_from(likelihood, part.rng(likelihood), part.shape, part.arguments(likelihood))
         return dict(zip(likelihood.names, drawn, strict=True))
 

@@ -20,7 +20,7 @@ def by_observation(
         found = terms(values)
         return terms(without_nan(values)) if np.isnan(found[0]).any() else found
 
-    return np.concatenate(list(observations.prepared.run(summarise, points, seed)), axis=1)
+    return np.concatenate(list(observations.prepared.run(summarise, points, seed, is_joint=False)), axis=1)
 
 
 def log_mean(values: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from quappy.arrays import Array, Seed, blocks, in_parallel
+from quappy.data.source import Source
 from quappy.errors import Span
 from quappy.graph.node import Node, leaves
 from quappy.language.leaves import Column, Element, Matches, readings
@@ -17,6 +18,7 @@ from quappy.model.reader import Reader
 from quappy.model.validation import check_arguments, check_finite, check_outcome
 from quappy.options import generator
 from quappy.predictive.evaluator import Block, Evaluator
+from quappy.predictive.fields_on_rows import FieldsOnRows
 from quappy.predictive.likelihoods import Piece, simulate
 from quappy.predictive.mediation import Mediator, plan
 from quappy.predictive.noise import Noise, shared_noise
@@ -46,6 +48,8 @@ class PreparedRows:
     """The labels of all that were asked for."""
     is_checked: bool
     """Whether fitting has checked the likelihoods' arguments on these rows."""
+    source: Source | None = None
+    """The new data, from which a covariance over the rows takes its matrices."""
 
     @property
     def size(self) -> int:
@@ -69,13 +73,25 @@ class PreparedRows:
         return whole
 
     def run(
-        self, work: Callable[[Block], _Result], points: Array, seed: Seed, noise: Noise | None = None
+        self,
+        work: Callable[[Block], _Result],
+        points: Array,
+        seed: Seed,
+        noise: Noise | None = None,
+        *,
+        is_joint: bool = True,
     ) -> Iterator[_Result]:
-        """Call `work` on each block of rows. By default, all rows share their noise."""
+        """Call `work` on each block of rows. By default, all rows share their noise.
+
+        Unless it `is_joint`, a field at a new point is drawn without regard to the other new points.
+        """
         newcomers = None
         if self.groups or self.model.layout.cells:
             newcomers = Newcomers(self.model, self.groups, int(generator(seed, _EFFECTS_STREAM).integers(2**62)))
         evaluator = Evaluator(self.model.spec, self.reader, points, newcomers, noise or shared_noise(seed))
+        if self.model.has_structures:
+            entropy = int(generator(seed, _EFFECTS_STREAM).integers(2**62))
+            FieldsOnRows(self.model, evaluator, self.source, self.nodes, self.groups, entropy, is_joint=is_joint)
 
         def one(rows: slice) -> _Result:
             block = Block(evaluator, rows)
@@ -138,7 +154,8 @@ class PreparedRows:
         model, table = self.model, reader.table
         if isinstance(leaf, Element) and all(key.name in table for key in leaf.keys if isinstance(key, Column)):
             for column, (row, levels) in reader.unseen_columns(leaf).items():
-                if column not in self.groups:
+                runs_on = leaf.name in model.learned.fields and leaf.keys[-1] == Column(column)
+                if column not in self.groups and not runs_on:
                     raise reader.unseen(column, row, levels, is_group=_has_population(model, leaf.name))
         elif isinstance(leaf, Matches) and leaf.column in table and not model.is_prior_only:
             # A misspelt label would silently count as "all others".
@@ -168,7 +185,9 @@ def prepare_rows(
     simulated = [column for mediator in upstream for column in mediator.outcome.own_columns]
     table, is_complete, index = rows.read(pieces, simulated, missing)
     is_checked = rows.are_fitted and not model.is_prior_only
-    prepared = PreparedRows(model, model.reader(table), pieces, upstream, rows.groups, is_complete, index, is_checked)
+    prepared = PreparedRows(
+        model, model.reader(table), pieces, upstream, rows.groups, is_complete, index, is_checked, rows.source
+    )
     if table.size and not is_checked:
         prepared.check_labels()
         for mediator in upstream:

@@ -8,12 +8,14 @@ from quappy.arrays import Array
 from quappy.density.builder import TermBuilder
 from quappy.density.kernel import grouping_of, regroup
 from quappy.errors import ModelError
+from quappy.model.fields import structured
 from quappy.model.model import Model
 from quappy.model.priors import Prior, support_of
 from quappy.predictive.evaluator import Block, Evaluator
 from quappy.predictive.likelihoods import Piece, generative
 from quappy.predictive.outcomes import columns_in
 from quappy.predictive.sampling import sample_from
+from quappy.structures.records import Structure
 from quappy.transforms.transform import JointTransform
 
 _MOST_REDRAWS = 20_000
@@ -24,6 +26,8 @@ _FEWEST_ALLOWED = 50  # With fewer, the log of their share is off by over 0.14.
 def allowed_draws(model: Model, draws: Array) -> Array:
     """Whether each draw obeys the bounds, the orderings, and every argument's domain on the fitted rows."""
     allowed: Array = model.constraints.contains(draws)
+    # A covariance that is not positive definite gives NaN.
+    allowed &= ~np.isnan(draws[:, model.layout.elements(model.learned.fields)]).any(axis=1)
     risky = [(prior.density, prior.reader) for prior in model.priors if prior.density.risks]
     risky += [
         (law, model.reader_of(law))
@@ -61,6 +65,9 @@ def draw_prior(model: Model, rng: np.random.Generator, count: int) -> Array:
             points[prior.elements[0]] = _within_bounds(
                 model, prior, rng, [np.broadcast_to(value, size) for value in flat]
             )
+        elif isinstance(density.family, Structure):
+            mean = 0.0 if density.family.formula is None else flat.pop(0)
+            points[prior.elements[0]] = mean + model.learned.fields[density.names[0]].field.sample(rng, flat, count)
         else:
             # Where an argument is undefined, the draw will be refused.
             flat = [np.nan_to_num(value) for value in flat]
@@ -112,6 +119,13 @@ def _is_exchangeable(model: Model, transform: JointTransform) -> bool:
 def log_prior_mass(model: Model) -> float:
     """The log of the share of the priors, as written, that the constraints leave."""
     require_proper(model, "the model has no marginal likelihood")
+    for prior, structure in structured(model.spec.priors):
+        if structure.order > 1:
+            raise ModelError(
+                f"The trend of {prior.names[0]!r} has a flat prior, so the model has no marginal likelihood.",
+                prior.span,
+                "Compare by PSIS, or use order=1.",
+            )
     cut = [prior for prior in model.priors if _is_cut(model, prior).any()]
     total = sum(_log_mass_in_bounds(model, prior) for prior in cut if prior.constants is not None)
     orderings = [transform for transform in model.constraints.all_joint if transform.kind == "ordered"]

@@ -7,6 +7,7 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.errors import QuappyError, listing, suggest
+from quappy.model.fields import process_leaf
 from quappy.model.layout import element_names
 from quappy.model.model import Model
 from quappy.options import check_count
@@ -57,6 +58,10 @@ def select(model: Model, pars: Pars, depth: int | None = None, *, all_derived: b
             places.append(size + np.arange(quantity.size))
         size += quantity.size
     chosen = pick(names, wanted, depth)
+    if wanted is None and not all_derived:
+        # The points at which a Gaussian process is held mean nothing to a reader.
+        processes = [name for name in model.learned.fields if process_leaf(model.spec, name)]
+        chosen = chosen[~np.isin(chosen, model.layout.elements(processes))] if processes else chosen
     positions = np.concatenate(places)[chosen]
     derived = {at: each for at, each in quantities.items() if ((positions >= at) & (positions < at + each.size)).any()}
     return Selection([names[at] for at in chosen], positions, derived)

@@ -10,6 +10,7 @@ from quappy.errors import ModelError, Span, listing, suggest
 from quappy.graph.node import Node, variable
 from quappy.language.leaves import Column, Element, readings
 from quappy.language.spec import Density, flatten
+from quappy.model.fields import process_leaf
 from quappy.model.model import Model
 from quappy.predictive.evaluator import Block
 from quappy.predictive.likelihoods import Piece, piecewise
@@ -117,6 +118,8 @@ def _definition(model: Model, name: str) -> tuple[Node, Span]:
 
 def _parameter(model: Model, name: str) -> tuple[Node, Span]:
     shape = model.spec.shapes[name]
+    if (process := process_leaf(model.spec, name)) is not None:
+        return variable(process), shape.span
     if not all(len(axis.columns) == 1 for axis in shape.axes):
         raise _without_rows(name, shape.span)
     return variable(Element(name, tuple(Column(axis.columns[0]) for axis in shape.axes))), shape.span
