@@ -40,9 +40,9 @@ def prior_centres(model: Model) -> Array:
             shares = np.arange(1, len(transform.elements) + 1) / (len(transform.elements) + 1)
             low, high = constraints.lower[transform.elements].max(), constraints.upper[transform.elements].min()
             spread = np.log(shares / (1 - shares))
-            point[transform.elements] = (
-                spread if low < spread[0] and spread[-1] < high else max(low, high - 8) + shares * min(high - low, 8)
-            )
+            width = min(high - low, 8)
+            inside = low + shares * width if low > -np.inf else high - shares[::-1] * width
+            point[transform.elements] = spread if low < spread[0] and spread[-1] < high else inside
     return point
 
 
