@@ -16,6 +16,7 @@ from quappy.density.unconstrained import Unconstrained
 from quappy.distributions.continuous import FLAT, UNIFORM
 from quappy.inference.optimize.newton import is_near, newton
 from quappy.language.spec import Density
+from quappy.language.spec import flatten
 from quappy.model.groups import spread_parameters
 from quappy.model.model import Model
 from quappy.model.priors import Prior
@@ -170,7 +171,12 @@ class CompiledProblem:
     @cached_property
     def _has_linear_arguments(self) -> bool:
         spec = self.model.spec
-        nodes = (node for density in (*spec.likelihoods, *spec.priors) for node in density.argument_nodes)
+        nodes = flatten(
+            value
+            for density in (*spec.likelihoods, *spec.priors)
+            for argument, value in zip(density.family.arguments, density.arguments, strict=False)
+            if argument.shape != "log_weights"
+        )
         return all((node.args[0] if node.op in _LINKS else node).degree <= 1 for node in nodes)
 
     @cached_property
