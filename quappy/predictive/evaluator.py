@@ -16,6 +16,7 @@ from quappy.density.builder import TermBuilder
 from quappy.density.design import Dense, Design, Part, design_of
 from quappy.density.form import Affine, split
 from quappy.density.kernel import grouping_of, regroup
+from quappy.density.values import joined
 from quappy.errors import DataError, Span
 from quappy.graph.node import ONE, ZERO, Node, evaluate, given, variable, walk
 from quappy.language.leaves import Category, Column, Element, Key, Lookup, Matches, Process, Product, Spline, readings
@@ -111,8 +112,9 @@ class Block:
 
     def values(self, nodes: Sequence[Node]) -> list[Any]:
         form = split(tuple(nodes))
-        slots = {"predictor": [*map(self._affine, form.predictors)], "input": [*map(self._known, form.inputs)]}
-        return [evaluate(root, lambda slot: slots[slot[0]][slot[1]]) for root in form.skeleton]
+        predictors = [*map(self._affine, form.predictors)]
+        inputs = [*map(self._known, form.inputs)]
+        return [joined(root, predictors, inputs) for root in form.skeleton]
 
     def value(self, node: Node) -> Array:
         return np.broadcast_to(self.values([node])[0], self.shape)
