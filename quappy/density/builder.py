@@ -8,6 +8,7 @@ import numpy as np
 from quappy import limits
 from quappy.arrays import Array
 from quappy.density.design import Design, Indexed, design_of
+from quappy.density.field_builder import covariance_term, field_terms
 from quappy.density.form import Form, input_slot, predictor_slot, split
 from quappy.density.kernel import Kernel, grouping_of, kernel_for
 from quappy.density.matrix_forms import check_unrolled
@@ -20,9 +21,11 @@ from quappy.errors import ModelError
 from quappy.graph.node import leaves
 from quappy.language.leaves import Column, Element, Product, parameters_in
 from quappy.language.spec import Density, flatten
+from quappy.model.fields import row_field, structured
 from quappy.model.model import Model
 from quappy.model.priors import Prior
 from quappy.model.reader import Reader
+from quappy.structures.records import Structure
 
 _WORTH_ELIMINATING = 100
 _WORTH_SHRINKING = 1500
@@ -59,8 +62,10 @@ class TermBuilder:
         )
 
     def term(self, density: Density, reader: Reader, size: int) -> RowTerm:
-        form, kernel = self.kernel(density)
         reader = reader.where(density.condition)
+        if isinstance(density.family, Structure):
+            return covariance_term(density, row_field(density, reader), reader, self.outer)
+        form, kernel = self.kernel(density)
         inputs = [*map(reader.value, form.inputs), *self._softness(size)]
         term = RowTerm(kernel, [design_of(affine, reader, size) for affine in form.predictors], inputs, size)
         check_unrolled(term, density.span)
@@ -83,9 +88,11 @@ class TermBuilder:
 
     def priors(self, priors: Sequence[Prior]) -> list[RowTerm]:
         """Priors of one family with constant arguments become one term."""
-        terms, alike = [], dict[Family, list[Prior]]()
+        terms, alike = list[RowTerm](), dict[Family, list[Prior]]()
         for prior in priors:
-            if prior.constants is None:
+            if isinstance(prior.density.family, Structure):
+                terms += field_terms(prior, self.outer)
+            elif prior.constants is None:
                 terms.append(self.term(prior.density, prior.reader, prior.elements.shape[1]))
             elif prior.density.family is not FLAT:
                 alike.setdefault(prior.density.family, []).append(prior)
@@ -124,6 +131,8 @@ def eliminable(
             alike.setdefault(index if all(index) else name, []).append(name)
     densities = [*spec.likelihoods, *(prior.density for prior in model.priors if prior.constants is None)]
     ordered = {leaf.name for chain in spec.orderings for leaf in chain}
+    joined = {leaf.name for each, _ in structured(densities) for leaf in parameters_in(each.nodes)}
+    alike = {index: own for index, names in alike.items() if (own := [name for name in names if name not in joined])}
     for names in sorted(alike.values(), key=lambda names: (-len(names) * layout[names[0]].size, min(names))):
         if len(names) * layout[names[0]].size < fewest:
             break

@@ -95,7 +95,7 @@ class CompiledProblem:
 
     @property
     def cost(self) -> int:
-        return sum(term.size for term in self.likelihood_terms)
+        return sum((term.joint or term).size for term in self.likelihood_terms)
 
     @property
     def has_flat_prior(self) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from quappy.density.row_functions import RowFunctions
 from quappy.density.unconstrained import Unconstrained
 from quappy.fit.compiled_problem import CompiledProblem
+from quappy.fit.field_reparameterise import field_centring
 from quappy.graph.functions import complement, sqrt
 from quappy.graph.node import ONE, ZERO, Node, apply, constant, leaves
 from quappy.inference.mcmc.partial_centring import PartialCentring
@@ -17,6 +18,7 @@ from quappy.language.spec import Density
 from quappy.model.groups import common_factors
 from quappy.model.model import Model
 from quappy.model.priors import Prior, element_reader
+from quappy.structures.records import Structure
 from quappy.transforms.correlation import Correlation
 
 
@@ -55,7 +57,13 @@ _IN_COORDINATES: dict[str, Callable[..., tuple[Node, Node]]] = {
 def reparameterisations(problem: CompiledProblem) -> list[Reparameterisation]:
     """Each after those that it depends on."""
     factors = common_factors(problem.model)
-    pending = [change for prior in problem.model.priors if (change := _partial_centring(problem, prior, factors))]
+    changes = (
+        field_centring(problem, prior)
+        if isinstance(prior.density.family, Structure)
+        else _partial_centring(problem, prior, factors)
+        for prior in problem.model.priors
+    )
+    pending: list[Reparameterisation] = [change for change in changes if change]
     ordered: list[Reparameterisation] = []
     while pending:
         changed = np.concatenate([each.elements for each in pending])

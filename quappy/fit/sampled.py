@@ -15,6 +15,7 @@ from quappy.density.objective import GroupedObjective
 from quappy.density.unconstrained import Unconstrained
 from quappy.fit import failures
 from quappy.fit.compiled_problem import CompiledProblem
+from quappy.fit.field_route import conditional_sampler, has_dear_gradients
 from quappy.fit.inputs import Inputs
 from quappy.fit.mirrors import HalfSpaces
 from quappy.fit.peaks import Peak, one_of_each, peaks_from_modes, peaks_with_scales_held, population
@@ -108,6 +109,8 @@ class Sampler:
             draws, log_mass = weighted
             return Result("refined", draws, self._mode(draws.points), log_mass)
         with progress("Sampling") as tick, single_threaded_blas():
+            if (result := self.by_conditionals(tick)) is not None:
+                return result
             ensemble = self.ensemble(tick)
             run.warm_up(ensemble)
             self.refuse_improper(ensemble.target, ensemble.state.u)
@@ -116,6 +119,20 @@ class Sampler:
         if not finished.has_converged:
             raise NotConverged(*failures.unconverged(self.inputs.model, finished, self.ess), result)
         return result
+
+    def by_conditionals(self, tick: Callable[[], object]) -> Result | None:
+        """For a model with a field. If chains are the better route, it leaves them a sketch."""
+        inputs = self.inputs
+        sampler = conditional_sampler(inputs, self.reader, self.rng, tick)
+        if sampler is None or (groups := inputs.groups()) is None:
+            return None
+        if not has_dear_gradients(inputs.model) or inputs.has_flat_prior(groups.scales):
+            sampler.adapt(rounds=1)
+        elif (weighted := sampler.sample(self.ess)) is not None:
+            mode = sampler.modes[0].conditional
+            return Result("refined", weighted[0], mode.marginal.natural.constrain(mode.u), weighted[1], groups.effects)
+        self.sketch = sampler.pilot
+        return None
 
     def by_importance(self) -> tuple[WeightedDraws, float] | None:
         problem, (peaks, side) = self.problem, self.starts
@@ -168,7 +185,7 @@ class Sampler:
     def _population(self, count: int) -> tuple[Array, HalfSpaces | None]:
         unconstrained = self.target.unconstrained
         # A sketch of a model that is not linear may be of the wrong mode.
-        if self.sketch is not None and self.problem.is_linear:
+        if self.sketch is not None and (self.problem.is_linear or isinstance(self.sketch, WeightedDraws)):
             draws = unconstrained.constraints.unconstrain(self.sketch.sample(self.rng, count))
             draws = draws[np.isfinite(unconstrained.log_density(draws))]
             if len(draws) > count // 2:
