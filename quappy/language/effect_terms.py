@@ -18,7 +18,7 @@ from quappy.language.leaves import Matches, parameters_in
 from quappy.language.lowerer import Lowerer
 from quappy.syntax.tree import Call, Chain, Expression, Name, Number, Statement, Unary, parts_of
 
-_AS_LABELS = ("factor", "as.factor", "C")
+AS_LABELS = ("factor", "as.factor", "C")
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _coding(lowering: Lowerer, factor: Factor, is_contrast: bool) -> dict[str, N
 
 
 def _marked_as_labels(expression: Expression) -> Name | None:
-    if not isinstance(expression, Call) or expression.function.name not in _AS_LABELS:
+    if not isinstance(expression, Call) or expression.function.name not in AS_LABELS:
         return None
     if expression.keywords or len(expression.positional) != 1 or not isinstance(expression.positional[0], Name):
         raise _not_a_column(expression)
