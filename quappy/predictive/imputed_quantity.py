@@ -22,6 +22,7 @@ class SummedGaps:
     model: Model
     unknown: Unknown
     only: int | None = None
+    cells = None
 
     @property
     def axes(self) -> tuple[Levels, ...]:
