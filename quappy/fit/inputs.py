@@ -132,14 +132,19 @@ def inputs_of(
     settings: Mapping[str, Any] | None = None,
 ) -> tuple[Inputs, Reader]:
     """The reader already holds the columns' values that checking the model needed."""
-    check_choice("missing", missing, ("raise", "drop"))
+    check_choice("missing", missing, ("raise", "drop", "impute"))
     start = plain_start(start)
     source = Source(data, constants)
     text = text if isinstance(text, Text) else parse(text, start)
     # To prior, data={} says that there are no outcomes, and no data at all that they are yet to come.
     may_be_priors_alone = method in ("ulam", "nuts") or (method == "prior" and isinstance(data, Mapping) and not data)
     model, reader = bind(
-        text, source, drop=missing == "drop", prior_only=method == "prior", needs_likelihood=not may_be_priors_alone
+        text,
+        source,
+        drop=missing == "drop",
+        impute=missing == "impute",
+        prior_only=method == "prior",
+        needs_likelihood=not may_be_priors_alone,
     )
     for notice in model.spec.warnings:
         warn(*notice)

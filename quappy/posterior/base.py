@@ -21,6 +21,7 @@ from quappy.errors import FitError, QuappyError
 from quappy.fit.inputs import Inputs
 from quappy.fit.methods import METHODS
 from quappy.fit.result import NotConverged, Result
+from quappy.language.imputable import KEY_PREFIX
 from quappy.model.model import Model
 from quappy.model.reader import Reader
 from quappy.options import check_count, check_output, generator
@@ -108,6 +109,7 @@ class Posterior:
             for name, shape in reversed(shapes.items())
             for axis, levels in zip(shape.axes, layout[name].axes, strict=True)
             for column in axis.columns
+            if not column.startswith(KEY_PREFIX)
         }
 
     @property
@@ -192,9 +194,9 @@ class Posterior:
 
     # The rest is the interface that analyses are written against.
 
-    @property
+    @cached_property
     def model(self) -> Model:
-        return self.inputs.model
+        return self.inputs.model.as_written(is_prior=self.method == "prior")
 
     @property
     def approximation(self) -> Approximation:
@@ -273,7 +275,8 @@ class Posterior:
         """The draws from which anything without an exact summary is summarised."""
         if isinstance(self.approximation, Chains):
             return self.approximation.points
-        return self.points(int(np.clip(_SUMMARY_CELLS // self.model.layout.size, 400, 10_000)))
+        width = self.model.layout.size + sum(len(rows.positions) for rows in self.model.summed)
+        return self.points(int(np.clip(_SUMMARY_CELLS // width, 400, 10_000)))
 
     def chains(self, n: int, seed: Seed = None) -> Array:
         """Elements x chains x draws: all of them after MCMC, and otherwise one chain of `n`."""

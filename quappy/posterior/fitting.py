@@ -36,7 +36,8 @@ def quap(
     start
         One more place to search from. A name that has a start value and no prior gets a flat one.
     missing
-        ``"drop"`` leaves out the rows that are incomplete in the columns used.
+        ``"drop"`` leaves out the rows that are incomplete in the columns used. ``"impute"`` treats a gap as
+        unknown, in any column that has a likelihood of its own.
     method
         ``"auto"`` is the bell curve at the mode where that is a fair sketch, and otherwise a verified answer.
         ``"laplace"`` is always the bell curve, and ``"nested"`` the nested approximation, unverified.

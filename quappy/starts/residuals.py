@@ -14,7 +14,7 @@ from quappy.density.shortcuts import subsample
 from quappy.distributions.continuous import LOGNORMAL, NORMAL
 from quappy.distributions.family import POSITIVE, REAL
 from quappy.graph.node import Node, evaluate
-from quappy.language.spec import Density
+from quappy.language.spec import Density, flatten
 from quappy.transforms.constraints import Constraints
 
 _SAMPLE_ROWS = 400
@@ -41,7 +41,8 @@ class Residuals:
     def apply_to(density: Density) -> bool:
         family = density.family.plain
         has_scale = family.shape == "scalar" and len(family.arguments) > 1 and family.arguments[-1].domain is POSITIVE
-        return has_scale and not family.parts and family.arguments[family.main].domain is REAL
+        is_observed = not any(node.degree for node in flatten([density.outcome]))
+        return has_scale and is_observed and not family.parts and family.arguments[family.main].domain is REAL
 
     def _value(self, position: int, x: Array) -> Any:
         def read(slot: tuple[str, int]) -> Any:
