@@ -10,6 +10,7 @@ import pandas as pd
 from quappy.analysis.predict import predict
 from quappy.arrays import Array, Seed, quietly
 from quappy.posterior.base import Posterior, model_of
+from quappy.predictive.likelihoods import generative, require_generative
 from quappy.predictive.observations import observations_of, trials_of
 from quappy.predictive.outcomes import Outcome, outcome_named
 from quappy.predictive.rows import Groups, Rows, fitted_rows
@@ -65,7 +66,11 @@ class Plotted:
         lower, upper = seen.bounds() if is_amount else (values, values)
         table = pd.DataFrame({"value": values, "lower": lower, "upper": upper})
         table = table.div(np.broadcast_to(self.trials(), len(table)), axis=0).assign(weight=seen.weights)
-        return table[table["weight"] > 0]
+        is_shown = table["weight"] > 0
+        # A row with an imputed predictor has no one place on a plot.
+        for unknown in seen.prepared.imputed:
+            is_shown &= seen.prepared.reader.value(unknown.is_observed) > 0
+        return table[is_shown]
 
     @property
     def is_censored(self) -> bool:
@@ -89,7 +94,10 @@ class Plotted:
 def plotted_outcome(x: Any, var: str | None, function: str) -> Plotted:
     posterior, model = model_of(x, function)
     fitted_rows(model)
-    return Plotted(posterior, outcome_named(model, var))
+    outcome = outcome_named(model, var)
+    if not any(generative(each).family.sample for each in outcome.likelihoods):
+        require_generative(outcome.likelihoods[0])
+    return Plotted(posterior, outcome)
 
 
 def spread_rows(count: int, most: int) -> Array:

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.dates import date2num
 
 from quappy.arrays import Array
 from quappy.errors import DataError, ModelError, QuappyError, listing, suggest
 from quappy.plots.outcome import Plotted
+from quappy.predictive.timeline import Timeline, timeline_of
 
 _POINTS = 200
 _POINTS_FOR_COUNTS = 50  # The ends of an interval of counts are noisy, and more points would only show that.
@@ -32,6 +34,7 @@ class Varied:
     is_labelled: bool = False
     is_discrete: bool = False
     """Whether it is a number with nothing between its values."""
+    has_dates: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,14 +71,20 @@ def check_predictor(plotted: Plotted, name: Any, role: str) -> None:
         )
 
 
-def along(plotted: Plotted, name: str, limits: Limits = None) -> Varied:
-    """The whole range of a number, or each value where those between mean nothing."""
+def along(plotted: Plotted, name: str, limits: Limits, *, joins_indicator: bool) -> Varied:
+    """The whole range of a number, or each value where those between mean nothing.
+
+    If it `joins_indicator`, a column of 0 and 1 gets a line, as other numbers do.
+    """
     outcome = plotted.outcome
+    if (timeline := timeline_of(outcome.model, name)) is not None:
+        return _along_time(plotted, name, timeline, limits)
     if name not in outcome.model.table.labels:
         numbers = _numbers(plotted, name)
         values = np.unique(numbers[np.isfinite(numbers)])
         is_code = outcome.is_code(name) and len(values) <= _MOST_CODES
-        if not is_code and (limits is not None or (len(values) > 1 and set(values) != {0, 1})):
+        has_range = len(values) > 1 and (joins_indicator or set(values) != {0, 1})
+        if not is_code and (has_range or limits is not None):
             return _along_number(plotted, name, values, limits)
     if limits is not None:
         raise QuappyError(f"{name!r} has labels, and no range for xlim to set.", remedy="Leave out xlim=.")
@@ -161,6 +170,29 @@ def _along_number(plotted: Plotted, name: str, distinct: Array, limits: Limits) 
     return Varied(values, values, numbers)
 
 
+def _along_time(plotted: Plotted, name: str, timeline: Timeline, limits: Limits) -> Varied:
+    if limits is None:
+        order = timeline.times.argsort()
+        labels = np.array(timeline.fitted.labels, object)[order]
+        times = timeline.times[order]
+    else:
+        try:
+            labels, times = timeline.between(*limits)
+        except (TypeError, ValueError, OverflowError):
+            raise _bad_limits() from None
+    as_places = date2num if timeline.has_dates else np.asarray
+    column = plotted.outcome.model.table.labels[name]
+    places = np.append(as_places(timeline.times)[timeline.fitted.positions(column.levels)], np.nan)
+    return Varied(labels, as_places(times), places[column.codes], has_dates=timeline.has_dates)
+
+
+def _bad_limits() -> QuappyError:
+    return QuappyError(
+        "xlim must be a lower and a higher value of the predictor, and times within 100,000 steps of each other.",
+        remedy='Write xlim=(0, 10), or xlim=(None, "2030-06-30") for dates.',
+    )
+
+
 def _range(distinct: Array, limits: Any) -> tuple[float, float]:
     """From the lowest value to the highest, but for the ends that `limits` gives."""
     try:
@@ -169,9 +201,7 @@ def _range(distinct: Array, limits: Any) -> tuple[float, float]:
     except (TypeError, ValueError):
         low = high = np.nan
     if not -np.inf < low < high < np.inf:
-        raise QuappyError(
-            "xlim must be a lower and a higher value of the predictor.", remedy="Write xlim=(None, 2030)."
-        )
+        raise _bad_limits()
     return low, high
 
 

@@ -27,6 +27,7 @@ from quappy.plots.style import (
     colours,
     legend_entry,
     literal,
+    mark_dates,
     name_columns,
     panels,
     side_by_side,
@@ -105,7 +106,7 @@ def plot_fit(
             raise QuappyError("Survival curves are split by the predictor alone.", remedy="Leave out by= and xlim=.")
         return plot_survival(plotted, split(plotted, predictor), prob, seed, ax)
 
-    grid = _grid(plotted, predictor, by, xlim)
+    grid = _grid(plotted, predictor, by, xlim, kind)
     if kind == "mean":
         lines = mean_lines(grid, prob, seed)
         has_panels = ax is None and len(lines) > _MOST_OVERLAID
@@ -146,8 +147,8 @@ def _kind(plotted: Plotted, kind: str | None) -> str:
     return kind
 
 
-def _grid(plotted: Plotted, predictor: str, by: str | None, limits: Limits) -> Grid:
-    across = along(plotted, predictor, limits)
+def _grid(plotted: Plotted, predictor: str, by: str | None, limits: Limits, kind: str) -> Grid:
+    across = along(plotted, predictor, limits, joins_indicator=kind != "mean")
     if across.is_labelled and len(across.values) > _MOST_LABELS:
         raise QuappyError(
             f"{predictor!r} has {len(across.values):,} labels, and plot_fit draws up to {_MOST_LABELS}.",
@@ -197,6 +198,8 @@ class _Painter:
             name_columns(ax, [*map(brief, across.values)])
         elif across.is_discrete:
             ax.set_xticks(across.places)
+        elif across.has_dates:
+            mark_dates(ax)
 
         keys = interval_keys(lines[0].table, self.prob, GREY if len(lines) > 1 else BLUE) if has_bands else []
         observed = [
@@ -217,8 +220,8 @@ class _Painter:
 
 
 def _overlaid(painter: _Painter, lines: list[FitLine], titles: dict[str, str], ax: Axes | None) -> Axes:
-    # Inside a user's own layout, only a very long legend goes beside the axes.
-    has_room = ax is None or len(lines) > len(PALETTE)
+    # Inside a user's own layout, only a long legend goes beside the axes.
+    has_room = ax is None or len(lines) > _MOST_OVERLAID
     ax = canvas(ax, width=_LEGEND_INCHES + painter.width(len(lines), 5.8))
     keys = painter.paint(ax, lines)
     ax.set(xlabel=titles["x"], ylabel=titles["y"])

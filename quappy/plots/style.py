@@ -119,6 +119,14 @@ def name_columns(ax: Axes, names: Sequence[Any]) -> None:
     ax.set_xlim(-0.6, len(names) - 0.4)
 
 
+def mark_dates(ax: Axes) -> None:
+    """For a horizontal axis of matplotlib's date numbers."""
+    dates: Any = mpl.dates
+    locator = dates.AutoDateLocator(minticks=3, maxticks=8)
+    ax.xaxis_date()
+    ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+
+
 def side_by_side(count: int, room: float = 0.7) -> tuple[Array, float]:
     """The offsets of `count` marks that share one place, and the width that each gets."""
     return (np.arange(count) - (count - 1) / 2) * room / count, room / count

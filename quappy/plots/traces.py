@@ -54,7 +54,7 @@ def traceplot(x: Posterior, *, pars: Pars = None) -> Figure:
         if diverging is not None and diverging.any():
             draws = 1 + np.flatnonzero(diverging.any(axis=0))
             ax.vlines(draws, 0, 0.06, color=INK, lw=0.8, transform=ax.get_xaxis_transform())
-    figure.supxlabel("draw", fontsize="medium")
+    figure.supxlabel(f"draw{_chains_note(x)}", fontsize="medium")
     return figure
 
 
@@ -77,9 +77,14 @@ def trankplot(x: Posterior, *, pars: Pars = None) -> Figure:
         _draw_chains(ax, np.repeat(edges, 2)[1:-1], np.repeat(densities, 2, axis=1), width=1.2)
         ax.axhline(1, color=INK, lw=0.8, ls="--")
         ax.set_ylim(0, max(2, 1.05 * densities.max()))
-    figure.supxlabel("rank among all draws", fontsize="medium")
+    figure.supxlabel(f"rank among all draws{_chains_note(x)}", fontsize="medium")
     figure.supylabel("density", fontsize="medium")
     return figure
+
+
+def _chains_note(posterior: Posterior) -> str:
+    count = len(posterior.sample_statistics()["diverging"])
+    return f" ({count} chains, of which {_COLOURED_CHAINS} are in colour)" if count > _COLOURED_CHAINS else ""
 
 
 def _ranks(trace: Array) -> Array:

@@ -21,11 +21,13 @@ from quappy.transforms.joint import JOINT_TRANSFORMS
 
 Header = dict[str, Any]
 
-_APPROXIMATIONS: dict[str, type[Approximation]] = {kind.kind: kind for kind in (Gaussian, Mixture, WeightedDraws, Grid, Chains)}
+_APPROXIMATIONS: dict[str, type[Approximation]] = {
+    kind.kind: kind for kind in (Gaussian, Mixture, WeightedDraws, Grid, Chains)
+}
 
 
 def header_of(inputs: Inputs, result: Result, encode: Encoder) -> Header:
-    model = inputs.model
+    model = inputs.model.as_written()
     options = inputs.options
     absent = inputs.absent_rows
     constraints = model.constraints
