@@ -301,7 +301,7 @@ def unbounded_columns(densities: Sequence[Density]) -> set[str]:
     """The columns that may be infinite, since only a limit or the end of an interval reads them."""
     limits, others = list[Node](), list[Node]()
     for density in densities:
-        others += flatten([density.outcome])
+        (limits if UNTIL in density.family.arguments else others).extend(flatten([density.outcome]))
         for argument, value in zip(density.family.arguments, density.arguments, strict=True):
             # A condition can compare an infinity, as in right = high == Inf.
             if argument not in (RIGHT, LEFT):

@@ -187,7 +187,7 @@ def _survival(call: Call, likelihood: _Likelihood, into: Translation) -> None:
     kind, inner = option_of(call, "type"), likelihood.distribution
     if kind == "interval2" and "time2" in given:
         likelihood.distribution = f"censored({inner}, until = {given['time2']})"
-        into.remarks.append(f"Where an end is open, make {given['time']} 0, or {given['time2']} infinite, and not NA.")
+        into.remarks.append(f"Where an end is open, make {given['time']} 0 (or -Inf), or {given['time2']} infinite, and not NA.")
         return
     if kind not in (None, "right", "left", "counting"):
         into.give_up(call, "Intervals are written as low ~ censored(d, until = high).")

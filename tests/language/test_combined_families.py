@@ -15,7 +15,7 @@ K = np.array([0, 1, 3, 5])
 FLAG = np.array([0, 1, 0, 1])
 HIGH = np.array([0.4, 2.0, np.inf, 3.75])
 W = np.array([2.5, 0, 1, 3])
-DATA = {"y": Y, "k": K, "flag": FLAG, "high": HIGH, "w": W, "start": [0, 1, 2, 3.5], "minus": [1, -1, 1, 1]}
+DATA = {"y": Y, "k": K, "flag": FLAG, "high": HIGH, "low": [-np.inf, *Y[1:]], "w": W, "start": [0, 1, 2, 3.5], "minus": [1, -1, 1, 1]}
 A = 1.7
 GAMMA, POISSON, NORMAL = stats.gamma(A, 0, 2), stats.poisson(A), stats.norm(A)
 IS_ZERO = K == 0
@@ -40,6 +40,7 @@ MEANINGS = {
     "y ~ censored(normal(a, 1), left = y < 1, right = y > 3)": [NORMAL.cdf(0.4), *NORMAL.pdf(Y[1:3]), NORMAL.sf(3.5)],
     "start ~ censored(gamma(a, 0.5), until = high)": GAMMA.cdf(HIGH) - GAMMA.cdf(DATA["start"]),
     "y ~ censored(normal(a, 1), until = high)": np.where(Y == HIGH, NORMAL.pdf(Y), NORMAL.cdf(HIGH) - NORMAL.cdf(Y)),
+    "low ~ censored(normal(a, 1), until = y)": [NORMAL.cdf(0.4), *NORMAL.pdf(Y[1:])],
     "k ~ censored(poisson(a), right = flag == 1)": np.where(FLAG, POISSON.sf(K), POISSON.pmf(K)),
     "k ~ censored(poisson(a), right = k >= 5)": [*POISSON.pmf(K[:3]), POISSON.sf(4)],
     "k ~ censored(poisson(a), until = k + 2*flag)": POISSON.cdf(K + 2 * FLAG) - POISSON.cdf(K - 1),
