@@ -252,8 +252,8 @@ def _refuse_scalars_that_vary(priors: Sequence[Density], mentions: Collection[st
             raise ModelError(
                 f"{name!r} is one number, but its prior varies with the column {varying[0]!r}.",
                 prior.span,
-                f"Use a summary, such as mean({varying[0]}), or give it an index: {name}[g]. "
-                "If it is an outcome, add it to the data.",
+                f"For a value in each row, declare it: vector:{name}. For one in each group, index it: {name}[g]. "
+                f"Or use a summary, such as mean({varying[0]}). If it is an outcome, add it to the data.",
             )
 
 

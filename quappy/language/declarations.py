@@ -1,12 +1,13 @@
 """ulam's declarations and its index ``[i]``, as the indices and sizes that they imply."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from quappy.errors import ModelError
 from quappy.language.calls import family_of
 from quappy.language.leaves import stand_in
-from quappy.syntax.tree import Call, Chain, Declaration, Expression, Index, Name, Statement, names_in, parts_of
+from quappy.language.spec import Kind
+from quappy.syntax.tree import Call, Chain, Declaration, Expression, Index, Name, Number, Statement, names_in, parts_of
 
 MATRIX_COLUMN = stand_in("column").name
 """The second index of a declared matrix. The first, like a declared vector's, is the row index."""
@@ -42,10 +43,10 @@ def rank_of(declaration: Declaration | None) -> int:
     """How many indices a declaration adds. A correlation matrix is one whole, and adds none."""
     if declaration is None or declaration.kind == "corr_matrix":
         return 0
-    return 2 if declaration.kind == "matrix" else 1 if declaration.kind in _VECTORS else len(declaration.sizes)
+    return len(declaration.sizes) or (2 if declaration.kind == "matrix" else 1 if declaration.kind in _VECTORS else 0)
 
 
-def with_indices(statement: Statement, row: str, columns: Collection[str]) -> Statement:
+def with_indices(statement: Statement, row: str, columns: Mapping[str, Kind]) -> Statement:
     """``vector[4]:a[g]`` as ``a[g, i]``, and the outcome ``y[i]`` as ``y``."""
     left, declaration = statement.left, statement.declaration
     family = family_of(statement.right)
@@ -59,11 +60,21 @@ def with_indices(statement: Statement, row: str, columns: Collection[str]) -> St
             raise ModelError("An outcome cannot be an ordered vector.", declaration.span, "Use ordered_logistic.")
         return replace(statement, declaration=None)
     _check_kind(declaration, statement)
+    if isinstance(left, Index) and declaration.sizes and rank_of(declaration) == 1 and _is_size(left.keys, columns):
+        # ulam's vector[2]:v[N] is N vectors.
+        declaration = replace(declaration, sizes=[*left.keys, *declaration.sizes])
+        left = left.base
+        statement = replace(statement, left=left, declaration=declaration)
     # Without a size, the vector's uses tell whether its last index has been written.
     if not rank_of(declaration) or (not declaration.sizes and declaration.kind in (*ORDERED, "simplex")):
         return statement
     keys: list[Expression] = [Name(declaration.span, name) for name in (row, MATRIX_COLUMN)[: rank_of(declaration)]]
     return replace(statement, left=_indexed(left, keys))
+
+
+def _is_size(keys: Sequence[Expression], columns: Mapping[str, Kind]) -> bool:
+    key, *others = keys
+    return not others and (isinstance(key, Number) or columns.get(key.span.text) == "scalar")
 
 
 def _indexed(left: Expression, keys: list[Expression]) -> Expression:

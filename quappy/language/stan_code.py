@@ -31,7 +31,7 @@ def refuse_stan_code(statements: Sequence[Statement]) -> None:
         if function in found:
             statement, call = found[function]
             raise ModelError(
-                f"{function} is Stan's code, which is not part of the language.",
+                f"{function} is not part of the language, which has a shorter form.",
                 call.function.span,
                 advise(text, statement, call),
             )
@@ -118,6 +118,17 @@ def _covariance(text: _Text, statement: Statement, call: Call) -> str:
     return f"Give multi_normal the two apart: multi_normal(means, {correlation}, {scales})."
 
 
+def _noncentred_prior(text: _Text, statement: Statement, call: Call) -> str:
+    if len(call.positional) != 2:
+        return _CORRELATED
+    scales, correlation = _arguments(call)
+    return f"Write {statement.left.span.text} ~ multi_normal(0, {correlation}, {scales}), which needs no other form."
+
+
+def _process_prior(text: _Text, statement: Statement, call: Call) -> str:
+    return f"Write {statement.left.span.text} ~ multi_normal(0, cov_{call.span.text})."
+
+
 def _fixed(remedy: str) -> Callable[[_Text, Statement, Call], str]:
     return lambda text, statement, call: remedy
 
@@ -128,11 +139,12 @@ _ADVICE: dict[str, Callable[[_Text, Statement, Call], str]] = {
     "append_row": _monotonic,
     "merge_missing": _imputation,
     "quad_form_diag": _covariance,
+    "dmvnormNC": _noncentred_prior,
+    "GPL2": _process_prior,
     **dict.fromkeys(
         [
             "diag_pre_multiply",
             "multi_normal_cholesky",
-            "dmvnormNC",
             "lkj_corr_cholesky",
             "Chol_to_Corr",
             "multiply_lower_tri_self_transpose",
