@@ -50,10 +50,12 @@ def check(
     keeps_leftovers: bool = False,
     term_labels: Mapping[str, list[Label]] | None = None,
     with_gaps: Collection[str] = (),
+    by_label: Collection[str] = (),
 ) -> Spec:
     """`kinds` has the names in the data, and `started` those with start values.
 
     `term_labels` has the labels of the columns in ``terms(...)``, and `with_gaps` the outcomes to impute.
+    `by_label` has the vectors in the data that do not go with its rows.
     """
     refuse_stan_code(statements)
     refuse_foreign(statements, kinds)
@@ -68,6 +70,7 @@ def check(
     flat = {name: mentions[name] for name in started if name in mentions and _is_free(name, scope, roles)}
     scope.parameters |= flat
     scope.term_labels = dict(term_labels or {})
+    scope.by_label = frozenset(by_label)
     scope.structured = structured_names(roles, kinds)
     roles.definitions = {name: each for name, each in roles.definitions.items() if name not in scope.structured}
 
@@ -245,7 +248,7 @@ def _refuse_scalars_that_vary(priors: Sequence[Density], mentions: Collection[st
         if prior.keys or name in indexed:
             continue
         if varying := [column for column in prior.argument_columns if scope.kinds.get(column) != "scalar"]:
-            if name not in mentions or nearest(name, scope.kinds):
+            if name not in mentions or nearest(name, [each for each in scope.kinds if each not in mentions]):
                 raise not_in_the_data(
                     name, scope.parameters[name], scope, f"Its prior cannot then vary with the column {varying[0]!r}."
                 )

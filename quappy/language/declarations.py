@@ -50,9 +50,10 @@ def with_indices(statement: Statement, row: str, columns: Mapping[str, Kind]) ->
     """``vector[4]:a[g]`` as ``a[g, i]``, and the outcome ``y[i]`` as ``y``."""
     left, declaration = statement.left, statement.declaration
     family = family_of(statement.right)
-    if family and isinstance(left, Index) and isinstance(left.base, Name) and left.base.name in columns:
-        if [key.span.text for key in left.keys] == [row]:
-            return replace(statement, left=left.base)
+    match left:
+        case Index(_, Name(_, name) as outcome, [Name(_, key)]) if family and name in columns and key == row:
+            left = outcome
+            statement = replace(statement, left=left)
     if declaration is None:
         return statement
     if family and any(name.name in columns for name in introduced(left)):

@@ -87,6 +87,8 @@ class Lowering(Lowerer):
             rank = self.scope.ranks.get(name.name, 1 if self.whole and self.whole.takes_all else 0)
             keys = self._bare_keys(name, rank, is_declared=name.name in self.scope.declared) if rank else ()
             return self.element(name.name, keys, name.span)
+        if name.name in self.scope.by_label and self.is_declared and not self.whole:
+            return self._lookup(name, (Column(self.scope.row),), name.span)
         if name.name in self.scope.kinds:
             return given(Column(self.column(name)))
         if name.name in CONSTANTS:
@@ -176,11 +178,12 @@ class Lowering(Lowerer):
             left = left.positional[0]
         matrix = self.column(left) if isinstance(left, Name) and self.is_column(left) else self.value(left)
         if not (isinstance(matrix, str | Spline) and isinstance(right, Name) and self.is_parameter(right)):
-            self.value(right)
+            if not (isinstance(right, Name) and self.is_defined(right)):
+                self.value(right)
             raise ModelError(
                 "A matrix product needs a matrix of data on the left and a parameter's name on the right.",
                 left.span.through(right.span),
-                "Write X @ w. To scale it, write (X @ w)*s, or for each column its own scale, w[j] ~ normal(0, s[j]).",
+                "Write X @ w. To scale it, write (X @ w)*s, or give w the prior w[j] ~ normal(0, s[j]).",
             )
         leaf = Product(right.name, matrix, rescaling)
         self.scope.spans.setdefault(leaf, right.span)
@@ -198,7 +201,8 @@ class Lowering(Lowerer):
         # What has a value for each row already has the index i.
         is_by_row = keys == (Column(self.scope.row),)
         if self.is_column(base):
-            return self._name(base) if is_by_row else self._lookup(base, keys, index.span)
+            is_plain = is_by_row and not (base.name in self.scope.by_label and self.scope.row in self.placeholders)
+            return self._name(base) if is_plain else self._lookup(base, keys, index.span)
         if self.is_defined(base):
             is_plain = is_by_row and not self.scope.definitions[base.name].keys
             return self._name(base) if is_plain else instance_of(self.scope, base, keys, index.span)

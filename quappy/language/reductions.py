@@ -5,6 +5,7 @@ from dataclasses import replace
 from quappy.errors import ModelError, Span
 from quappy.graph.node import Node, constant, given, variable
 from quappy.language.calls import match_arguments
+from quappy.language.instances import note_leaves
 from quappy.language.leaves import EVERY, Across, Column, Element, Lookup, Summary, parameters_in, readings
 from quappy.language.lowerer import Lowerer, WholeVectors
 from quappy.language.spec import Counted, Size
@@ -95,6 +96,13 @@ def _reduction(lowering: Lowerer, call: Call, operand: Node, vectors: WholeVecto
 def _across(lowering: Lowerer, leaf: Across, span: Span) -> Node:
     lowering.scope.spans.setdefault(leaf, span)
     return variable(leaf)
+
+
+def each_of(lowering: Lowerer, operand: Node, span: Span, along: str | None = None, kind: str = "each") -> tuple[Node]:
+    """A vector argument, with an item for every label of the operand's key EVERY."""
+    node = variable(Across(kind, operand, (EVERY,), along))
+    note_leaves(lowering.scope, [node], span)
+    return (node,)
 
 
 def whole_parameter(lowering: Lowerer, expression: Expression) -> Node | None:

@@ -227,7 +227,9 @@ def _needs_index(leaf: Element, priors: Sequence[Density], shape: Shape, scope: 
     declared = next((prior.keys for prior in priors if leaf.name in prior.names and prior.keys), ())
     keys = [key.name for key in declared if isinstance(key, Column) and key.name in scope.kinds]
     if len(keys) != len(shape.axes):
-        keys = [next(iter([*axis.columns, *map(_as_key, axis.literals)]), "1") for axis in shape.axes]
+        keys = [
+            next(iter([*axis.columns, *map(_as_key, axis.literals)]), "j" if axis.sizes else "1") for axis in shape.axes
+        ]
     return needs_index(leaf.name, keys, scope.spans[leaf], has_matrix=bool(shape.matrices))
 
 

@@ -189,6 +189,8 @@ class Scope:
     """The lengths that distributions require of parameters' last axes."""
     lookups: dict[str, Span] = field(default_factory=dict)
     """The data that has a value for each label, and not for each row."""
+    by_label: frozenset[str] = frozenset()
+    """The data whose length shows that it is such."""
     term_labels: dict[str, list[Label]] = field(default_factory=dict)
     """The labels of the columns in ``terms(...)`` that hold any."""
     term_names: dict[str, tuple[str, ...]] = field(default_factory=dict)

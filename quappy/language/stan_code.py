@@ -35,6 +35,13 @@ def refuse_stan_code(statements: Sequence[Statement]) -> None:
                 call.function.span,
                 advise(text, statement, call),
             )
+    for function, (statement, call) in found.items():
+        if function.endswith("_rng"):
+            raise ModelError(
+                "A model draws no random numbers of its own.",
+                call.function.span,
+                f"Remove the statement for {_name(statement)}. After fitting, qp.sim(fit) simulates the outcome.",
+            )
     for statement in statements:
         declaration = statement.declaration
         if declaration and declaration.kind in ("cholesky_factor_corr", "cov_matrix") and statement.tilde:

@@ -10,12 +10,11 @@ from quappy.distributions.correlated import dimension_of
 from quappy.distributions.family import Argument
 from quappy.errors import ModelError, Span
 from quappy.graph import functions as fn
-from quappy.graph.node import Node, constant, given, variable
-from quappy.language.instances import note_leaves
+from quappy.graph.node import Node, constant, given
 from quappy.language.leaves import EVERY, Across, Column, Element, Lookup
 from quappy.language.lowerer import Lowerer, WholeVectors
 from quappy.language.lowering import correlation_label
-from quappy.language.reductions import whole_parameter, whole_simplex
+from quappy.language.reductions import each_of, whole_parameter, whole_simplex
 from quappy.language.spec import Counted, Scope, Size, Vector
 from quappy.syntax.tree import Declaration, Expression, Name
 
@@ -87,7 +86,7 @@ class VectorArguments:
         if argument.shape == "correlation":
             if isinstance(expression, Name) and expression.name in self.scope.correlations:
                 self.pairs_of.setdefault(expression.name, along)
-                return self._each("pairs", lowering.element(expression.name, (EVERY,), span), span, along)
+                return each_of(lowering, lowering.element(expression.name, (EVERY,), span), span, along, "pairs")
             value = lowering.value(expression)
             items = value.items if isinstance(value, Vector) else (lowering.node(expression),)
             self.scope.lengths[along].append(Size(span, constant(_dimension(len(items), span))))
@@ -96,19 +95,14 @@ class VectorArguments:
         if is_data and argument.shape == "concentrations":
             self.scope.lookups.setdefault(span.text, span)
             self.scope.lengths[along].append(Size(span, span.text))
-            return self._each("each", given(Lookup(span.text, (EVERY,))), span, along)
+            return each_of(lowering, given(Lookup(span.text, (EVERY,))), span, along)
         takes_all = lowering.is_parameter(expression) and argument.shape != "concentrations"
         with lowering.taking_whole(WholeVectors("every", (EVERY,), takes_all)):
             value = lowering.value(expression)
             if isinstance(value, Vector) and not value.is_softmax:
                 self.scope.lengths[along].append(Size(span, constant(len(value.items))))
                 return value.items
-            return self._each("each", lowering.node(expression), span, along)
-
-    def _each(self, kind: str, operand: Node, span: Span, along: str | None = None) -> tuple[Node]:
-        node = variable(Across(kind, operand, (EVERY,), along))
-        note_leaves(self.scope, [node], span)
-        return (node,)
+            return each_of(lowering, lowering.node(expression), span, along)
 
     def _for_categories(
         self, lowering: Lowerer, expression: Expression, outcome: str, *, is_ordered: bool
@@ -119,7 +113,7 @@ class VectorArguments:
             self.scope.counted.append(Counted(span, outcome, is_ordered, element.value.name))
             if is_ordered:
                 self.ordered.setdefault(element.value.name, None)
-            return self._each("each", element if is_ordered else fn.log(element), span)
+            return each_of(lowering, element if is_ordered else fn.log(element), span)
         value = lowering.value(expression)
         if not isinstance(value, Vector) or value.is_softmax == is_ordered:
             raise ModelError(
@@ -129,6 +123,9 @@ class VectorArguments:
                 if is_ordered
                 else "Write categorical(softmax(0, s2, s3)), or categorical(p) with p ~ dirichlet(2).",
             )
+        if isinstance(scores := value.items[0].value, Across) and scores.kind == "each":
+            self.scope.counted.append(Counted(span, outcome, False, scores.operand.value.name))
+            return value.items
         count = len(value.items) + 1 if is_ordered else len(value.items)
         if not 2 <= count <= limits.CATEGORIES:
             raise ModelError(

@@ -1,6 +1,6 @@
 """Read the data that has a value for each label, and the row index, which no column holds."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +15,29 @@ from quappy.errors import DataError, ModelError, Span
 from quappy.language.leaves import Column, Lookup
 from quappy.language.spec import Scope, Spec
 from quappy.model.tabulated import Tabulated, read_tabulated
+from quappy.syntax.tree import Statement, names_in
 
 _PREFIX = "lookup:"
+
+
+def data_by_label(statements: Sequence[Statement], names: Collection[str], source: Source) -> list[str]:
+    """The vectors in the data that are not as long as the outcome. Only ulam's forms use them without an index."""
+    if "i" not in names and not any(statement.declaration for statement in statements):
+        return []
+    given = [name for name in sorted(names) if name in source and not source.is_scalar(name)]
+    if source.is_frame:
+        apart = [name for name in given if name in source.constants]
+        lengths = [len(source.data)] if apart else []
+    else:
+        apart = given
+        outcomes = (name.name for statement in statements for name in names_in(statement.left) if statement.tilde)
+        lengths = [_length(source.raw(name, None)) for name in outcomes if name in given][:1]
+    return [name for name in apart if lengths and _length(source.raw(name, None)) != lengths[0]]
+
+
+def _length(raw: Any) -> int:
+    """A sparse matrix has a shape, and no length."""
+    return int(raw.shape[0]) if hasattr(raw, "shape") else len(raw)
 
 
 def read_lookups(scope: Scope, source: Source) -> dict[str, Any]:

@@ -31,12 +31,14 @@ from quappy.model.imputed_columns import (
 from quappy.model.layout import Layout
 from quappy.model.learning import learn
 from quappy.model.lookups import (
+    data_by_label,
     lookups_in,
     read_lookups,
     refuse_indexed_columns,
     replaced_lookups,
     with_row_index,
 )
+from quappy.model.nesting import cell_facts
 from quappy.model.priors import Prior, bind_priors, constraints_of
 from quappy.model.reader import Learned, Reader
 from quappy.model.summed_gaps import SummedRows
@@ -163,22 +165,19 @@ def bind(
     impute: bool = False,
     prior_only: bool = False,
     needs_likelihood: bool = True,
+    known: Mapping[str, Any] | None = None,
 ) -> tuple[Model, Reader]:
     """Check the text against the data's names, read what it uses, and check that.
 
     A model that is `prior_only` may lack columns. Unless it `needs_likelihood`, it may be priors alone.
+    If the source is a sample, `known` has the facts of the whole.
     """
-    kinds: dict[str, Kind] = {
-        name: "scalar" if name in text.names and source.is_scalar(name) else "rows" for name in source.names
-    }
-    survey = {
-        "term_labels": term_labels_in(text.statements, source),
-        "with_gaps": outcomes_with_gaps(text.statements, source) if impute else [],
-    }
-    spec, absent = _specify(text, kinds, survey, prior_only, needs_likelihood)
-    refuse_indexed_columns(spec, source)
-    facts = read_lookups(spec.scope, source)
-    facts[_KINDS] = {name: kinds[name] for name in sorted(kinds) if name in text.names or is_row_index(name)}
+    if known is None:
+        spec, absent, facts = before_rows(
+            text, source, impute=impute, prior_only=prior_only, needs_likelihood=needs_likelihood
+        )
+    else:
+        spec, absent, facts = specified(text, known), set(), dict(known)
     unchecked = source.read_unchecked(spec.needs.without(absent))
     facts |= matrix_facts(spec, source, unchecked.table.index, prior_only=prior_only)
     table = checked_table(spec, unchecked, lookups_in(facts), drop=drop, impute=impute)
@@ -187,12 +186,39 @@ def bind(
             f"No row is complete in {listing(list(spec.needs.spans()))}.",
             remedy="Leave out the column that is mostly missing.",
         )
-    facts[_SURVEY] = survey | {"term_labels": on_fitted_rows(spec.scope.term_labels, table)}
-    if facts[_SURVEY] != survey:
-        spec, _ = _specify(text, kinds, facts[_SURVEY], prior_only, needs_likelihood)
+    if known is None:
+        facts |= cell_facts(spec, table)
+        if (labels := on_fitted_rows(spec.scope.term_labels, table)) != spec.scope.term_labels:
+            facts[_SURVEY] = facts[_SURVEY] | {"term_labels": labels}
+            spec, _ = _specify(text, facts[_KINDS], facts[_SURVEY], prior_only, needs_likelihood)
     if spec.scope.has_row_index:
         table = with_row_index(table, spec.scope.row)
     return _assemble(text, spec, table, facts, prior_only)
+
+
+def before_rows(
+    text: Text, source: Source, *, impute: bool = False, prior_only: bool = False, needs_likelihood: bool = True
+) -> tuple[Spec, set[str], dict[str, Any]]:
+    """The specification, the columns that are yet to come, and the facts that need no row to be read."""
+    kinds: dict[str, Kind] = {
+        name: "scalar" if name in text.names and source.is_scalar(name) else "rows" for name in source.names
+    }
+    survey = {
+        "term_labels": term_labels_in(text.statements, source),
+        "with_gaps": outcomes_with_gaps(text.statements, source) if impute else [],
+        "by_label": data_by_label(text.statements, text.names, source),
+    }
+    spec, absent = _specify(text, kinds, survey, prior_only, needs_likelihood)
+    refuse_indexed_columns(spec, source)
+    facts = read_lookups(spec.scope, source)
+    facts[_KINDS] = {name: kinds[name] for name in sorted(kinds) if name in text.names or is_row_index(name)}
+    facts[_SURVEY] = survey
+    return spec, absent, facts
+
+
+def specified(text: Text, facts: Mapping[str, Any]) -> Spec:
+    """The specification that `before_rows` gave with these facts."""
+    return _specify(text, facts[_KINDS], facts[_SURVEY], prior_only=False, needs_likelihood=True)[0]
 
 
 def rebind(

@@ -1,6 +1,7 @@
 """Statistics of the fitted rows, frozen so that they mean the same on any others."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,28 +26,37 @@ _STATISTICS: dict[str, Callable[[Array], Any]] = {
 
 def freeze(what: Summary | Spline, span: Span, reader: Reader, is_read: Array | None) -> None:
     """`is_read` masks the rows to summarise, if the model reads only some."""
-
-    def values() -> Array:
-        every = np.atleast_1d(reader.value(what.operand))
-        own = np.ones(every.shape, bool) if is_read is None or every.shape != is_read.shape else is_read
-        if (is_bad := own & ~np.isfinite(every)).any():
-            row = int(is_bad.argmax())
-            raise DataError(
-                f"This summarises the value {every[row]}, from {reader.table.row_name(row)}.",
-                span,
-                "Mend or remove the row.",
-            )
-        return every if own.all() else every[own]
-
+    key = fact_key(what, span)
+    values = partial(summarised_values, what, span, reader, is_read)
     if isinstance(what, Summary) and what.by:
-        by_label = reader.learn(f"{what.kind}:{span.text}", lambda: _by_label(what, values(), reader, is_read))
+        by_label = reader.learn(key, lambda: _by_label(what, values(), reader, is_read))
         reader.learned.lookups[what] = reader.learned.frozen[what] = Tabulated(**by_label)
         return
+    fact = reader.learn(key, lambda: statistic_of(what, span, values()))
+    reader.learned.frozen[what] = fact if isinstance(what, Spline) else np.float64(fact)
+
+
+def fact_key(what: Summary | Spline, span: Span) -> str:
+    return f"{'knots' if isinstance(what, Spline) else what.kind}:{span.text}"
+
+
+def summarised_values(what: Summary | Spline, span: Span, reader: Reader, is_read: Array | None) -> Array:
+    every = np.atleast_1d(reader.value(what.operand))
+    own = np.ones(every.shape, bool) if is_read is None or every.shape != is_read.shape else is_read
+    if (is_bad := own & ~np.isfinite(every)).any():
+        row = int(is_bad.argmax())
+        raise DataError(
+            f"This summarises the value {every[row]}, from {reader.table.row_name(row)}.",
+            span,
+            "Mend or remove the row.",
+        )
+    return every if own.all() else every[own]
+
+
+def statistic_of(what: Summary | Spline, span: Span, values: Array) -> Any:
     if isinstance(what, Spline):
-        fact = reader.learn(f"knots:{span.text}", lambda: splines.quantile_knots(values(), what.knots, span))
-    else:
-        fact = np.float64(reader.learn(f"{what.kind}:{span.text}", lambda: float(_STATISTICS[what.kind](values()))))
-    reader.learned.frozen[what] = fact
+        return splines.quantile_knots(values, what.knots, span)
+    return float(_STATISTICS[what.kind](values))
 
 
 def _by_label(what: Summary, values: Array, reader: Reader, is_read: Array | None) -> dict[str, Any]:

@@ -63,6 +63,12 @@ def stray_token(source: str, before: list[Token], token: Token | None) -> ModelE
         return _no_loops(span)
     if statement and statement[-1].type in _VALUE_ENDS:
         return _after_value(source, statement, token, is_in_brackets=depth > 0)
+    if token == ":" and statement[-1:] == [">"]:
+        return ModelError(
+            "A declaration takes no bounds.",
+            span_of(source, statement[0]).through(span),
+            "Bounds come from the prior, as in truncated(normal(0, 1), lower = 0).",
+        )
     if token == ">" and not statement:
         return ModelError("This is R's prompt.", span, "Remove the '>' or '+' at the start of each line.")
     remedy = "A comment starts with #." if token == "/" and statement[-1:] == ["/"] else "Put one before it."

@@ -21,6 +21,7 @@ def coef(model):
         ("y ~ normal(a[G, 2], 1); vector[2]:a[G] ~ normal(0, 1)", "a[1,1] a[1,2] a[3,1] a[3,2]"),
         ("y ~ normal(a, 1); vector[N]:a ~ normal(0, 1)", "a[0] a[1] a[2] a[3]"),
         ("y ~ normal(a[G], 1); vector[3]:a <<- 2*z; z[G] ~ normal(0, 1)", "z[1] z[2] z[3]"),
+        ("y ~ normal(a[G, 2], 1); vector[2]:a[3] ~ normal(0, 1)", "a[1,1] a[1,2] a[2,1] a[2,2] a[3,1] a[3,2]"),
         ("y ~ normal(a, 1); real:a ~ normal(0, 1)", "a"),
     ],
 )
@@ -87,3 +88,18 @@ def test_stan_code_is_shown_its_shorter_form(model, shorter):
     with pytest.raises(qp.ModelError) as caught:
         coef(model)
     assert shorter in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "effects", ["vector[3]:a ~ normal(W, 1)", "a[i] ~ normal(W[i], 1)", "vector[3]:a <<- W + z; z[G] ~ normal(0, 1)"]
+)
+def test_data_of_another_length_goes_element_by_element(effects):
+    fit = qp.quap(f"y ~ normal(a[G], 1); {effects}", DATA | {"W": [3, 9, -1]})
+    assert_allclose(qp.precis(fit, pars="a")["mean"][["a[1]", "a[3]"]], [(3 + 3) / 3, (11 - 1) / 3], atol=0.02)
+
+
+def test_softmax_takes_a_whole_vector():
+    assert_allclose(
+        coef("H ~ categorical(softmax(v)); vector[2]:v ~ normal(1, 2)"),
+        coef("H ~ categorical(softmax(v[1], v[2])); v ~ normal(1, 2)"),
+    )

@@ -131,3 +131,23 @@ def test_a_matrix_is_rescaled_by_its_fitted_columns(function):
     apart = fit(f"y ~ normal(w[1]*{function}(p) + w[2]*{function}(q), 1); w ~ normal(0, 1)", DATA.join(X))
     new = pd.DataFrame({"q": [3.0, 4.0], "p": [-1.0, 0.0]})
     assert_allclose(qp.link(whole, {"X": new}, n=5, seed=1), qp.link(apart, new, n=5, seed=1))
+
+
+def test_pairs_of_labels_that_no_row_has_get_no_element():
+    rooms = np.arange(120) // 2
+    data = pd.DataFrame({"school": rooms // 3, "room": rooms, "y": RNG.normal(size=120)})
+    nested = fit("y ~ normal(a + v[school, room], 1); c(a, v) ~ normal(0, 1)", data)
+    assert list(nested.coef.index[3:5]) == ["v[0,2]", "v[1,3]"]
+    assert_allclose(nested.coef, fit("y ~ normal(a + v[room], 1); c(a, v) ~ normal(0, 1)", data).coef, atol=1e-9)
+    assert_allclose(qp.draws(nested, "v[1, 3]").mean(), nested.coef["v[1,3]"], atol=0.03)
+    with pytest.raises(qp.ModelError, match="labels 0 and 3 together"):
+        qp.draws(nested, "v[0, 3]")
+    absent_pair = qp.link(nested, {"school": [0], "room": [3]}, n=4000, seed=1)[:, 0]
+    assert np.var(absent_pair - qp.draws(nested, "a", n=4000, seed=1)) == pytest.approx(1, abs=0.1)
+
+
+def test_new_data_may_replace_what_is_looked_up():
+    posterior = fit("y ~ normal(b*Z[g], 1); b ~ normal(0, 1)", Z=[5, 7, 2])
+    assert_allclose(*qp.link(posterior, {"g": [1, 4], "Z": {1: 3, 4: 6}}, n=5).T * [[2], [1]])
+    with pytest.raises(qp.DataError, match="cannot be a column"):
+        qp.link(posterior, pd.DataFrame({"g": [1, 2], "Z": [3, 6]}))
