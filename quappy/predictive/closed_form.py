@@ -26,6 +26,7 @@ from quappy.model.model import Model
 from quappy.predictive.count_quantiles import binomial_quantile, poisson_quantile
 from quappy.predictive.forecast import Forecast
 from quappy.predictive.normal_predictor import NormalPredictor, normal_predictor
+from quappy.predictive.prepared_rows import PreparedRows
 
 Tails: TypeAlias = tuple[float, float]
 # From the predictor's mean and variance, and the value of the other argument, to predict's five columns.
@@ -63,17 +64,14 @@ _plans: WeakKeyDictionary[Gaussian, dict[tuple[Any, ...], _Plan | None]] = WeakK
 
 def closed_form(approximation: Approximation, forecast: Forecast, tails: Tails) -> Array | None:
     """The columns of `predict` x rows, or None if they need draws. That depends on the model, and never on the rows."""
-    prepared, (law, *others) = forecast.prepared, forecast.outcome.likelihoods
-    if not isinstance(approximation, Gaussian) or others or law.condition is not None:
+    prepared = forecast.prepared
+    law, *others = forecast.outcome.likelihoods
+    if not isinstance(approximation, Gaussian) or others or law.condition is not None or not prepared.size:
         return None
-    if prepared.model.has_structures:
-        return None
-    if prepared.upstream or prepared.groups or not prepared.size or (linear := _linear_model(law)) is None:
+    linear = _linear_model(law)
+    if linear is None or _needs_more_draws(prepared, linear):
         return None
     reader = prepared.reader
-    if any(leaf.name in prepared.model.layout.cells for leaf in parameters_in([linear])):
-        # A row may have a pair of labels that no fitted row had.
-        return None
     design = design_of(split((linear,)).predictors[0], reader, prepared.size)
     known = _plans.setdefault(approximation, {})
     key = (law.family, law.arguments, tails)
@@ -93,6 +91,13 @@ def closed_form(approximation: Approximation, forecast: Forecast, tails: Tails) 
     step = min(max(4 * BLOCK_CELLS // (len(plan.predictor.loadings) + 1), 256), BLOCK_CELLS)
     list(in_parallel(summarise, blocks(prepared.size, step)))
     return table
+
+
+def _needs_more_draws(prepared: PreparedRows, linear: Node) -> bool:
+    """Whether a row may depend on something random besides the parameters: a mediator, a gap, or a new effect."""
+    model = prepared.model
+    may_lack_pairs = any(leaf.name in model.layout.cells for leaf in parameters_in([linear]))
+    return bool(prepared.upstream or prepared.imputed or prepared.groups or model.has_structures or may_lack_pairs)
 
 
 def _linear_model(law: Density) -> Node | None:

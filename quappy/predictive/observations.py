@@ -1,7 +1,7 @@
 """The rows that a likelihood scores: their outcomes, their weights, and their log-likelihoods."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from quappy.errors import DataError, ModelError, listing
 from quappy.graph.functions import equal
 from quappy.graph.node import ONE, ZERO, Node, apply, constant
 from quappy.language.spec import Density, flatten
+from quappy.model.imputed_columns import observed_only
 from quappy.model.model import Model
 from quappy.model.reader import Reader
 from quappy.predictive.evaluator import Block, Evaluator
@@ -99,6 +100,8 @@ def observations_of(rows: Rows, var: Any) -> Observations:
     model = rows.model
     named = [outcome_named(model, name, is_joint=True) for name in names_asked(var)]
     outcomes = list({outcome.names: outcome for outcome in named}.values())
+    if rows.are_fitted and model.unknowns:
+        outcomes = [replace(each, likelihoods=observed_only(each.likelihoods, model.unknowns)) for each in outcomes]
     likelihoods = [likelihood for outcome in outcomes for likelihood in outcome.likelihoods]
     pieces = [Piece(likelihood.nodes, likelihood.condition) for likelihood in likelihoods]
     prepared = prepare_rows(rows, pieces, can_simulate=False)

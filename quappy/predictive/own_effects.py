@@ -82,6 +82,9 @@ class OwnEffects:
 def own_effects(observations: Observations) -> Iterator[OwnEffects]:
     """Each vector that the scored rows read one element of, those with the most elements first."""
     model, scored = observations.prepared.model, observations.likelihoods
+    if model.unknowns:
+        # The densities that were fitted are not these, which still have their gaps.
+        return
     names = dict.fromkeys(leaf.name for likelihood in scored for leaf in parameters_in(likelihood.nodes))
     joint = {element for transform in model.constraints.all_joint for element in transform.elements}
     for name in sorted(names, key=lambda name: -model.layout[name].size):

@@ -10,6 +10,7 @@ from quappy.arrays import Array, Seed, blocks, in_parallel
 from quappy.data.source import Source
 from quappy.errors import Span
 from quappy.graph.node import Node, leaves
+from quappy.language.imputable import Unknown
 from quappy.language.leaves import Column, Element, Matches, readings
 from quappy.language.spec import Density, flatten
 from quappy.model.groups import find_groups
@@ -19,6 +20,7 @@ from quappy.model.validation import check_arguments, check_finite, check_outcome
 from quappy.options import generator
 from quappy.predictive.evaluator import Block, Evaluator
 from quappy.predictive.fields_on_rows import FieldsOnRows
+from quappy.predictive.imputed_values import ImputedValues, nodes_behind, unknowns_read
 from quappy.predictive.likelihoods import Piece, simulate
 from quappy.predictive.mediation import Mediator, plan
 from quappy.predictive.noise import Noise, shared_noise
@@ -50,6 +52,8 @@ class PreparedRows:
     """Whether fitting has checked the likelihoods' arguments on these rows."""
     source: Source | None = None
     """The new data, from which a covariance over the rows takes its matrices."""
+    imputed: Sequence[Unknown] = ()
+    """The columns whose gaps, on the fitted rows, are filled from each draw."""
 
     @property
     def size(self) -> int:
@@ -57,7 +61,7 @@ class PreparedRows:
 
     @property
     def nodes(self) -> list[Node]:
-        return [node for piece in self.pieces for node in piece.nodes]
+        return [node for piece in self.pieces for node in piece.nodes] + nodes_behind(self.model, self.imputed)
 
     def first_rows(self, count: int) -> "PreparedRows":
         if count == self.size:
@@ -92,9 +96,10 @@ class PreparedRows:
         if self.model.has_structures:
             entropy = int(generator(seed, _EFFECTS_STREAM).integers(2**62))
             FieldsOnRows(self.model, evaluator, self.source, self.nodes, self.groups, entropy, is_joint=is_joint)
+        imputed = ImputedValues(self.model, self.imputed, points)
 
         def one(rows: slice) -> _Result:
-            block = Block(evaluator, rows)
+            block = imputed.block(evaluator, rows)
             for mediator in self.upstream:
                 block.simulated |= simulate(mediator.outcome.likelihoods, block)
                 block.simulated |= {column: block.value(node) for column, node in mediator.solved.items()}
@@ -165,7 +170,8 @@ class PreparedRows:
                 raise reader.unseen(leaf.column, int(is_unseen.argmax()), levels)
 
     def _knows(self, nodes: Sequence[Node]) -> bool:
-        return all(name in self.reader.table for name, _ in readings(nodes))
+        imputed = [each.column for each in self.imputed]
+        return all(name in self.reader.table and name not in imputed for name, _ in readings(nodes))
 
 
 def prepare_rows(
@@ -188,6 +194,9 @@ def prepare_rows(
     prepared = PreparedRows(
         model, model.reader(table), pieces, upstream, rows.groups, is_complete, index, is_checked, rows.source
     )
+    if rows.are_fitted and model.unknowns:
+        read = unknowns_read(model, (node for piece in pieces for node in piece.nodes))
+        prepared = replace(prepared, imputed=[each for each in read if each.column not in simulated])
     if table.size and not is_checked:
         prepared.check_labels()
         for mediator in upstream:

@@ -12,6 +12,7 @@ from quappy.model.fields import structured
 from quappy.model.model import Model
 from quappy.model.priors import Prior, support_of
 from quappy.predictive.evaluator import Block, Evaluator
+from quappy.predictive.imputed_prior import draw_gaps
 from quappy.predictive.likelihoods import Piece, generative
 from quappy.predictive.outcomes import columns_in
 from quappy.predictive.sampling import sample_from
@@ -80,6 +81,7 @@ def draw_prior(model: Model, rng: np.random.Generator, count: int) -> Array:
                 and points[transform.elements].all()
             ):
                 points[transform.elements] = np.sort(points[transform.elements], axis=0)
+    draw_gaps(model.as_written(), points, rng)
     return points.T
 
 

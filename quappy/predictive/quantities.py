@@ -22,6 +22,8 @@ from quappy.model.reader import Reader
 from quappy.model.validation import check_finite
 from quappy.options import check_output
 from quappy.predictive.evaluator import Evaluator
+from quappy.predictive.imputed_quantity import SummedGaps, summed_gaps_named
+from quappy.predictive.imputed_values import ImputedValues, unknowns_read
 from quappy.predictive.rows import fitted_rows
 from quappy.syntax.parser import parse_expression
 from quappy.syntax.tree import Index, Name, parts_of
@@ -93,7 +95,8 @@ class Quantity:
     def values(self, points: Array) -> Array:
         """Its elements x draws, given the model's elements x draws."""
         check_output(points.shape[1], self.size, "Leave large derived quantities out with pars=, or use fewer draws.")
-        block = Evaluator(self.model.spec, self.reader, points).whole()
+        imputed = ImputedValues(self.model, unknowns_read(self.model, self.nodes) if self.keys is None else (), points)
+        block = imputed.block(Evaluator(self.model.spec, self.reader, points), slice(0, self.reader.table.size))
         return np.concatenate([block.value(node) for node in self.nodes])
 
 
@@ -103,9 +106,11 @@ def derived_quantity(model: Model, name: str) -> Quantity:
     return _by_label(model, [definition.value], definition.keys, definition.span)
 
 
-def quantity_of(model: Model, text: str) -> tuple[Quantity, tuple[int, ...]]:
+def quantity_of(model: Model, text: str) -> tuple[Quantity | SummedGaps, tuple[int, ...]]:
     """With the shape of one draw. A vector's bare name stands for all its elements, and a column for all rows."""
     expression = parse_expression(text)
+    if (gaps := summed_gaps_named(model, expression)) is not None:
+        return gaps, gaps.shape
     value, whole_keys, own = lower_question(model, expression)
     nodes = list(value.items) if isinstance(value, Vector) else [value]
     _check_leaves(model, nodes, own, expression.span)
@@ -118,7 +123,8 @@ def quantity_of(model: Model, text: str) -> tuple[Quantity, tuple[int, ...]]:
         raise ModelError("This mixes a whole vector with rows of the data.", expression.span, "Index the vector.")
     else:
         quantity = Quantity(model, nodes, expression.span, None)
-        check_finite(nodes, quantity.reader, expression.span)
+        if not unknowns_read(model, nodes):
+            check_finite(nodes, quantity.reader, expression.span)
         for leaf in leaves(nodes):
             if isinstance(leaf, Element) and quantity.reader.unseen_columns(leaf):
                 raise ModelError(f"{leaf.name!r} has other labels than this index.", own.spans.get(leaf))

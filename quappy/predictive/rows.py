@@ -13,6 +13,7 @@ from quappy.data.labels import Label, Labelled, Levels
 from quappy.data.source import Source
 from quappy.data.table import Needs, Table
 from quappy.errors import DataError, ModelError, QuappyError, listing, suggest, warn
+from quappy.model.imputed_columns import where_observed
 from quappy.model.model import Model
 from quappy.options import check_choice
 from quappy.predictive.likelihoods import Piece
@@ -95,12 +96,15 @@ class Rows:
         for name, span in needs.spans().items():
             if name not in table:
                 raise DataError(f"This needs the column {name!r}.", span, "Pass data that has it.")
-        if all(likelihood.condition is None for likelihood in self.model.spec.likelihoods):
+        unknowns = self.model.unknowns
+        if not unknowns and all(likelihood.condition is None for likelihood in self.model.spec.likelihoods):
             return table, None, table.index
         # Rows outside a likelihood's condition may have gaps in the columns that only it reads.
         unread = {name: np.zeros(table.size, bool) for name in [*table.numbers, *table.labels, *table.matrices]}
         readers = {name: rows for name, rows in unread.items() if name not in needs.spans()}
-        gaps = Unchecked(table, self.model.spec.needs).gaps(readers | self._rows_that_read(table, pieces))
+        readers |= self._rows_that_read(table, pieces)
+        readers = where_observed(readers, [each for each in unknowns if each.treatment != "left out"], table)
+        gaps = Unchecked(table, self.model.spec.needs).gaps(readers)
         if not gaps:
             return table, None, table.index
         is_complete = ~np.logical_or.reduce(list(gaps.values()))

@@ -11,6 +11,7 @@ from quappy.model.fields import process_leaf
 from quappy.model.layout import element_names
 from quappy.model.model import Model
 from quappy.options import check_count
+from quappy.predictive.imputed_quantity import SummedGaps, summed_gaps
 from quappy.predictive.quantities import Quantity, derived_quantity
 
 Pars = str | Iterable[str] | None
@@ -21,7 +22,7 @@ class Selection:
     names: list[str]
     positions: Array
     """Into the model's elements, followed by those of all its derived quantities."""
-    derived: Mapping[int, Quantity]
+    derived: Mapping[int, Quantity | SummedGaps]
     """Those that are needed, by the position of their first element."""
 
     def values(self, points: Array) -> Array:
@@ -48,9 +49,12 @@ def select(model: Model, pars: Pars, depth: int | None = None, *, all_derived: b
     wanted = None if pars is None else _wanted(pars)
     stems = {name.partition("[")[0].strip() for name in wanted or ()}
     # A misspelt name is compared with all the others.
-    is_lost = not stems <= {*model.layout.parameters, *model.spec.derived}
-    for name, is_end in model.spec.derived.items():
-        quantity = derived_quantity(model, name)
+    gaps = summed_gaps(model)
+    is_lost = not stems <= {*model.layout.parameters, *model.spec.derived, *gaps}
+    for name, is_end in (model.spec.derived | dict.fromkeys(gaps, True)).items():
+        quantity = gaps.get(name) or derived_quantity(model, name)
+        if name in gaps and name not in stems and not model.has_rows:
+            continue
         if (is_end or all_derived) if wanted is None else (name in stems or is_lost):
             quantity.check_size()
             quantities[size] = quantity
