@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.density.design import design_of
-from quappy.density.form import split
+from quappy.density.values import value_at
 from quappy.errors import ModelError, suggest
-from quappy.graph.node import Node, evaluate
+from quappy.graph.node import Node
 from quappy.model.model import Model
 from quappy.model.priors import Prior
 
@@ -61,12 +60,7 @@ def _inside(values: Array, lower: Array, upper: Array, scale: Sequence[Any]) -> 
 def _at(value: Node | tuple[Node, ...], prior: Prior, point: Array) -> Any:
     if isinstance(value, tuple):
         return tuple(_at(node, prior, point) for node in value)
-    form, size = split((value,)), prior.elements.shape[1]
-    slots = {
-        "predictor": [design_of(each, prior.reader, size).value(point) for each in form.predictors],
-        "input": [prior.reader.value(each) for each in form.inputs],
-    }
-    return evaluate(form.skeleton[0], lambda slot: slots[slot[0]][slot[1]])
+    return value_at(value, prior.reader, prior.elements.shape[1], point)
 
 
 def user_start(model: Model, start: Mapping[str, Any], point: Array) -> Array:

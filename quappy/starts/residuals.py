@@ -11,9 +11,10 @@ from quappy.density.design import Dense, Design
 from quappy.density.objective import Objective
 from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import subsample
+from quappy.density.values import joined
 from quappy.distributions.continuous import LOGNORMAL, NORMAL
 from quappy.distributions.family import POSITIVE, REAL
-from quappy.graph.node import Node, evaluate
+from quappy.graph.node import Node
 from quappy.language.spec import Density, flatten
 from quappy.transforms.constraints import Constraints
 
@@ -45,10 +46,7 @@ class Residuals:
         return has_scale and is_observed and not family.parts and family.arguments[family.main].domain is REAL
 
     def _value(self, position: int, x: Array) -> Any:
-        def read(slot: tuple[str, int]) -> Any:
-            return self.term.inputs[slot[1]] if slot[0] == "input" else self.term.designs[slot[1]].value(x)
-
-        return evaluate(self.skeleton[position], read)
+        return joined(self.skeleton[position], [design.value(x) for design in self.term.designs], self.term.inputs)
 
     def spread(self, x: Array) -> Any:
         return _rms(self.target - self._value(1 + self.density.family.main, x))
