@@ -14,13 +14,17 @@ from quappy.fit.compiled_problem import CompiledProblem
 from quappy.graph.functions import rewrite
 from quappy.graph.node import ONE, ZERO, Node, constant
 from quappy.inference.mcmc.field_centring import CholeskyCentring, Functions, SpectralCentring
+from quappy.model.groups import find_groups
 from quappy.model.priors import Prior
+from quappy.model.reader import Reader
 from quappy.structures.covariance import Covariance, inverse_root
 from quappy.structures.formula import scalar_slot
 from quappy.structures.intrinsic import Intrinsic
 from quappy.structures.markov import Markov
 from quappy.structures.records import Structure
 from quappy.transforms.constraints import NO_ELEMENTS
+
+_SHORT = 50
 
 
 @dataclass(frozen=True)
@@ -49,16 +53,20 @@ def field_centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring |
     mean = ZERO if structure.formula is None else arguments[0]
     scalars = [arguments[position] for position in structure.spread]
     blocks = prior.elements.reshape(-1, bound.length)
-    likelihood = Unconstrained(problem.without(prior), model.constraints)
+    owner = next((name for name, each in model.learned.fields.items() if each.parameter.size == each.length), None)
+    if owner == bound.parameter.name:
+        blocks = np.append(blocks, _coefficients(problem))[None]
+    rows = np.minimum(np.arange(blocks.size), bound.parameter.size - 1)
+    reader = Reader(model.learned, prior.reader.table.take(rows), prior.reader.spans)
+    rest = Unconstrained(problem.without(prior), model.constraints, jacobian=True)
 
     def functions(nodes: Sequence[Node]) -> Functions:
         if any(node.degree for node in nodes):
-            return RowFunctions(nodes, prior.reader, blocks.size, model.constraints)
-        values = map(prior.reader.value, nodes)
-        return _Constants([value[:, None] if np.ndim(value) else value for value in values])
+            return RowFunctions(nodes, reader, blocks.size, model.constraints)
+        return _Constants([value[:, None] if np.ndim(value) else value for value in map(reader.value, nodes)])
 
     if isinstance(field, Covariance) and field.separated is None and any(node.degree for node in scalars):
-        return CholeskyCentring(blocks, functions([mean, *scalars]), likelihood, field)
+        return CholeskyCentring(blocks, bound.length, functions([mean, *scalars]), rest, field)
     if isinstance(field, Covariance):
         terms = _of_covariance(field, scalars, prior)
     elif isinstance(field, Markov):
@@ -68,9 +76,22 @@ def field_centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring |
         terms = [(1 / scalars[0] ** 2, field.precision.toarray())]
     members = field.sums[:, None] == np.arange(field.sums.max() + 1)
     weights, shapes = zip(*terms, strict=True)
-    return SpectralCentring(
-        blocks, functions([mean, *weights]), likelihood, shapes, members / np.sqrt(members.sum(axis=0))
-    )
+    spare = members / np.sqrt(members.sum(axis=0))
+    return SpectralCentring(blocks, bound.length, functions([mean, *weights]), rest, shapes, spare, mean is not ZERO)
+
+
+def _coefficients(problem: CompiledProblem) -> Array:
+    """The elements of short parameters that have fixed priors, are no scale, and that no other change depends on."""
+    model = problem.model
+    groups = find_groups(model, None)
+    assert groups is not None
+    names = {name for likelihood in model.spec.likelihoods for name in likelihood.parents}
+    names -= {name for prior in model.spec.priors if prior.parents for name in (*prior.names, *prior.parents)}
+    names -= {*groups.effects, *groups.scales}
+    is_chosen = model.layout.mask(name for name in names if model.layout[name].size <= _SHORT) & ~problem.is_spread
+    for transform in model.constraints.joint:
+        is_chosen[transform.elements] = False
+    return np.flatnonzero(is_chosen)
 
 
 def _of_covariance(field: Covariance, scalars: Sequence[Node], prior: Prior) -> list[tuple[Node, Array]]:

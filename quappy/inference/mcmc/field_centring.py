@@ -1,10 +1,12 @@
 """Gaussian fields without their funnel.
 
-A field u has the mean m and the precision Q(θ). Take the likelihood as a bell curve, exp(h'u - u'Pu / 2). Then
+A field u has the mean m and the precision Q(θ). Take the rest of the posterior as a bell curve, exp(h'u - u'Pu / 2).
+Then z is a standard normal at every θ, in
 
     u = m + inv(A) (h - P m) + R z,    A = Q + P,    R R' = inv(A)
 
-makes z a standard normal at every θ. Arrays are elements x points, unless they hold a matrix for each point.
+A field can stand in for an intercept or a slope, whose spread then follows θ too. So u may end with such
+coefficients, for which m and Q are 0. Arrays are elements x points, unless they hold a matrix for each point.
 """
 
 from collections.abc import Sequence
@@ -17,7 +19,9 @@ from quappy.arrays import Array
 from quappy.density.unconstrained import Unconstrained
 from quappy.structures.covariance import Covariance, contract, inverse_roots
 
-_STEP = 1e-4  # For the likelihood's curvature, as a share of the draws' spread.
+_STEP = 1e-4  # For the curvature, as a share of the draws' spread.
+_LEAST_PRECISION = 1e-12  # As a share of A's, for a trend that neither Q nor P holds.
+_LOOSEST = 0.1  # A coefficient's precision is at least this share of that of its draws.
 _PROBES = 256  # A longer series has only the diagonal of its curvature measured.
 _LONGEST_REFITTED = 500  # A longer series keeps its first basis, which is dear to find.
 
@@ -36,10 +40,12 @@ class Functions(Protocol):
 @dataclass(frozen=True)
 class _Centring:
     blocks: Array
-    """Series x length: the elements."""
+    """Series x elements. Only a single series can end with coefficients."""
+    length: int
+    """Of a series, without them."""
     prior: Functions
     """m, and then what decides Q."""
-    likelihood: Unconstrained
+    rest: Unconstrained
     """The log-posterior without this prior."""
 
     @property
@@ -50,24 +56,49 @@ class _Centring:
     def parents(self) -> Array:
         return self.prior.elements
 
+    def _on_field(self, values: Any) -> Array:
+        """0 for the coefficients."""
+        return (np.arange(self.blocks.size) % self.blocks.shape[1] < self.length)[:, None] * values
+
     def _bell_curve(self, u: Array) -> tuple[Array, Array]:
-        """P and h for each series, at the middle of the draws. Where the likelihood curves upward, P is 0."""
-        count, length = self.blocks.shape
+        """P and h for each series, at the middle of the draws. Where the density curves upward, P is 0."""
+        count, width = self.blocks.shape
         middle = np.median(u, axis=0)
         middle[self.elements] = u[:, self.elements].mean(axis=0)
-        probes = min(length, _PROBES)
-        steps = _STEP * u[:, self.blocks].std(axis=0)
-        points = np.tile(middle, (1 + probes, 1))
-        points[1 + np.arange(length) % probes, self.blocks] += steps
-        slopes = np.nan_to_num(self.likelihood.gradient(points)[1][:, self.blocks], posinf=0, neginf=0)
-        falls = slopes[0] - slopes[1:]
-        if probes == length and count == 1:
-            values, vectors = np.linalg.eigh((falls[:, 0] / steps.T + falls[:, 0].T / steps) / 2)
-            curvature = (vectors * values.clip(0) @ vectors.T)[None]
+        sds = u[:, self.blocks].std(axis=0)
+        sds = np.where(sds > 0, sds, 1.0)
+        places = np.arange(width)
+        is_coefficient = places >= self.length
+        probes = np.where(is_coefficient, places - max(self.length - _PROBES, 0), places % _PROBES)
+        points = np.tile(middle, (probes.max() + 2, 1))
+        points[probes, self.blocks] += _STEP * sds
+        slopes = np.nan_to_num(self.rest.gradient(points)[1][:, self.blocks], posinf=0, neginf=0)
+        # In units of the draws' sds: series x the element that was moved x the one whose slope fell.
+        scaled = ((slopes[-1] - slopes[probes]) * sds / _STEP).swapaxes(0, 1)
+        if count > 1 or self.length > _PROBES:
+            # Elements that shared a probe cannot be told apart.
+            scaled = np.where(is_coefficient[:, None] | np.eye(width, dtype=bool), scaled, 0)
+            scaled[:, : self.length, self.length :] = scaled[:, self.length :, : self.length].mT
+        scaled = (scaled + scaled.mT) / 2
+        if count == 1 and self.length <= _PROBES:
+            values, vectors = np.linalg.eigh(scaled)
+            scaled = vectors * values.clip(0)[:, None] @ vectors.mT
         else:
-            diagonal = falls[np.arange(length) % probes, :, np.arange(length)].T / steps
-            curvature = diagonal.clip(0)[:, :, None] * np.eye(length)
-        return curvature, slopes[0] + (curvature @ middle[self.blocks, None])[..., 0]
+            scaled = _semidefinite_arrow(scaled, self.length)
+        scaled[:, places, places] += np.where(is_coefficient, _LOOSEST, 0)
+        curvature = scaled / sds[:, None] / sds[..., None]
+        return curvature, slopes[-1] + (curvature @ middle[self.blocks, None])[..., 0]
+
+
+def _semidefinite_arrow(matrices: Array, length: int) -> Array:
+    """Matrices that are diagonal up to `length`, with that diagonal and its Schur complement clipped at 0."""
+    places = np.arange(length)
+    diagonal = matrices[:, places, places].clip(0)
+    border = np.where(diagonal[:, None] > 0, matrices[:, length:, :length], 0)
+    explained = border / np.where(diagonal > 0, diagonal, 1)[:, None] @ border.mT
+    values, vectors = np.linalg.eigh(matrices[:, length:, length:] - explained)
+    corner = explained + vectors * values.clip(0)[:, None] @ vectors.mT
+    return np.block([[diagonal[:, None] * np.eye(length), border.mT], [border, corner]])
 
 
 @dataclass(frozen=True)
@@ -77,8 +108,8 @@ class _Basis:
     vectors: Array
     duals: Array
     """inv(V)."""
-    forms: Array
-    """Shapes x elements x 1: the diagonal of V'MV for each shape M."""
+    forms: Sequence[Array]
+    """The diagonal of V'MV for each shape M."""
     p: Array
     h: Array
     pushes: Array
@@ -93,6 +124,7 @@ class SpectralCentring(_Centring):
     """Each M, for one series."""
     spare: Array
     """Length x some: orthonormal directions that move nothing, and have a standard normal density of their own."""
+    has_mean: bool
     basis: _Basis | None = None
 
     def forward(self, u: Array) -> tuple[Array, Any]:
@@ -111,48 +143,54 @@ class SpectralCentring(_Centring):
     def pull_back(self, tape: Any, gradient: Array) -> None:
         prior_tape, precision, centre, sd, spread = tape
         assert self.basis is not None
-        d_u = gradient.T[self.elements]
-        d_coefficients = self._times(self.basis.vectors.mT, d_u)
-        gradient.T[self.elements] = d_coefficients * sd
-        d_precision = -(d_coefficients * (centre + spread / 2) + 0.5) / precision
-        has_mean = prior_tape[1]
-        d_mean = d_u - self._times(self.basis.pushes.mT, d_coefficients / precision) if has_mean else d_u
-        self.prior.pull_back(prior_tape[0], [d_mean, *(d_precision * form for form in self.basis.forms)], gradient)
+        d_mean = gradient.T[self.elements]
+        d_in_basis = self._times(self.basis.vectors.mT, d_mean)
+        gradient.T[self.elements] = d_in_basis * sd
+        d_precision = -(d_in_basis * (centre + spread / 2) + 0.5) / precision
+        if self.has_mean:
+            d_mean = self._on_field(d_mean - self._times(self.basis.pushes.mT, d_in_basis / precision))
+        self.prior.pull_back(prior_tape, [d_mean, *(d_precision * form for form in self.basis.forms)], gradient)
 
     def adapted(self, u: Array, gradient: Array) -> Self:
-        count, length = self.blocks.shape
-        if self.basis is not None and length > _LONGEST_REFITTED:
+        count, width = self.blocks.shape
+        if self.basis is not None and self.length > _LONGEST_REFITTED:
             return self
         curvature, slope = self._bell_curve(u)
+        shapes = [np.pad(shape, (0, width - self.length)) for shape in self.shapes]
+        spare = np.pad(self.spare, ((0, width - self.length), (0, 0)))
+        spares = spare.shape[1]
         weights = [np.broadcast_to(each, (self.blocks.size, len(u))) for each in self.prior.forward(u)[0][1:]]
-        typical = [np.median(each[::length], axis=1)[:, None, None] for each in weights]
-        precision = sum(weight * shape for weight, shape in zip(typical, self.shapes, strict=True))
-        spares = self.spare.shape[1]
-        kept = np.linalg.qr(self.spare, "complete").Q[:, spares:] if spares else np.eye(length)
-        precision = kept.T @ precision @ kept
+        typical = [np.median(each[::width], axis=1)[:, None, None] for each in weights]
+        kept = np.linalg.qr(spare, "complete").Q[:, spares:] if spares else np.eye(width)
+        precision = kept.T @ sum(weight * shape for weight, shape in zip(typical, shapes, strict=True)) @ kept
         whole = precision + kept.T @ curvature @ kept
-        # A trend that neither prior nor bell curve holds would leave this singular.
-        whitener = inverse_roots(whole + 1e-12 * whole * np.eye(length - spares))
+        whitener = inverse_roots(whole + _LEAST_PRECISION * whole * np.eye(width - spares))
         vectors = kept @ whitener.mT @ np.linalg.eigh(whitener @ precision @ whitener.mT)[1]
-        pushes = np.concatenate([vectors.mT @ curvature, np.zeros((count, spares, length))], axis=1)
-        padding = np.zeros((count, spares))
-        forms = [np.hstack([(vectors * (shape @ vectors)).sum(axis=1).clip(0), padding]) for shape in self.shapes]
-        p = np.hstack([(vectors.mT * pushes[:, : length - spares]).sum(axis=2).clip(1e-12), padding + 1])
-        h = np.hstack([(slope[:, None] @ vectors)[:, 0], padding])
-        vectors = np.concatenate([vectors, np.broadcast_to(self.spare, (count, length, spares))], axis=2)
-        forms_by_element = np.reshape(forms, (len(forms), -1, 1))
-        basis = _Basis(vectors, np.linalg.inv(vectors), forms_by_element, p.reshape(-1, 1), h.reshape(-1, 1), pushes)
+        whole_basis = np.concatenate([vectors, np.broadcast_to(spare, (count, width, spares))], axis=2)
+        # Neither Q nor P sees the spare directions.
+        seen = np.concatenate([vectors, np.zeros((count, width, spares))], axis=2).mT
+        pushes = seen @ curvature
+        p = np.where(np.arange(width) < width - spares, np.vecdot(pushes, seen).clip(_LEAST_PRECISION), 1.0)
+        basis = _Basis(
+            vectors=whole_basis,
+            duals=np.linalg.inv(whole_basis),
+            forms=[np.vecdot(seen @ shape, seen).clip(0).reshape(-1, 1) for shape in shapes],
+            p=p.reshape(-1, 1),
+            h=(seen @ slope[..., None]).reshape(-1, 1),
+            pushes=pushes,
+        )
         return replace(self, basis=basis)
 
     def _conditional(self, u: Array) -> tuple[Any, Array, Array, Any]:
-        """m, and the precision and the mean of each coefficient."""
+        """m, and the precision and the mean along each vector of the basis."""
         assert self.basis is not None
         (mean, *weights), tape = self.prior.forward(u)
         precision = self.basis.p + sum(weight * form for weight, form in zip(weights, self.basis.forms, strict=True))
         pull = self.basis.h
-        if has_mean := bool(np.ndim(mean) or mean):
-            pull = pull - self._times(self.basis.pushes, np.broadcast_to(mean, (self.blocks.size, len(u))))
-        return mean, precision, pull / precision, (tape, has_mean)
+        if self.has_mean:
+            mean = self._on_field(mean)
+            pull = pull - self._times(self.basis.pushes, mean)
+        return mean, precision, pull / precision, tape
 
     def _times(self, matrices: Array, values: Array) -> Array:
         return (matrices @ values.reshape(*self.blocks.shape, -1)).reshape(values.shape)
@@ -174,9 +212,11 @@ class CholeskyCentring(_Centring):
 
     def inverse(self, u: Array, z: Array) -> None:
         for some in self.field.chunks(len(u)):
-            mean, whiteners, pull, (_, precisions, _) = self._conditional(u[some])
+            mean, whiteners, pull, _ = self._conditional(u[some])
             offsets = (u[some, self.elements] - mean)[..., None]
-            z[some, self.elements] = (whiteners @ ((precisions + self.curvature) @ offsets) - pull)[..., 0]
+            is_finite = np.isfinite(whiteners).all(axis=(1, 2), keepdims=True)
+            whitened = np.linalg.solve(np.where(is_finite, whiteners.mT, np.eye(self.blocks.size)), offsets)
+            z[some, self.elements] = (whitened - pull)[..., 0]
 
     def pull_back(self, tape: Any, gradient: Array) -> None:
         """With S = W dA W', the factor moves by Φ(S), its lower triangle with half its diagonal; and dA = -Q dK Q."""
@@ -184,12 +224,12 @@ class CholeskyCentring(_Centring):
         d_u = gradient[:, self.elements, None]
         d_z = whiteners @ d_u
         gradient[:, self.elements] = d_z[..., 0]
-        identity = np.eye(self.field.size)
-        inner = z * d_z.mT * (np.tri(self.field.size) - identity / 2) + d_z * pull.mT + identity / 2
-        loadings = whiteners @ precisions
+        identity = np.eye(self.blocks.size)
+        inner = z * d_z.mT * (np.tri(self.blocks.size) - identity / 2) + d_z * pull.mT + identity / 2
+        loadings = whiteners[..., : self.length] @ precisions
         d_scalars = contract(loadings.mT @ inner @ loadings, slopes)
         d_mean = (d_u - self.curvature @ (whiteners.mT @ d_z))[..., 0]
-        self.prior.pull_back(prior_tape, [d_mean.T, *d_scalars.T[:, None]], gradient)
+        self.prior.pull_back(prior_tape, [self._on_field(d_mean.T), *d_scalars.T[:, None]], gradient)
 
     def adapted(self, u: Array, gradient: Array) -> Self:
         (curvature,), (slope,) = self._bell_curve(u)
@@ -198,11 +238,12 @@ class CholeskyCentring(_Centring):
     def _conditional(self, u: Array) -> tuple[Array, Array, Array, tuple[Any, Array, Sequence[Array]]]:
         """m, W and W (h - P m), with the points first."""
         (mean, *scalars), tape = self.prior.forward(u)
-        mean = np.broadcast_to(mean, (self.field.size, len(u))).T
-        matrices, *slopes = self.field.first_order(
-            *(np.broadcast_to(each, (1, len(u))).T[..., None] for each in scalars)
-        )
+        mean = self._on_field(mean).T
+        scalars = [np.broadcast_to(each, (1, len(u))).T[..., None] for each in scalars]
+        matrices, *slopes = self.field.first_order(*scalars)
         roots = inverse_roots(matrices)
         precisions = roots.mT @ roots
-        whiteners = inverse_roots(precisions + self.curvature)
+        whole = np.tile(self.curvature, (len(u), 1, 1))
+        whole[:, : self.length, : self.length] += precisions
+        whiteners = inverse_roots(whole)
         return mean, whiteners, whiteners @ (self.slope - mean @ self.curvature)[..., None], (tape, precisions, slopes)
