@@ -15,7 +15,7 @@ from quappy.distributions.continuous import FLAT
 from quappy.distributions.correlated import MULTI_NORMAL
 from quappy.graph.functions import exp, expit, rewrite, softplus
 from quappy.graph.node import AFFINE, Node, given, walk
-from quappy.inference.nested.approximate import Hierarchy
+from quappy.inference.nested.hierarchical_problem import Hierarchy
 from quappy.inference.nested.marginal import Marginal
 from quappy.language.leaves import Element, Product, parameters_in
 from quappy.language.spec import Density, Nodes

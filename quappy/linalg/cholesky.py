@@ -8,6 +8,7 @@ The curvature is split as [[D, C], [C', E]], where D is block-diagonal or sparse
 Vectors lie on the last axis, after any others.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -194,4 +195,5 @@ def _times(vectors: Array, matrix: Any) -> Array:
     """A sparse product takes no more than two axes."""
     if vectors.ndim <= 2:
         return vectors @ matrix
-    return (vectors.reshape(-1, vectors.shape[-1]) @ matrix).reshape(*vectors.shape[:-1], -1)
+    leading = vectors.shape[:-1]
+    return (vectors.reshape(math.prod(leading), -1) @ matrix).reshape(*leading, matrix.shape[1])

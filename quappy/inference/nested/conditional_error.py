@@ -36,6 +36,9 @@ _DIVERGENT = 1.5  # At such a ratio, not even the size of the next term says any
 _COUPLING = 0.25  # Blocks meet the other latent elements in their rows too, not only through their variance.
 _STEEPEST = 0.8  # It lets a correction grow ninefold from the mode to a probe.
 
+_FARTHEST = 100.0  # In sds.
+_FAR_POINTS = 24
+
 
 @dataclass(frozen=True)
 class NextTerms:
@@ -166,3 +169,27 @@ def quadrature_error(mode: MarginalMode, conditional: Conditional, nodes: int) -
     mean, sd = (each[local] for each in natural_moments(marginal.natural, centre, sds, skewness))
     # Quadrature converges slowly enough that the finer rule may have covered only two thirds of the way.
     return 1.5 * share_of_tolerance(mean=np.append((mean - true_mean) / true_sd, drift), sd=sd / true_sd - 1)
+
+
+def far_error(conditional: Conditional) -> float:
+    """What a group's variance has beyond the reach of the nodes or the draws, in a second mode or a long tail."""
+    marginal = conditional.marginal
+    elimination = conditional.laplace.elimination
+    if elimination is None or marginal.objective.is_gaussian or not marginal.objective.splits_into_blocks:
+        return 0.0
+    local = elimination.local
+    # The outermost of n Gauss-Hermite nodes is about 2 sqrt(n) - 1.5 sds out.
+    ends = np.geomspace(max(2 * math.sqrt(marginal.nodes) - 1, 4), _FARTHEST, _FAR_POINTS + 1)
+    distances = np.append([0, 1], np.sqrt(ends[1:] * ends[:-1]))
+    lengths = np.diff(ends)[:, None] / math.sqrt(math.tau)
+    shares = np.zeros(local.shape)
+    for axis in elimination.block_roots.transpose(2, 0, 1):
+        for way in (axis, -axis):
+            points = np.tile(conditional.optimum.u, (len(distances), 1))
+            points[:, local] += distances[:, None, None] * way
+            log_densities = marginal.objective.block_log_densities(points)
+            masses = np.nan_to_num(np.exp(log_densities[2:] - log_densities[0])) * lengths
+            values = marginal.natural.constrain(points)[:, local]
+            unit = np.abs(values[1] - values[0]) * np.linalg.norm(elimination.block_roots, axis=2) / np.abs(way)
+            shares += np.nansum(masses[:, :, None] * np.square((values[2:] - values[0]) / unit), axis=0)
+    return share_of_tolerance(sd=shares / 2)

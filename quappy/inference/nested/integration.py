@@ -9,7 +9,7 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.inference.importance import pareto
-from quappy.inference.importance.sampler import Proposal
+from quappy.inference.importance.proposal import Proposal
 from quappy.inference.nested.accuracy import ALLOWED, SMALL, share_of_tolerance
 from quappy.inference.nested.frame import Frame
 from quappy.inference.nested.marginal import FOR_WEIGHTS, Conditional

@@ -1,0 +1,105 @@
+"""Choose how to integrate the latent elements out: the cheapest way whose estimated error is small.
+
+Gaussian         exact
+Laplace          with the next term of its series added to the marginal, and the one after taken as the error
+  with blocks    the same, and each eliminated block gets its own moments by quadrature
+quadrature       if only one factor's effects and a few coefficients are latent; those become hyperparameters
+"""
+
+import math
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from quappy.inference.nested.accuracy import ALLOWED, SMALL, share_of_tolerance
+from quappy.inference.nested.conditional_error import (
+    Correction,
+    laplace_correction,
+    next_terms,
+    paired_noise,
+    quadrature_error,
+    uncorrected_shares,
+)
+from quappy.inference.nested.frame import fewest_axes
+from quappy.inference.nested.hierarchical_problem import Hierarchy
+from quappy.inference.nested.integration import LATTICE_AXES
+from quappy.inference.nested.marginal_mode import MarginalMode, maximise
+from quappy.inference.nested.probes import Probes, probe
+
+_MOST_COEFFICIENTS = 24
+
+Integrated = tuple[Probes, Correction]
+
+
+def integrate_latent(hierarchy: Hierarchy, mode: MarginalMode, *, may_give_up: bool) -> Integrated | None:
+    """None if the latent elements have no mode at some θ near this one."""
+    here = mode.conditional
+    if here.marginal.objective.is_gaussian:
+        return uncorrected(probe(mode), 0.0)
+    others = here.laplace.root.shape[1]
+    if not (here.node_ladder and others == len(hierarchy.coefficients) <= _MOST_COEFFICIENTS):
+        return _by_laplace(hierarchy, mode, ALLOWED if may_give_up else math.inf, with_blocks=True)
+    # With so few hyperparameters, quadrature is as cheap as checking Laplace's method.
+    if len(here.theta) + others <= LATTICE_AXES:
+        return _by_quadrature(hierarchy, mode) or uncorrected(probe(mode), math.inf)
+    laplace = _by_laplace(hierarchy, mode, SMALL, with_blocks=False)
+    if laplace is None or laplace[1].error <= SMALL:
+        return laplace
+    if may_give_up and hierarchy.is_small and len(fewest_axes(*laplace).axes) > LATTICE_AXES:
+        return laplace
+    return _by_quadrature(hierarchy, mode) or laplace
+
+
+def uncorrected(probes: Probes | None, error: float) -> Integrated | None:
+    return None if probes is None else (probes, Correction.none(len(probes.axes), error))
+
+
+def _by_laplace(hierarchy: Hierarchy, mode: MarginalMode, limit: float, *, with_blocks: bool) -> Integrated | None:
+    """If the error at the mode is over `limit`, it looks no further."""
+    here = mode.conditional
+    marginal = here.marginal
+    noise = paired_noise(here.laplace.rank, hierarchy.rows)
+    at_mode = next_terms(here, noise)
+    if with_blocks and here.node_ladder and at_mode.error > SMALL:
+        is_bounded = marginal.natural.edge_below[marginal.objective.local].any()
+        here = replace(here, marginal=replace(marginal, block_nodes=0 if is_bounded else here.node_ladder[1]))
+    probes = probe(replace(mode, conditional=here))
+    shares = uncorrected_shares(here)
+    error = share_of_tolerance(mean=shares * at_mode.mean, sd=shares * at_mode.variance / 2)
+    if probes is None or error > limit:
+        # The hyperparameters have not been checked, so this must not pass.
+        return uncorrected(probes, math.inf)
+    return probes, laplace_correction(probes, at_mode, noise)
+
+
+def _by_quadrature(hierarchy: Hierarchy, laplace: MarginalMode) -> Integrated | None:
+    """With the fewest nodes that more would not change. None if there are never enough."""
+    here = laplace.conditional
+    ladder = here.node_ladder
+    hyper = np.concatenate([here.marginal.hyper, hierarchy.coefficients])
+    root = np.vstack([laplace.axes @ here.slopes, here.laplace.join(here.laplace.root.T)])[:, hyper]
+    start = replace(here.marginal, hyper=hyper, nodes=ladder[0]).at(here.laplace_mean)
+    if start is None:
+        return None
+    mode = MarginalMode(start, root.T @ root)
+    for nodes, finer in pairwise(ladder):
+        mode = replace(mode, conditional=mode.conditional.with_nodes(nodes))
+        error = quadrature_error(mode, mode.conditional, finer)
+        # A rule that is too coarse has a gradient that leads nowhere.
+        if error > ALLOWED:
+            continue
+        found = maximise(mode.conditional, mode.covariance)
+        if found is None:
+            error = math.inf
+        elif found.conditional is not mode.conditional:
+            mode = found
+            error = quadrature_error(mode, mode.conditional, finer)
+        if error <= SMALL / 2:
+            break
+    probes = probe(mode) if error <= ALLOWED else None
+    if probes is not None and probes.pairs and hierarchy.is_small:
+        widest = max((each for pair in probes.pairs for each in pair), key=lambda each: each.laplace.log_volume)
+        # About a quarter of the posterior is like this probe.
+        error = max(error, quadrature_error(mode, widest, finer) / 4)
+    return uncorrected(probes, error)
