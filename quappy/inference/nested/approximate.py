@@ -25,6 +25,8 @@ from quappy.inference.nested.smoothing import linear_reach, smoothed
 
 _MOST_HYPERPARAMETERS = 100  # Each costs some five inner fits. Beyond this, sampling is quicker.
 _MOST_SAMPLED_AXES = 12  # Importance weights along more skewed axes than this are too uneven.
+_POINTS_ALONG_AN_AXIS = 6
+_SAMPLER_PASSES = 12_000  # About how often the sampler's chains visit each row of an easy model.
 _RIVAL = 8.0  # Nats. A mode with e⁻⁸ of the mass, 30 sds away, still adds 15% to an sd.
 _CONSTRAINT_DRAWS = 1000
 
@@ -47,6 +49,7 @@ class Nested:
         mixture = self.approximation
         variances = mixture.factors[0].conditional_variances + np.square(mixture.spreads[0]).sum(axis=0)
         total = self.log_evidence + mixture.constraints.constrain(mixture.centres).sum() + mixture.spreads.sum()
+        total += sum(factor.log_volume for factor in mixture.factors)
         return math.isfinite(total + mixture.skews.sum() + np.log(variances).sum())
 
 
@@ -167,13 +170,16 @@ def _frame(hierarchy: Hierarchy, probes: Probes, correction: Correction) -> Fram
 
 def _is_affordable(hierarchy: Hierarchy, frame: Frame) -> bool:
     """Whether integrating is likely to be verified, and to cost less than the sampler that it would save."""
-    mode = frame.probes.mode
-    if len(frame.axes) <= LATTICE_AXES:
-        return True
-    if len(frame.axes) > _MOST_SAMPLED_AXES:
-        return False
-    # Hundreds of points are needed. On little data each costs a step of 64 chains, or several if not Gaussian.
-    return mode.marginal.objective.is_gaussian or not hierarchy.is_small
+    marginal = frame.probes.mode.marginal
+    axes = len(frame.axes)
+    if axes > LATTICE_AXES:
+        # Hundreds of points are needed, and each costs several steps of the sampler unless the model is Gaussian.
+        return axes <= _MOST_SAMPLED_AXES and (marginal.objective.is_gaussian or not hierarchy.is_small)
+    local = marginal.objective.local
+    passes = _POINTS_ALONG_AN_AXIS**axes * (
+        marginal.nodes ** local.shape[1] if marginal.nodes and local is not None else 1
+    )
+    return passes <= _SAMPLER_PASSES or not hierarchy.is_small
 
 
 def _constraint_error(probes: Probes) -> float:

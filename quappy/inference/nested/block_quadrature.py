@@ -61,12 +61,14 @@ class BlockQuadrature:
         """The mean, a root of the covariance, and the skewness of the noise that the root multiplies."""
         shift = self._mean(self.offsets)
         centred = self.offsets - shift
+        # Far out in θ's tail, one node can take all of a block's weight.
+        floor = 1e-9 * self.elimination.block_roots @ self.elimination.block_roots.mT
         if self.local.shape[1] == 1:
-            roots = np.sqrt(self._mean(centred * centred))[:, :, None]
+            roots = np.sqrt(self._mean(centred * centred)[:, :, None] + floor)
             white = centred / roots[:, 0]
         else:
             by_block = centred.transpose(1, 2, 0)
-            roots = np.linalg.cholesky((by_block * self.weights.T[:, None]) @ by_block.mT)
+            roots = np.linalg.cholesky((by_block * self.weights.T[:, None]) @ by_block.mT + floor)
             white = (np.linalg.inv(roots) @ by_block).transpose(2, 0, 1)
         skews = self._mean(white * white * white).clip(-_LARGEST_SKEW, _LARGEST_SKEW)
         mean = mode.copy()
