@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from quappy.errors import ModelError, Span
+from quappy.language.effect_terms import AS_LABELS, is_terms
 from quappy.language.family_names import family_called
 from quappy.language.foreign_terms import (
     TERMS,
@@ -79,9 +80,12 @@ def _is_formula(statement: Statement, columns: Collection[str], declared: Collec
 
 
 def _foreign_terms(right: Expression, columns: Collection[str], declared: Collection[str]) -> Iterator[Expression]:
+    in_terms = {id(part) for call in parts_of(right) if is_terms(call) for part in parts_of(call)}
     for part in parts_of(right):
         if isinstance(part, Call):
             name = part.function.name
+            if name in AS_LABELS and id(part) in in_terms:
+                continue
             if name in TERMS and name not in declared and not (part is right and name in _ALSO_DISTRIBUTIONS):
                 yield part
         elif isinstance(part, Chain) and is_bar(part):
@@ -187,7 +191,9 @@ def _survival(call: Call, likelihood: _Likelihood, into: Translation) -> None:
     kind, inner = option_of(call, "type"), likelihood.distribution
     if kind == "interval2" and "time2" in given:
         likelihood.distribution = f"censored({inner}, until = {given['time2']})"
-        into.remarks.append(f"Where an end is open, make {given['time']} 0 (or -Inf), or {given['time2']} infinite, and not NA.")
+        into.remarks.append(
+            f"Where an end is open, make {given['time']} 0 (or -Inf), or {given['time2']} infinite, and not NA."
+        )
         return
     if kind not in (None, "right", "left", "counting"):
         into.give_up(call, "Intervals are written as low ~ censored(d, until = high).")
