@@ -100,6 +100,9 @@ def check(
     shapes = infer_shapes(scope, priors, [*uses, *definitions], vectors)
     scope.ranks = {name: len(shape.axes) for name, shape in shapes.items() if shape.axes}
     scope.has_row_index = any(row in axis.columns for shape in shapes.values() for axis in shape.axes)
+    for likelihood in likelihoods if scope.lookups and not scope.has_row_index else ():
+        if row in likelihood.columns:
+            raise ModelError("This uses a vector of data without an index.", likelihood.span, "Index it: Z[g].")
     priors = [with_outcome(prior, shapes, scope) for prior in _parents_first(priors)]
     scope.unbounded = unbounded_columns([*likelihoods, *priors])
     ordered = {name: declaration for name, declaration in vectors.ordered.items() if name in shapes}

@@ -6,7 +6,7 @@ from quappy.errors import ModelError
 from quappy.graph.node import Node, leaves, walk
 from quappy.language.declarations import MATRIX_COLUMN, rank_of
 from quappy.language.foreign_names import unknown_family
-from quappy.language.leaves import Column, Reading, Spline, Summary, readings
+from quappy.language.leaves import Column, Lookup, Reading, Spline, Summary, readings
 from quappy.language.lowering import Lowering
 from quappy.language.roles import Defining, Roles
 from quappy.language.shapes import Uses
@@ -52,6 +52,12 @@ def _define(defining: Defining, scope: Scope, *, is_modelled: bool) -> Definitio
     if keys and set(keys) <= set(implied):
         # With data in it, mu[i] is the mu of each row. Without, it is a vector that any index can pick from.
         keys = keys if isinstance(value, Node) and _indices(value, scope) == set(keys) else ()
+        if not keys and any(isinstance(leaf, Lookup) and Column(scope.row) in leaf.keys for leaf in leaves(_nodes_of(value))):
+            raise ModelError(
+                f"{name!r} mixes data that has a value for each row with data of another length.",
+                statement.right.span,
+                "Index the shorter by a column, as in Z[g].",
+            )
     elif keys and isinstance(value, Node):
         _refuse_unindexed_summary(defining, keys, value, scope)
     elif not keys and not is_modelled and isinstance(value, Node) and scope.declared:

@@ -211,6 +211,12 @@ class Lowering(Lowerer):
         return self.element(base.name, keys, index.span)
 
     def _lookup(self, name: Name, keys: tuple[Key, ...], span: Span) -> Node:
+        if Column(self.scope.row) in keys and self.scope.row not in self.placeholders:
+            raise ModelError(
+                "A matrix of data cannot be indexed by its rows.",
+                span,
+                f"Write {name.name} @ w, or put each of its columns in the data under a name of its own.",
+            )
         leaf = Lookup(name.name, keys)
         self.scope.lookups.setdefault(name.name, span)
         self.scope.spans.setdefault(leaf, span)

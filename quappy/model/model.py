@@ -186,11 +186,10 @@ def bind(
             f"No row is complete in {listing(list(spec.needs.spans()))}.",
             remedy="Leave out the column that is mostly missing.",
         )
-    if known is None:
-        facts |= cell_facts(spec, table)
-        if (labels := on_fitted_rows(spec.scope.term_labels, table)) != spec.scope.term_labels:
-            facts[_SURVEY] = facts[_SURVEY] | {"term_labels": labels}
-            spec, _ = _specify(text, facts[_KINDS], facts[_SURVEY], prior_only, needs_likelihood)
+    facts |= cell_facts(spec, table)
+    if (labels := on_fitted_rows(spec.scope.term_labels, table)) != spec.scope.term_labels:
+        facts[_SURVEY] = facts[_SURVEY] | {"term_labels": labels}
+        spec, _ = _specify(text, facts[_KINDS], facts[_SURVEY], prior_only, needs_likelihood)
     if spec.scope.has_row_index:
         table = with_row_index(table, spec.scope.row)
     return _assemble(text, spec, table, facts, prior_only)
