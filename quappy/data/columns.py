@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array
-from quappy.data.foreign import foreign_column, foreign_table
 from quappy.data.labels import Label, Labelled, Levels, sort_key, text_label
+from quappy.data.other_tables import foreign_column, foreign_table
 from quappy.errors import DataError, Span
 
 _LARGEST_EXACT = 2**53  # Beyond it, float64 skips whole numbers.

@@ -19,9 +19,9 @@ from quappy.data.columns import (
     read_numbers,
     split_junk,
 )
-from quappy.data.foreign import LazyColumns, foreign_table
 from quappy.data.gaps import Junk, Unchecked
 from quappy.data.labels import Labelled
+from quappy.data.other_tables import LazyColumns, foreign_table
 from quappy.data.table import Needs, Table, row_name
 from quappy.errors import DataError, Span, listing, suggest
 

@@ -108,6 +108,7 @@ def with_imputed_parameters(spec: Spec, unknowns: list[Unknown]) -> Spec:
         scope = replace(
             scope,
             parameters=scope.parameters | {unknown.name: span},
+            ranks=scope.ranks | {unknown.name: 1},
             frozen={median: scope.spans[unknown.column]} | scope.frozen,
         )
         shapes = spec.shapes | {unknown.name: Shape(span, [Axis([unknown.key])])}
