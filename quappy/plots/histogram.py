@@ -9,11 +9,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from quappy.data.columns import BadColumn, read_labels
-from quappy.data.labels import Labelled, pooled
 from quappy.errors import DataError, QuappyError
 from quappy.plots.style import add_legend, canvas, colours, legend_entry, literal, name_columns, side_by_side
 from quappy.posterior.base import Posterior
+from quappy.predictive.tally import tally
 
 _MOST_NUMBERS = 1000
 _MOST_LABELS = 60
@@ -42,20 +41,21 @@ def simplehist(x: Any, *, ax: Axes | None = None) -> Axes:
     """
     is_named = isinstance(x, Mapping | pd.DataFrame)
     named = list(x.items()) if is_named else [(getattr(x, "name", None), x)]
-    columns = [_labelled(values) for _, values in named]
-    if not columns:
-        raise DataError("simplehist was given no values.")
-    levels = pooled([column.levels for column in columns])
-    is_numeric = all(type(label) is int for label in levels.labels) and not levels.is_declared
-    if len(levels) > (most := _MOST_NUMBERS if is_numeric else _MOST_LABELS):
+    if any(isinstance(values, Posterior) for _, values in named):
+        raise QuappyError("simplehist needs values, not a posterior.", remedy="Pass qp.sim(fit) for its outcomes.")
+    counted = tally([values for _, values in named])
+    labels = counted.labels
+    is_numeric = counted.is_numeric
+    most = _MOST_NUMBERS if is_numeric else _MOST_LABELS
+    if len(labels) > most:
         raise DataError(
-            f"simplehist draws up to {most:,} different values, and there are {len(levels):,}.",
+            f"simplehist draws up to {most:,} different values, and there are {len(labels):,}.",
             remedy="Use qp.dens." if is_numeric else "Merge the rare ones.",
         )
-    ax, places = canvas(ax), np.array(levels.labels, float) if is_numeric else np.arange(len(levels))
-    offsets, width = side_by_side(len(columns))
-    for (name, _), column, offset, colour in zip(named, columns, offsets, colours(len(columns)), strict=True):
-        counts = np.bincount(levels.positions(column.levels)[column.codes], minlength=len(levels))
+    ax = canvas(ax)
+    places = np.array(labels, float) if is_numeric else np.arange(len(labels))
+    offsets, width = side_by_side(len(named))
+    for (name, _), counts, offset, colour in zip(named, counted.counts, offsets, colours(len(named)), strict=True):
         heights, entry = (counts / counts.sum(), legend_entry(name)) if is_named else (counts, None)
         # The edge keeps a bar visible when the range makes it thinner than a pixel.
         edges = np.where(counts > 0, 0.5, 0)
@@ -63,7 +63,7 @@ def simplehist(x: Any, *, ax: Axes | None = None) -> Axes:
     if is_numeric:
         ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     else:
-        name_columns(ax, levels.labels)
+        name_columns(ax, labels)
     if is_named:
         ax.set(xlabel="value", ylabel="proportion")
         add_legend(ax)
@@ -73,25 +73,3 @@ def simplehist(x: Any, *, ax: Axes | None = None) -> Axes:
         ax.set_ylabel(f"count, over all {pooled_columns:,} columns" if pooled_columns > 1 else "count")
         ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     return ax
-
-
-def _labelled(values: Any) -> Labelled:
-    if isinstance(values, Posterior):
-        raise QuappyError("simplehist needs values, not a posterior.", remedy="Pass qp.sim(fit) for its outcomes.")
-    flat = values if isinstance(values, pd.Series | pd.Categorical) else np.ravel(np.asarray(values, _dtype(values)))
-    if not len(flat):
-        raise DataError("simplehist was given no values.")
-    try:
-        column = read_labels(flat)
-    except BadColumn:
-        raise DataError(
-            "simplehist counts whole numbers or labels.", remedy="For other numbers, use qp.dens."
-        ) from None
-    if column.codes.min() < 0:
-        raise DataError("simplehist was given missing values.", remedy="Drop them first, if that is meant.")
-    return column
-
-
-def _dtype(values: Any) -> Any:
-    """NumPy would turn a list of words and gaps into text."""
-    return None if isinstance(values, np.ndarray) else object

@@ -13,8 +13,8 @@ from quappy.arrays import Seed
 from quappy.errors import QuappyError
 from quappy.options import check_choice, tails_of
 from quappy.plots.bars import draw_bands, draw_bars, interval_keys
+from quappy.plots.data_marks import draw_points, draw_proportions, proportion_key
 from quappy.plots.fit_lines import FitLine, Grid, category_lines, grid_of, mean_lines
-from quappy.plots.observations import draw_points, draw_proportions, proportion_key
 from quappy.plots.outcome import Plotted, plotted_outcome
 from quappy.plots.predictors import Limits, Varied, along, brief, check_predictor, split
 from quappy.plots.style import (

@@ -15,7 +15,7 @@ from quappy.arrays import Array, Seed
 from quappy.errors import QuappyError
 from quappy.options import generator, tails_of
 from quappy.plots.bars import draw_bands, draw_bars, interval_keys
-from quappy.plots.observations import equal_bins
+from quappy.plots.data_marks import equal_bins
 from quappy.plots.outcome import Plotted, plotted_outcome, spread_rows
 from quappy.plots.predictors import brief, patterns, split
 from quappy.plots.style import BLUE, INK, VERMILION, add_legend_above, canvas, literal, name_columns, width_for

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib as mpl
+import matplotlib.dates
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.artist import Artist
@@ -121,7 +122,7 @@ def name_columns(ax: Axes, names: Sequence[Any]) -> None:
 
 def mark_dates(ax: Axes) -> None:
     """For a horizontal axis of matplotlib's date numbers."""
-    dates: Any = mpl.dates
+    dates: Any = matplotlib.dates
     locator = dates.AutoDateLocator(minticks=3, maxticks=8)
     ax.xaxis_date()
     ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))

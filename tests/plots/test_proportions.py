@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import quappy as qp
-from quappy.plots.observations import equal_bins, wilson_interval
+from quappy.plots.data_marks import equal_bins, wilson_interval
 
 
 @pytest.fixture(scope="module")
