@@ -86,6 +86,20 @@ def squares_of(prior: Density, facts: Mapping[str, Any]) -> list[Square]:
     return [Square(name, prior.span, fact["values"], fact["labels"]) for name, fact in found]
 
 
+def matrix_as_given(name: str, facts: Mapping[str, Any]) -> Any:
+    """In a form that can be passed in again, or None if it is not among the facts."""
+    if (fact := facts.get(OF_ROWS + name)) is not None:
+        is_positional = fact["rows"].equals(pd.RangeIndex(len(fact["rows"])))
+        return fact["values"] if is_positional else pd.DataFrame(fact["values"], fact["rows"], fact["rows"])
+    fact = facts.get(f"matrix:{name}") or facts.get(f"neighbours:{name}")
+    if fact is None or fact["labels"] is None:
+        return fact and fact["values"]
+    labels = pd.Index(fact["labels"].labels, object)
+    if sparse.issparse(fact["values"]):
+        return pd.DataFrame.sparse.from_spmatrix(fact["values"].astype(int), labels, labels)
+    return pd.DataFrame(fact["values"], labels, labels)
+
+
 def row_matrix(name: str, likelihood: Density, source: Source, index: Any) -> Array:
     """In the order of the rows. It is matched by label if both it and the rows have labels."""
     square = read_square(name, likelihood, source)
@@ -123,7 +137,7 @@ def read_square(name: str, density: Density, source: Source) -> Square:
             "For distances between coordinates use gp, and for neighbours use icar.",
         )
     try:
-        values = sparse.csr_array(raw, dtype=float, copy=True) if sparse.issparse(raw) else read_matrix(raw).values
+        values = _numbers(raw)
         labels, columns = _labels(raw) if isinstance(raw, pd.DataFrame) else (None, None)
     except BadColumn as bad:
         raise bad.about(name, span, lambda row: f"row {row}") from None
@@ -136,6 +150,13 @@ def read_square(name: str, density: Density, source: Source) -> Square:
     lower = sparse.tril(sparse.csr_array(values), -1, format="csr")
     lower.eliminate_zeros()
     return Square(name, span, sparse.csr_array(lower + lower.T), labels)
+
+
+def _numbers(raw: Any) -> Any:
+    """A large map stays sparse, and so does a DataFrame that labels one."""
+    if isinstance(raw, pd.DataFrame) and all(isinstance(dtype, pd.SparseDtype) for dtype in raw.dtypes):
+        return sparse.csr_array(raw.sparse.to_coo(), dtype=float)
+    return sparse.csr_array(raw, dtype=float, copy=True) if sparse.issparse(raw) else read_matrix(raw).values
 
 
 def _labels(frame: pd.DataFrame) -> tuple[Levels | None, Array | None]:

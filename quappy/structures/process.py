@@ -139,7 +139,7 @@ def grid_count(extent: float, spacing: float) -> int:
     return max(math.ceil(extent / spacing), 1) + _STENCIL - 1
 
 
-def interpolation_error(kernel: str, dimensions: int, spacing: float, length: float) -> float:
+def interpolation_error(kernel: str, dimensions: int, spacing: float, lengths: Array) -> Array:
     """The sd of the process less its interpolation, in the middle of a cell of a grid, as a share of sigma."""
     middle = np.zeros((1, dimensions))
     cell = Points.grid(middle, spacing)
@@ -148,8 +148,8 @@ def interpolation_error(kernel: str, dimensions: int, spacing: float, length: fl
     sites = np.vstack([cell.coordinates[stencil.codes[:, 0]], middle])
     contrast = np.append(stencil.weights[:, 0], -1)
     distance = distances(sites[:, None], sites[None])[1]
-    (matrix,) = kernel_formula(kernel).value(0.0, distance)(1.0, length)
-    return math.sqrt(max(contrast @ matrix @ contrast, 0.0))
+    (matrix,) = kernel_formula(kernel).value(0.0, distance)(1.0, np.asarray(lengths)[..., None, None])
+    return np.sqrt(np.maximum(contrast @ matrix @ contrast, 0.0))
 
 
 def conditional_process(

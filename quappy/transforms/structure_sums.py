@@ -10,6 +10,7 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.graph.functions import LOG_SQRT_TAU
+from quappy.transforms.simplex import Simplex
 from quappy.transforms.transform import JointTransform
 
 _ROUNDING = 1e-6  # Of the sum, as a share of the sum of sizes.
@@ -38,6 +39,10 @@ class SumToZero(JointTransform):
 
     def spare_log_density(self, u: Array) -> Array:
         return -0.5 * u.sum(axis=-1) ** 2 / len(self.elements) - LOG_SQRT_TAU
+
+    def tangent(self) -> tuple[Array, Array, Array]:
+        """As for a simplex, whose sum is fixed too."""
+        return Simplex(self.elements).tangent()
 
     def pull_back(self, u: Array, gradient: Array, jacobian: bool) -> Array:
         """The spare direction's density is included, with or without the Jacobian."""
