@@ -1,15 +1,13 @@
-"""Check a model as a whole, so that a slip is an error and never another valid model."""
+"""Check a model as a whole: give each statement its role, lower it, and infer the parameters' shapes."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from quappy.data.labels import Label
 from quappy.data.table import Needs
 from quappy.distributions.continuous import FLAT
 from quappy.distributions.family import POSITIVE
-from quappy.errors import ModelError, Span, nearest
+from quappy.errors import ModelError, Span
 from quappy.graph.node import Node
-from quappy.language.advice import not_in_the_data
 from quappy.language.declarations import ORDERED, rank_of, ranks_in, row_index, with_indices
 from quappy.language.definitions import define_all, derived_in, sizes_of, uses_in_definitions
 from quappy.language.domains import with_domains
@@ -20,25 +18,29 @@ from quappy.language.foreign import refuse_foreign
 from quappy.language.leaves import (
     EVERY,
     Across,
-    Column,
     Element,
-    Product,
     Summary,
-    parameters_in,
 )
 from quappy.language.lowering import Lowering
 from quappy.language.missing_priors import reporting_missing_priors
 from quappy.language.prior_keys import with_outcome
 from quappy.language.roles import Roles, assign_roles, in_dependency_order
 from quappy.language.shapes import Uses, infer_shapes
-from quappy.language.spec import Density, Kind, Notice, Scope, Shape, Spec
+from quappy.language.slips import (
+    no_likelihood,
+    r_differences,
+    refuse_fixed_likelihoods,
+    refuse_repeats,
+    refuse_scalars_that_vary,
+    refuse_unknown_outcomes,
+    without_leftovers,
+)
+from quappy.language.spec import Density, Kind, Scope, Shape, Spec
 from quappy.language.stan_code import refuse_stan_code
 from quappy.language.statements import Densities
 from quappy.language.structure_statements import structured_names
 from quappy.language.vector_arguments import VectorArguments
-from quappy.syntax.tree import Index, Statement, names_in
-
-_MOST_SUGGESTIONS = 10  # Each one searches every name.
+from quappy.syntax.tree import Statement, names_in
 
 
 def check(
@@ -79,22 +81,22 @@ def check(
     with reporting_missing_priors(scope):
         with defining_states(equations, Lowering(scope)):
             define_all(roles, statements, scope)
-        _refuse_unknown_outcomes(roles, scope)
+        refuse_unknown_outcomes(roles, scope)
         likelihoods = [builder.likelihood(*each) for each in roles.likelihoods]
         priors = [builder.prior(*each) for each in roles.priors]
     sizes = {prior: sizes_of(each.statement, scope) for prior, (each, _) in zip(priors, roles.priors, strict=True)}
-    _refuse_fixed_likelihoods(likelihoods, with_gaps)
+    refuse_fixed_likelihoods(likelihoods, with_gaps)
     priors += [Density(span, (name,), FLAT, (), (), ()) for name, span in flat.items()]
-    _refuse_repeats(likelihoods, priors)
+    refuse_repeats(likelihoods, priors)
     if not likelihoods and (needs_likelihood or not priors):
-        raise _no_likelihood(statements, priors, mentions, scope)
-    _refuse_scalars_that_vary(priors, mentions, scope)
+        raise no_likelihood(statements, priors, mentions, scope)
+    refuse_scalars_that_vary(priors, mentions, scope)
 
-    warnings = list(_r_differences(roles))
+    warnings = list(r_differences(roles))
     definitions = uses_in_definitions(roles, scope)
     defined = [node for uses in definitions for node in uses.nodes]
     if likelihoods and not keeps_leftovers:
-        priors = _without_leftovers(priors, likelihoods, defined, scope, warnings)
+        priors = without_leftovers(priors, likelihoods, defined, scope, warnings)
     uses = [Uses(likelihood.argument_nodes) for likelihood in likelihoods]
     uses += [Uses(prior.argument_nodes, prior.keys, prior.names, sizes.get(prior, ())) for prior in priors]
     shapes = infer_shapes(scope, priors, [*uses, *definitions], vectors)
@@ -163,140 +165,6 @@ def _needs(scope: Scope, densities: Sequence[Density], defined: Sequence[Node], 
     labels += [column for frozen in scope.frozen if isinstance(frozen, Summary) for column in frozen.by]
     needs.labels |= {column: scope.spans.get(column) for column in labels}
     return needs.without([scope.row]) if scope.has_row_index else needs
-
-
-def _refuse_unknown_outcomes(roles: Roles, scope: Scope) -> None:
-    """A name with a misplaced prior would otherwise be reported as having none, wherever it is first used."""
-    for stochastic, outcomes in roles.likelihoods:
-        for name in (name for outcome in outcomes if not isinstance(outcome, Index) for name in names_in(outcome)):
-            if scope.lacks(name.name):
-                match = nearest(name.name, scope.kinds)
-                raise ModelError(
-                    f"{name.name!r} is not in the data, so {stochastic.statement.left.span.text} cannot be an outcome.",
-                    name.span,
-                    f"Did you mean the column {match!r}?"
-                    if match
-                    else "A prior needs a parameter's name alone on its left. For one on another scale, "
-                    "write log_sigma ~ normal(0, 1) and sigma = exp(log_sigma).",
-                )
-
-
-def _refuse_fixed_likelihoods(likelihoods: Sequence[Density], with_gaps: Collection[str]) -> None:
-    """One without a parameter can still be the distribution of gaps that another reads."""
-    imputed = {name for name in with_gaps if any(name in each.argument_columns for each in likelihoods)}
-    idle = [each for each in likelihoods if imputed.isdisjoint(each.names) and not each.parents]
-    if fixed := idle + [each for each in likelihoods if each.family.shape == "correlation"]:
-        # A prior that was mistaken for a likelihood takes the parameter out of the true one too.
-        culprit = min(fixed, key=lambda each: len(each.argument_columns))
-        raise ModelError(
-            f"{culprit.names[0]!r} is a column of the data, so this is a likelihood, but it has no parameter in it.",
-            culprit.span,
-            "If it is meant as a prior, rename the parameter or drop the column.",
-        )
-
-
-def _refuse_repeats(likelihoods: Sequence[Density], priors: Sequence[Density]) -> None:
-    """Likelihoods that all have conditions may share an outcome. Only the data can tell whether they overlap."""
-    conditions: dict[str, list[Node | None]] = {}
-    for likelihood in likelihoods:
-        for name in likelihood.names:
-            earlier = conditions.setdefault(name, [])
-            if earlier and (likelihood.condition is None or None in earlier):
-                raise ModelError(
-                    f"{name!r} has two likelihoods.",
-                    likelihood.span,
-                    f"Keep one of them, or give each its own rows: {name} | k == 1 ~ ...",
-                )
-            earlier.append(likelihood.condition)
-    seen: set[object] = set()
-    for prior in priors:
-        literals = tuple((axis, str(key)) for axis, key in enumerate(prior.keys) if not isinstance(key, Column))
-        for name in prior.names:
-            if (name, literals) in seen:
-                raise ModelError(f"{name!r} has two priors.", prior.span, "Keep one of them.")
-            seen.add((name, literals))
-
-
-def _no_likelihood(
-    statements: Sequence[Statement], priors: Sequence[Density], mentions: Collection[str], scope: Scope
-) -> ModelError:
-    ends = [prior for prior in priors if prior.names[0] not in mentions]
-    ends.sort(key=lambda prior: (not prior.parents, nearest(prior.names[0], scope.kinds) is None))
-    if not scope.kinds and priors:
-        return ModelError(
-            "There is no data, so the model has no likelihood.", remedy="Pass the data, or use qp.prior or qp.ulam."
-        )
-    if outcomes := [name for name in scope.definitions if name in scope.kinds and name not in mentions]:
-        return ModelError(
-            f"{outcomes[0]!r} is given a definition and no distribution, so the model has no likelihood.",
-            scope.definitions[outcomes[0]].span,
-            f"Write {outcomes[0]} ~ normal(mu, sigma), and mu = ... on a line of its own.",
-        )
-    if ends:
-        return not_in_the_data(
-            ends[0].names[0], scope.parameters[ends[0].names[0]], scope, "That leaves the model with no likelihood."
-        )
-    return ModelError(
-        "The model has no likelihood.",
-        statements[0].span,
-        "Give a column of the data a distribution: y ~ normal(mu, sigma).",
-    )
-
-
-def _refuse_scalars_that_vary(priors: Sequence[Density], mentions: Collection[str], scope: Scope) -> None:
-    indexed = {leaf.name for leaf in scope.spans if isinstance(leaf, Element) and leaf.keys}
-    indexed |= {leaf.name for leaf in scope.spans if isinstance(leaf, Product)} | scope.simplexes
-    for prior in priors:
-        name = prior.names[0]
-        if prior.keys or name in indexed:
-            continue
-        if varying := [column for column in prior.argument_columns if scope.kinds.get(column) != "scalar"]:
-            if name not in mentions or nearest(name, [each for each in scope.kinds if each not in mentions]):
-                raise not_in_the_data(
-                    name, scope.parameters[name], scope, f"Its prior cannot then vary with the column {varying[0]!r}."
-                )
-            raise ModelError(
-                f"{name!r} is one number, but its prior varies with the column {varying[0]!r}.",
-                prior.span,
-                f"For a value in each row, declare it: vector:{name}. For one in each group, index it: {name}[g]. "
-                f"Or use a summary, such as mean({varying[0]}). If it is an outcome, add it to the data.",
-            )
-
-
-def _without_leftovers(
-    priors: list[Density], likelihoods: Sequence[Density], defined: Sequence[Node], scope: Scope, warnings: list[Notice]
-) -> list[Density]:
-    users = Counter(name for density in (*likelihoods, *priors) for name in density.parents)
-    users.update(leaf.name for leaf in parameters_in(defined))
-    leftovers = [prior for prior in priors if not any(users[name] for name in prior.names)]
-    if not leftovers:
-        return priors
-    priors_of = defaultdict(list)
-    for prior in priors:
-        for name in prior.names:
-            priors_of[name].append(prior)
-    # The list grows as it is read: leaving a prior out can leave its parents unused.
-    for prior in leftovers:
-        name = prior.names[0]
-        match = nearest(name, [*scope.kinds, *scope.parameters]) if len(warnings) < _MOST_SUGGESTIONS else None
-        remedy = f"Use it or remove it. Did you mean {match!r}?" if match else "Use it or remove it."
-        warnings.append((f"Nothing uses {name!r}, so its prior is left out.", prior.span, remedy))
-        for parent in prior.parents:
-            users[parent] -= 1
-            leftovers += [other for other in priors_of[parent] if not any(users[each] for each in other.names)]
-    left_out = set(leftovers)
-    return [prior for prior in priors if prior not in left_out]
-
-
-def _r_differences(roles: Roles) -> Iterator[Notice]:
-    for stochastic, _ in roles.likelihoods:
-        if stochastic.call.function.name == "dgampois":
-            yield (
-                "dgampois is gamma_poisson here, with variance mu + mu^2/phi, as in the book's text and in ulam. "
-                "R's quap alone fits gamma_poisson_scale under that name.",
-                stochastic.call.function.span,
-                "Write gamma_poisson or gamma_poisson_scale to say which you mean.",
-            )
 
 
 def _parents_first(priors: Sequence[Density]) -> list[Density]:
