@@ -156,7 +156,9 @@ def columns_to_come(statements: Sequence[Statement], columns: Mapping[str, Kind]
             reached |= fresh
             pending += [definitions[name].right for name in fresh & definitions.keys()]
         for name in (target.name.name for target in targets if not target.keys and not statement.declaration):
-            is_mediator = name not in indexed and any(other in unknown or other in rows for other in reached)
+            is_mediator = (
+                family is not GP and name not in indexed and any(other in unknown or other in rows for other in reached)
+            )
             if family.support.whole or (reached & drawn and (name not in used or is_mediator)):
                 coming.add(name)
     return coming - definitions.keys()

@@ -18,7 +18,7 @@ from quappy.language.spec import Density, Kind, Spec
 from quappy.model.conditions import check_conditions, labelled_where_read, rows_read
 from quappy.model.effect_terms_labels import on_fitted_rows, term_labels_in
 from quappy.model.equation_checks import check_series
-from quappy.model.field_matrices import OF_ROWS, matrix_facts
+from quappy.model.field_matrices import OF_ROWS, matrix_as_given, matrix_facts
 from quappy.model.fields import check_definite, row_field
 from quappy.model.imputation import imputation_of
 from quappy.model.imputed_columns import (
@@ -125,13 +125,17 @@ class Model:
 
     def holds(self, name: str) -> bool:
         """Whether it has kept this name of the data."""
-        return name in self.table or name in self.learned.lookups
+        return (
+            name in self.table or name in self.learned.lookups or matrix_as_given(name, self.learned.facts) is not None
+        )
 
     def as_given(self, name: str) -> Any:
         """A value of the data, in a form that can be passed in again."""
         table = self.table
         if name in self.learned.lookups:
             return self.learned.lookups[name].as_given()
+        if (matrix := matrix_as_given(name, self.learned.facts)) is not None:
+            return matrix
         if name in table.matrices:
             return pd.DataFrame(table.matrices[name].values, table.index, table.matrices[name].names)
         if name in table.numbers:
