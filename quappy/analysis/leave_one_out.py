@@ -10,18 +10,17 @@ from quappy.posterior.base import Posterior, fitted, posterior_of
 from quappy.predictive.leaving_out import can_leave_out, without_observation
 from quappy.predictive.observations import Observations
 from quappy.predictive.own_effects import own_effects
-from quappy.predictive.pointwise import by_observation, largest_k, log_mean, psis_terms
+from quappy.predictive.pointwise import are_reliable, by_observation, log_mean, psis_terms
 
 # For each method, the most refits, and the most rows x elements in them all. Either takes some seconds.
 _AFFORDABLE = {
     "laplace": (100, 10**8),
-    "refined": (20, 10**6),
-    "grid": (20, 10**4),
-    "nested": (10, 10**7),
+    "refined": (30, 10**6),
+    "grid": (30, 10**4),
+    "nested": (30, 10**6),
     "sampled": (4, 10**5),
     "nuts": (4, 10**4),
 }
-_LEVEL = 1.0  # Weights within a factor of e of each other need no diagnostic.
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,10 @@ class LeftOut:
 
 def leave_one_out(posterior: Posterior, observations: Observations, n: int, seed: Seed, *, may_refit: bool) -> LeftOut:
     points = posterior.points(n, seed)
-    lppd, log_density, k = by_observation(observations, psis_terms, points, seed)
+    lppd, log_density, k, peak = by_observation(observations, psis_terms, points, seed)
     counts = observations.weights > 0
     k[~counts] = np.nan
-    found = LeftOut(lppd, log_density, k, counts & ~(k <= largest_k(n)))
+    found = LeftOut(lppd, log_density, k, counts & ~are_reliable(k, peak, n))
     if found.is_unreliable.any() and posterior.method != "prior":
         _integrate(found, observations, points)
         if may_refit:
@@ -55,9 +54,8 @@ def _integrate(found: LeftOut, observations: Observations, points: Array) -> Non
         # Like rows are taken too. Where their k came out low, the draws missed the tail and the score is too good.
         is_wanted = found.is_unreliable | (effects.rows_with_few_others() & ~is_mended)
         for rows, values in effects.log_likelihoods(np.flatnonzero(is_wanted), points):
-            _, log_density, k = psis_terms(values)
-            # With no other parameter to move, the weights are level but for rounding, and their k means nothing.
-            is_good = (k <= largest_k(points.shape[1])) | (np.ptp(values, axis=1) < _LEVEL)
+            _, log_density, k, peak = psis_terms(values)
+            is_good = are_reliable(k, peak, points.shape[1])
             found.log_density[rows[is_good]] = log_density[is_good]
             is_mended[rows[is_good]] = True
         found.is_unreliable[is_mended] = False
@@ -68,10 +66,10 @@ def _refit(found: LeftOut, posterior: Posterior, observations: Observations, n: 
     most_refits, most_cells = _AFFORDABLE[posterior.method]
     if len(rows) > most_refits or len(rows) * model.table.size * model.layout.size > most_cells:
         return
-    if not can_leave_out(observations) or posterior.inputs.model is not model:
+    if not can_leave_out(observations):
         return
     for row in rows.tolist():
-        inputs = replace(posterior.inputs, model=without_observation(observations, row))
+        inputs = replace(posterior.inputs, model=without_observation(posterior.inputs.model, observations, row))
         try:
             without = posterior_of(inputs, fitted(inputs))
         except FitError:

@@ -15,7 +15,7 @@ from quappy.language.spec import Density, flatten
 from quappy.model.imputed_columns import observed_only
 from quappy.model.model import Model
 from quappy.model.reader import Reader
-from quappy.predictive.evaluator import Block, Evaluator
+from quappy.predictive.evaluator import Block
 from quappy.predictive.likelihoods import Piece, unweighted, weight_of
 from quappy.predictive.outcomes import Outcome, joint_outcomes, names_asked, outcome_named
 from quappy.predictive.prepared_rows import PreparedRows, prepare_rows
@@ -77,8 +77,7 @@ class Observations:
 
     def of_row(self, row: int, points: Array) -> Array:
         """`log_density`, as 1 x draws."""
-        evaluator = Evaluator(self.prepared.model.spec, self.prepared.reader, points)
-        return without_nan(self.log_density(Block(evaluator, np.array([row])), is_checked=False))
+        return without_nan(self.log_density(self.prepared.block(slice(row, row + 1), points), is_checked=False))
 
     def counted(self, values: Array, rows: slice | Array = slice(None)) -> Array:
         """Values with the rows first, times their weights. A row that does not count gives 0, even if impossible."""

@@ -9,6 +9,8 @@ from quappy.inference.importance import pareto
 from quappy.predictive.evaluator import Block
 from quappy.predictive.observations import Observations, without_nan
 
+_LOW_PEAK = 4
+
 
 def by_observation(
     observations: Observations, terms: Callable[[Array], list[Array]], points: Array, seed: Seed
@@ -37,9 +39,10 @@ def waic_terms(values: Array) -> list[Array]:
 
 
 def psis_terms(values: Array) -> list[Array]:
-    """The log of the mean likelihood, the same with the row left out, and the Pareto k of the weights.
+    """The log of the mean likelihood, the same with the row left out, the weights' Pareto k, and their peak.
 
-    A raw weight is one over the likelihood, so their product is level outside the smoothed tail.
+    The peak is the largest weight over the mean. A raw weight is one over the likelihood, so their product
+    is level outside the smoothed tail.
     """
     lowest = values.min(axis=1, keepdims=True)
     weights = np.exp(lowest - values)
@@ -49,12 +52,18 @@ def psis_terms(values: Array) -> list[Array]:
     total = body.shape[1] + np.where(raw > 0, tail / raw, 1.0).sum(axis=1)
     left_out = lowest[:, 0] + np.log(total / (body.sum(axis=1) + tail.sum(axis=1)))
     is_possible = np.isfinite(lowest[:, 0])
-    return [log_mean(values), np.where(is_possible, left_out, -np.inf), np.where(is_possible, k, np.inf)]
+    diagnostics = np.where(is_possible, [k, 1 / weights.mean(axis=1)], np.inf)
+    return [log_mean(values), np.where(is_possible, left_out, -np.inf), *diagnostics]
 
 
 def largest_k(draws: int) -> float:
     """Above this Pareto k, so many draws cannot be trusted."""
     return pareto.k_threshold(draws)
+
+
+def are_reliable(k: Array, peak: Array, draws: int) -> Array:
+    """Weights that are nearly level, or take a few values, can have any k. Then no draw has much say."""
+    return (k <= largest_k(draws)) | (peak < _LOW_PEAK)
 
 
 def standard_error(values: Array, weights: Array, ddof: int) -> float:

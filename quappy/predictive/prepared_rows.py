@@ -89,13 +89,7 @@ class PreparedRows:
 
         Unless it `is_joint`, a field at a new point is drawn without regard to the other new points.
         """
-        newcomers = None
-        if self.groups or self.model.layout.cells:
-            newcomers = Newcomers(self.model, self.groups, int(generator(seed, _EFFECTS_STREAM).integers(2**62)))
-        evaluator = Evaluator(self.model.spec, self.reader, points, newcomers, noise or shared_noise(seed))
-        if self.model.has_structures:
-            entropy = int(generator(seed, _EFFECTS_STREAM).integers(2**62))
-            FieldsOnRows(self.model, evaluator, self.source, self.nodes, self.groups, entropy, is_joint=is_joint)
+        evaluator = self._evaluator(points, seed, noise, is_joint)
         imputed = ImputedValues(self.model, self.imputed, points)
 
         def one(rows: slice) -> _Result:
@@ -109,6 +103,20 @@ class PreparedRows:
         each = in_parallel if self.size * evaluator.draws > _WORTH_THREADS else map
         for some in blocks(len(slices), _BLOCKS_AT_ONCE):
             yield from each(one, slices[some])
+
+    def block(self, rows: slice, points: Array) -> Block:
+        """Some of the fitted rows, with nothing simulated."""
+        return ImputedValues(self.model, self.imputed, points).block(self._evaluator(points, None, None, False), rows)
+
+    def _evaluator(self, points: Array, seed: Seed, noise: Noise | None, is_joint: bool) -> Evaluator:
+        model = self.model
+        evaluator = Evaluator(model.spec, self.reader, points, noise=noise or shared_noise(seed))
+        if self.groups or model.layout.cells or model.has_structures:
+            entropy = int(generator(seed, _EFFECTS_STREAM).integers(2**62))
+            evaluator.newcomers = Newcomers(model, self.groups, entropy)
+            if model.has_structures:
+                FieldsOnRows(model, evaluator, self.source, self.nodes, self.groups, entropy, is_joint=is_joint)
+        return evaluator
 
     def fill(
         self, work: Callable[[Block], Sequence[Any]], count: int, points: Array, seed: Seed, noise: Noise | None = None

@@ -241,3 +241,14 @@ def test_a_truncated_prior_is_not_renormalised_twice():
     fit = qp.grid("y ~ normal(m, 1); m ~ truncated(normal(0, 1), lower=0)", {"y": [0]})
     assert fit.log_evidence == pytest.approx(norm.logpdf(0, 0, np.sqrt(2)), abs=1e-3)
     assert stats.kstest(qp.extract_prior(fit)["m"], "halfnorm").pvalue > 1e-3
+
+
+def test_a_gap_takes_its_value_from_each_draw():
+    rows = ROWS.assign(x=ROWS.x.mask(ROWS.index == "r2"))
+    fit = qp.quap("y ~ normal(mu, 1); x ~ normal(0, 1)" + PRIORS, rows, missing="impute")
+    mu = qp.draws(fit, 'a + b*x_impute["r2"]', 1000)
+    assert_allclose([qp.link(fit)[:, 2], qp.expected(fit)[:, 2]], [mu, mu])
+    assert_allclose(qp.log_lik(fit)[:, 2], norm.logpdf(y[2], mu))
+    assert qp.predict(fit).loc["r2", "mean"] == pytest.approx(mu.mean())
+    assert_array_equal(qp.WAIC(fit, var="x", pointwise=True)["WAIC"] == 0, ROWS.index == "r2")
+    assert qp.extract_prior(fit, 4000)["x_impute[r2]"].std() == pytest.approx(1, rel=0.05)

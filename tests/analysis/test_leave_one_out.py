@@ -52,6 +52,14 @@ def test_a_refit_keeps_the_other_outcomes_of_the_row():
     assert left_out(fit, var="y")[19] == pytest.approx(exact)
 
 
+def test_a_refit_keeps_imputing():
+    x = np.append(RNG.normal(size=29), np.nan)
+    rows = pd.DataFrame({"x": x, "y": np.append(x[:-1] + RNG.normal(0, 0.3, 29), 2)})
+    fit = qp.quap("y ~ normal(a + x, 0.3); x ~ normal(0, 1); a ~ flat()", rows, missing="impute")
+    exact = stats.norm.logpdf(2, (rows.y - x).mean(), np.sqrt(1 + 0.09 * 30 / 29))
+    assert left_out(fit)[29] == pytest.approx(exact, abs=0.1)
+
+
 def test_a_row_without_which_there_is_no_posterior_is_named():
     fit = qp.quap("y ~ normal(a + b*x, 1); c(a, b) ~ flat()", pd.DataFrame({"x": [0, 0, 0, 1], "y": 1}, list("pqrs")))
     with pytest.warns(qp.QuappyWarning, match="row 's' of 'lone'") as caught:
