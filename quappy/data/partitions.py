@@ -38,7 +38,8 @@ class Partitions:
 
     def only(self, names: Collection[str]) -> "Partitions":
         """Dask then reads no other column from the files."""
-        return replace(self, frame=self.frame[[name for name in self.frame.columns.unique() if name in names]])
+        kept = [name for name in self.frame.columns.unique() if name in names]
+        return self if len(kept) == len(self.frame.columns) else replace(self, frame=self.frame[kept])
 
     @cached_property
     def tasks(self) -> list[Any]:

@@ -34,14 +34,24 @@ class Witness(NamedTuple):
     values: tuple[str, ...] = ()
 
 
-def witnesses_of(spec: Spec, columns: Sequence[str]) -> list[Witness]:
+class Plan(NamedTuple):
+    """What each partition is to give."""
+
+    fewest: int
+    most: int
+    witnesses: list[Witness]
+
+
+def plan_of(spec: Spec, columns: Sequence[str], partitions: int) -> Plan:
     pattern = [_PATTERN] if any(each.condition is not None for each in spec.likelihoods) else []
     found = [Witness(tuple(pattern))]
     for keys, values in _constant_within(spec):
         own = [name for name in dict.fromkeys(keys) if name in columns]
         others = [name for name in dict.fromkeys(values) if name in columns and name not in own]
         found.append(Witness((*own, *pattern), tuple(others)))
-    return [each for each in dict.fromkeys(found) if each.keys or each.values]
+    most = max(_MOST_CELLS // max(len(columns), 1) // partitions, _FEWEST_FROM_EACH)
+    fewest = min(max(FEWEST_ROWS // partitions, _FEWEST_FROM_EACH), most)
+    return Plan(fewest, most, [each for each in dict.fromkeys(found) if each.keys or each.values])
 
 
 def _constant_within(spec: Spec) -> Iterator[tuple[list[str], list[str]]]:
@@ -60,20 +70,17 @@ def _constant_within(spec: Spec) -> Iterator[tuple[list[str], list[str]]]:
             yield indices, [] if name == dynamics.time else [name]
 
 
-def sample_of(
-    rows: pd.DataFrame, number: int, partitions: int, spec: Spec, reader: Reader, witnesses: Sequence[Witness]
-) -> pd.DataFrame:
+def sample_of(rows: pd.DataFrame, number: int, plan: Plan, spec: Spec, reader: Reader) -> pd.DataFrame:
     """From partition `number`. Each drawn row has the weight of those that it stands for, and other witnesses 0."""
-    most = _MOST_CELLS // max(rows.shape[1], 1) // partitions
-    quota = max(min(max(FEWEST_ROWS // partitions, _SHARE * len(rows)), most), _FEWEST_FROM_EACH)
-    drawn = np.random.default_rng(number).choice(len(rows), min(int(quota), len(rows)), replace=False, shuffle=False)
+    size = min(max(plan.fewest, int(_SHARE * len(rows))), plan.most, len(rows))
+    drawn = np.random.default_rng(number).choice(len(rows), size, replace=False, shuffle=False)
     weights = np.zeros(len(rows))
     weights[drawn] = len(rows) / len(drawn)
     conditions = [each.condition for each in spec.likelihoods if each.condition is not None]
     if conditions:
         holds = pd.DataFrame({k: reader.value(each) != 0 for k, each in enumerate(conditions)}, range(len(rows)))
         rows = rows.assign(**{_PATTERN: pd.util.hash_pandas_object(holds, index=False).to_numpy()})
-    kept = np.flatnonzero((weights > 0) | _is_witness(rows, witnesses))
+    kept = np.flatnonzero((weights > 0) | _is_witness(rows, plan.witnesses))
     return rows.take(kept).assign(**{WEIGHT: weights[kept], PARTITION: number})
 
 

@@ -78,9 +78,8 @@ def bind_partitions(
     partitions = partitions.only(needed)
     scalars = {name: value for name, value in source.constants.items() if name in needed}
     replica = Replica(spec.text, text.started, facts, scalars, drop=missing == "drop")
-    witnesses = sample.witnesses_of(spec, list(partitions.empty.columns))
-    work = partial(_survey, replica, len(partitions.tasks), witnesses)
-    found = partitions.reduce(work, partial(_joined, witnesses))
+    plan = sample.plan_of(spec, list(partitions.empty.columns), len(partitions.tasks))
+    found = partitions.reduce(partial(_survey, replica, plan), partial(_joined, plan.witnesses))
     if found is None:
         raise DataError("The data has no rows.", remedy="Check the filter or the files that it came from.")
     if found.rows is None:
@@ -111,16 +110,14 @@ def _with_summaries(replica: Replica, sketches: statistics.Sketches, partitions:
     return replica.facts
 
 
-def _survey(
-    replica: Replica, partitions: int, witnesses: Sequence[sample.Witness], rows: pd.DataFrame, number: int
-) -> _Findings:
+def _survey(replica: Replica, plan: sample.Plan, rows: pd.DataFrame, number: int) -> _Findings:
     table, is_complete = replica.read(rows)
     if not table.size:
         return _Findings(0, None, {})
     spec = replica.spec
     reader = statistics.reader_of(spec, replica.facts, table)
     complete = rows if is_complete is None else rows[is_complete]
-    drawn = sample.sample_of(complete, number, partitions, spec, reader, witnesses)
+    drawn = sample.sample_of(complete, number, plan, spec, reader)
     return _Findings(table.size, drawn, statistics.sketch(spec, replica.facts, reader))
 
 
