@@ -84,7 +84,11 @@ def sample_of(rows: pd.DataFrame, number: int, plan: Plan, spec: Spec, reader: R
     return rows.take(kept).assign(**{WEIGHT: weights[kept], PARTITION: number})
 
 
-def joined(samples: Sequence[pd.DataFrame], witnesses: Sequence[Witness]) -> pd.DataFrame:
+def witnesses_in(witnesses: Sequence[Witness], rows: pd.DataFrame, _: int) -> pd.DataFrame:
+    return rows[_is_witness(rows, witnesses)].assign(**{WEIGHT: 0.0})
+
+
+def joined(witnesses: Sequence[Witness], samples: Sequence[pd.DataFrame]) -> pd.DataFrame:
     from dask.dataframe.dispatch import concat
 
     rows = concat(list(samples))  # Unlike pandas', it unites the categories of categoricals.

@@ -15,6 +15,7 @@ from quappy.density.builder import TermBuilder
 from quappy.density.row_term import RowTerm
 from quappy.density.term import Term
 from quappy.errors import DataError, listing
+from quappy.language.effect_terms import columns_in_terms
 from quappy.language.spec import Density
 from quappy.model.model import Model, Text, before_rows, bind
 from quappy.model.reader import Reader
@@ -71,7 +72,7 @@ def bind_partitions(
 
     `source` has the constants, and the columns without their rows.
     """
-    spec, _, facts = before_rows(text, source)
+    spec, _, facts = before_rows(text, _with_term_labels(text, partitions, source))
     text = replace(text, spec=spec)
     refuse_unpartitionable(spec, source, missing)
     needed = spec.needs.spans()
@@ -98,6 +99,18 @@ def bind_partitions(
         return model, reader, None
     weights = np.maximum(found.rows[sample.WEIGHT].to_numpy(), 1)
     return model, reader, Survey(partitions, model, Replica.of(model, drop=replica.drop), found.size, weights)
+
+
+def _with_term_labels(text: Text, partitions: Partitions, source: Source) -> Source:
+    """``terms(...)`` cannot be expanded without its columns' labels, so these get a short pass of their own."""
+    dtypes = partitions.empty.dtypes
+    in_terms = columns_in_terms(text.statements)
+    names = [name for name, dtype in dtypes.items() if name in in_terms and (in_terms[name] or dtype.kind in "OU")]
+    witnesses = [sample.Witness((name,)) for name in names]
+    if not names:
+        return source
+    labels = partitions.only(names).reduce(partial(sample.witnesses_in, witnesses), partial(sample.joined, witnesses))
+    return source if labels is None else Source(labels.reindex(columns=dtypes.index.unique()), source.constants)
 
 
 def _with_summaries(replica: Replica, sketches: statistics.Sketches, partitions: Partitions) -> dict[str, Any]:
@@ -133,6 +146,6 @@ def _joined(witnesses: Sequence[sample.Witness], parts: Sequence[_Findings]) -> 
     samples = [part.rows for part in parts if part.rows is not None]
     return _Findings(
         sum(part.size for part in parts),
-        sample.joined(samples, witnesses) if samples else None,
+        sample.joined(witnesses, samples) if samples else None,
         statistics.merged([part.sketches for part in parts]),
     )
