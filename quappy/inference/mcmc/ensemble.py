@@ -14,9 +14,9 @@ from quappy.inference.mcmc.reparameterisation import Reparameterised
 # A quarter turn, π/2 sds, takes a normal to an independent draw. Paths are jittered around that, against resonance.
 _PATH = math.pi / 2
 _PATH_JITTER = (0.5, 1.5)
-# One step size in ten is much shorter, so that no chain is stuck for long where the density is stiff.
-_SHORT_SHARE, _SHORT_STEP = 0.1, 0.15
-_STEP_JITTER = (0.7, 1.15)
+# One step size in twenty is much shorter, so that no chain is stuck for long where the density is stiff.
+_SHORT_SHARE, _SHORT_STEP = 0.05, 0.15
+_STEP_JITTER = (0.8, 1.15)
 _LONGEST_STEP = 1.5  # Leapfrog on a standard normal is unstable beyond 2.
 _MOST_WALLS = 0.4  # The share of paths that may end at a wall before paths are shortened.
 _LEARNING_CELLS = 2**22
@@ -42,7 +42,7 @@ class Ensemble:
     """The posterior's largest sd under the metric."""
     reach: float = 1.0
     """The path length as a share of the usual one."""
-    acceptance: float = 0.8
+    acceptance: float = 0.78
     most_steps: int = 12
     gradients: int = 0
 
