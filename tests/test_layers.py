@@ -54,7 +54,9 @@ def test_imports_point_down():
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    dotted = {".".join(["quappy", *module.with_suffix("").parts]).removesuffix(".__init__"): module for module in MODULES}
+    dotted = {
+        ".".join(["quappy", *module.with_suffix("").parts]).removesuffix(".__init__"): module for module in MODULES
+    }
     graph = {
         name: {each if each in dotted else each.rpartition(".")[0] for each in imports(source_of(module))}
         for name, module in dotted.items()

@@ -52,8 +52,8 @@ class RowFunctions:
             stacked[span] += share.sum(axis=0) if span.stop - span.start == 1 else share
         natural = np.zeros(own.shape, order="F")
         natural.T[self.used] = self.designs.transposed @ stacked
-        # With no gradient of their own, spare coordinates must not be given their density's again.
         pulled = self.constraints.gradient(own, natural, False)
-        for simplex in self.constraints.simplexes:
-            pulled[:, simplex.elements[-1]] = 0
+        if self.constraints.with_spares:
+            # The gradient of the spare coordinates' own density is counted elsewhere.
+            pulled -= self.constraints.gradient(own, np.zeros_like(natural), False)
         gradient[:, self.elements] += pulled

@@ -80,7 +80,7 @@ def no_density(model: Model, problem: Problem) -> FitError:
 
 def improper(model: Model, elements: Array) -> FitError:
     return FitError(
-        f"The posterior is improper: however far {model.layout.describe(elements)} goes, the density does not fall.",
+        f"The posterior is improper: however far {model.layout.describe(elements)} goes, there is as much mass beyond.",
         span_of(model, elements[0]),
         "Give it a proper prior, such as normal(0, 1), or exponential(1) for a scale.",
     )

@@ -9,21 +9,51 @@ _RUNGS = 2.0 ** np.arange(-3, 14)
 # Nearer than both of these, level ground may yet end at a wall.
 _FAR_IN_UNITS, _FAR_IN_SDS = 100.0, 20.0
 _LEVEL = 1e-3  # In nats, over a doubling of the distance.
+# In a log scale: far enough for the data to look like one point, and near enough for rounding to spare the effects.
+_WIDE_SCALES = np.array([10.0, 20.0])
+_WITHIN_ITS_WIDTH = 5.0  # In nats.
 
 
 def endless_elements(target: Reparameterised, draws: Array, suspects: Array) -> Array:
-    """Move each suspect outward from `draws` of u, with group effects following it, for as far as numbers reach."""
+    """Move each suspect outward from `draws` of u, with group effects following it."""
     z = target.inverse(draws)
-    sds = z.std(axis=0)
-    endless = []
-    for element in suspects:
-        distances = _RUNGS * max(sds[element], 1.0)
-        points = np.tile(z[0], (2, len(distances), 1))
-        points[:, :, element] += [distances, -distances]
-        u, log_jacobian, _ = target.forward(points.reshape(-1, z.shape[1]))
-        for values in (target.unconstrained.log_density(u) + log_jacobian).reshape(2, -1):
-            last = int(np.append(np.isfinite(values), False).argmin()) - 1
-            is_far = last > 0 and distances[last] > max(_FAR_IN_UNITS, _FAR_IN_SDS * sds[element])
-            if is_far and values[last] > values[last - 1] - _LEVEL:
-                endless.append(element)
-    return np.unique(np.array(endless, np.intp))
+    is_scale = target.unconstrained.constraints.edge_below
+    locations = suspects[~is_scale[suspects]]
+    return suspects[
+        np.flatnonzero(
+            [
+                _stays_level(target, z, element) or (is_scale[element] and _widens(target, z[0], element, locations))
+                for element in suspects
+            ]
+        )
+    ]
+
+
+def _stays_level(target: Reparameterised, z: Array, element: int) -> bool:
+    """On either side, for as far as floating point reaches."""
+    sd = z[:, element].std()
+    distances = _RUNGS * max(sd, 1.0)
+    points = np.tile(z[0], (2, len(distances), 1))
+    points[:, :, element] += [distances, -distances]
+    for values in _log_density(target, points):
+        last = int(np.append(np.isfinite(values), False).argmin()) - 1
+        is_far = last > 0 and distances[last] > max(_FAR_IN_UNITS, _FAR_IN_SDS * sd)
+        if is_far and values[last] > values[last - 1] - _LEVEL:
+            return True
+    return False
+
+
+def _widens(target: Reparameterised, z: Array, scale: int, locations: Array) -> bool:
+    """Whether, as a scale grows, the room that it gives to flat locations makes up for the density's fall."""
+    points = np.tile(z, (len(_WIDE_SCALES), 1 + len(locations), 1))
+    points[:, :, scale] += _WIDE_SCALES[:, None]
+    points[:, 1 + np.arange(len(locations)), locations] += 0.1 * np.exp(points[:, :1, scale])
+    values = _log_density(target, points)
+    widened = (values[:, 1:] > values[:, :1] - _WITHIN_ITS_WIDTH).all(axis=0).sum()
+    near, far = values[:, 0] + widened * _WIDE_SCALES
+    return bool(np.isfinite(near) and far > near - 100 * _LEVEL)
+
+
+def _log_density(target: Reparameterised, z: Array) -> Array:
+    u, log_jacobian, _ = target.forward(z.reshape(-1, z.shape[-1]))
+    return (target.unconstrained.log_density(u) + log_jacobian).reshape(z.shape[:-1])

@@ -143,9 +143,6 @@ class Constraints:
             mixing.append((at, slope, -second))
         return pulled, slopes, -seconds, mixing
 
-    def pull_back(self, u: Array, gradient: Array, weight: float) -> Any:
-        return self.second_order(u, gradient, bool(weight))
-
     def heading_out(self, step: Array) -> Array:
         """Whether each coordinate of a step makes for a finite edge."""
         return ((step < -_OUTWARD) & self.edge_below) | ((step > _OUTWARD) & self.edge_above)

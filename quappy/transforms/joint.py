@@ -9,4 +9,3 @@ from quappy.transforms.transform import JointTransform
 JOINT_TRANSFORMS: dict[str, type[JointTransform]] = {
     each.kind: each for each in (Ordered, Correlation, Simplex, SumToZero)
 }
-JointTransform = lambda kind, elements: JOINT_TRANSFORMS[kind](elements)  # type: ignore  # noqa

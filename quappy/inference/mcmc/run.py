@@ -20,7 +20,8 @@ _MOST_STEPS = 400
 _FIRST_DRAWS = 1280
 _POOR = 0.08  # Effective draws for each draw, below which tuning again is likely to pay.
 _RETUNINGS = 4
-_BUDGET = 150  # Batched gradients for each effective draw.
+_HOPELESS = 4
+_BUDGET = 100  # Batched gradients for each effective draw.
 _KEPT_CELLS = 2**24
 _MOST_REMEMBERED = 64
 
@@ -72,7 +73,13 @@ def sample(ensemble: Ensemble, ess: int) -> Run:
         ensemble.tune(2 * _SETTLING)
         first = first * 3 // 2
     while (shortfall := _shortfall(run, ess)) > 1:
-        if ensemble.gradients > budget:
+        # Chains that would need many times their budget are stopped now.
+        if (
+            ensemble.gradients > budget
+            or (ensemble.gradients - record.gradients_before) * shortfall > _HOPELESS * budget
+        ):
+            if run.ess.min() >= ess and run.rhat.max() <= LARGEST_RHAT:
+                break
             return run
         run = record.extend(math.ceil(record.iterations * (min(1.1 * shortfall, 4) - 1)))
     return Run(run.trace, run.diverging, run.rhat, run.ess, has_converged=run.diverging.mean() <= MOST_DIVERGENT)
@@ -91,6 +98,7 @@ class _Record:
         self.ensemble = ensemble
         chains, size = ensemble.state.z.shape
         self.capacity = max(6 * ess, min(_KEPT_CELLS // size, 50 * ess), _FIRST_DRAWS) // chains
+        self.gradients_before = ensemble.gradients
         self.iterations = 0
         self.stride = 1
         self.draws: list[Array] = []
