@@ -20,11 +20,12 @@ from quappy.density.objective import Objective
 from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import subsample
 from quappy.density.unconstrained import Unconstrained
+from quappy.density.values import joined
 from quappy.distributions.categories import softmax
 from quappy.distributions.family import POSITIVE, REAL, Argument, Family
 from quappy.distributions.mixtures import find_mixture, log_joint
 from quappy.graph.functions import times
-from quappy.graph.node import Node, add, evaluate
+from quappy.graph.node import Node, add
 from quappy.inference.optimize.newton import End, Optimum, newton
 from quappy.language.spec import Density, flatten
 from quappy.model.model import Model
@@ -100,12 +101,12 @@ class _Rows:
         self.joint = log_joint(self.mixture, self.outcome, *self.arguments)
 
     def values(self, nodes: Sequence[Any], point: Array) -> list[Any]:
-        slots = {"input": self.term.inputs, "predictor": [design.value(point) for design in self.term.designs]}
+        predictors = [design.value(point) for design in self.term.designs]
 
         def value(node: Any) -> Any:
             if isinstance(node, tuple):
                 return tuple(map(value, node))
-            return np.broadcast_to(evaluate(node, lambda slot: slots[slot[0]][slot[1]]), self.term.size)
+            return np.broadcast_to(joined(node, predictors, self.term.inputs), self.term.size)
 
         return list(map(value, nodes))
 

@@ -50,8 +50,8 @@ def exchangeable(model: Model, objective: Objective, point: Array) -> list[Excha
     ordered = [each.elements for each in model.constraints.all_joint if isinstance(each, Ordered)]
     return [
         group
-        for likelihood in model.spec.likelihoods
-        for group in _alike_in_form(model, likelihood)
+        for density in (*model.spec.likelihoods, *model.spec.priors)
+        for group in _alike_in_form(model, density)
         if not any(np.isin(group.elements, elements).any() for elements in ordered)
         and _changes_nothing(group, model, objective, point)
     ]
