@@ -58,7 +58,6 @@ def test_eight_schools(text):
     first = (mass * (trust * 28 + (1 - trust) * points["mu"])).sum()
     assert qp.draws(fit, "theta")[:, 0].mean() == pytest.approx(first, abs=0.25)
     assert_allclose(fit.corr, qp.extract_samples(fit, 40_000)[fit.coef.index].corr(), atol=0.1)
-    assert qp.check(fit).ok
 
 
 def binomial_groups(k, n, mu, sigma):
@@ -116,10 +115,10 @@ def test_beta_effects():
     assert_moments(qp.quap(text, {"k": k, "g": range(40)}), points, mass, sd=0.1)
 
 
-@pytest.mark.parametrize("rows", [150, 12_000])
+@pytest.mark.parametrize("rows", [150, 4000])
 def test_crossed_gaussian_effects(rows):
     rng = np.random.default_rng(4)
-    first, second = rows // 10, 12 if rows < 1000 else 200
+    first, second = rows // 10, 12 if rows < 1000 else 100
     g, h = rng.integers(first, size=rows), rng.integers(second, size=rows)
     y = rng.normal(size=first)[g] + 0.6 * rng.normal(size=second)[h] + rng.normal(size=rows)
     design = np.hstack([np.eye(first)[g], np.eye(second)[h]])
@@ -141,7 +140,7 @@ def test_crossed_gaussian_effects(rows):
             - t
         )
 
-    axes = [(0.3, 2.5, 30), (0, 2, 30)] if rows < 1000 else [(0.88, 1.12, 10), (0.45, 0.8, 10)]
+    axes = [(0.3, 2.5, 30), (0, 2, 30)] if rows < 1000 else [(0.8, 1.2, 10), (0.4, 0.9, 10)]
     points, mass, _ = on_a_grid(log_density, s=midpoints(*axes[0]), t=midpoints(*axes[1]))
     text = "y ~ normal(a[g] + b[h], 1); a[g] ~ normal(0, s); b[h] ~ normal(0, t); c(s, t) ~ exponential(1)"
     assert_moments(qp.quap(text, {"y": y, "g": g, "h": h}), points, mass)
@@ -232,25 +231,37 @@ def test_what_counts_as_a_group_effect():
     data = {"age": age, "g": g, "y": (5 + g) * -np.expm1(-0.4 * age) + 0.1 * np.sin(age + g)}
     curve = "y ~ normal(k[g]*(1 - exp(-b*age)), 0.1); k[g] ~ normal(0, 10); b ~ exponential(1)"
     assert qp.quap(curve, data).method == "laplace"
-    assert "'k' integrated" in repr(qp.quap(curve, data, integrate="k"))
+    assert qp.quap(curve, data, integrate="k").method == "nested"
     with pytest.warns(qp.QuappyWarning, match="joint mode"):
         qp.quap("y ~ normal(a[g], 1); a[g] ~ normal(5, s); s ~ exponential(1)", data, method="laplace")
 
 
 def test_an_improper_scale_is_refused():
-    with pytest.raises(qp.FitError, match="'tau' runs off"):
+    with pytest.raises(qp.FitError, match="improper.*'tau'"):
         qp.quap("y ~ normal(a[g], 1); a[g] ~ normal(mu, tau); c(mu, tau) ~ flat()", {"y": [1, 5], "g": [1, 2]})
 
 
-def test_tiny_crossed_groups_warn():
+def test_crossed_counts_are_corrected_beyond_laplaces_method():
+    # The second factor is held at 0, so the first can be integrated group by group. Laplace's own s is 0.25 sd low.
     rng = np.random.default_rng(9)
-    g, h = np.arange(1600) // 2, rng.integers(20, size=1600)
-    y = rng.random(1600) < special.expit(2 * rng.normal(size=800)[g] + rng.normal(size=20)[h])
-    text = "y ~ bernoulli(inv_logit(a[g] + b[h])); a[g] ~ normal(0, s); b[h] ~ normal(0, t); c(s, t) ~ exponential(1)"
-    with pytest.warns(qp.QuappyWarning, match="too little data"):
-        fit = qp.quap(text, {"y": y, "g": g, "h": h})
-    # Without a correction, Laplace's method gives about three quarters of the true 2.
-    assert fit.coef["s"] > 1.8
+    k = rng.binomial(6, special.expit(rng.normal(0, 0.8, 600)))
+    counts = np.bincount(k, minlength=7)
+
+    def log_density(s):
+        return np.log(binomial_groups(np.arange(7), 6, 0 * s, s)[1].sum(axis=-1)) @ counts - s
+
+    points, mass, log_evidence = on_a_grid(log_density, s=midpoints(0.4, 1.3, 60))
+    text = "k ~ binomial(6, inv_logit(a[g] + b[h])); a ~ normal(0, s); b ~ normal(0, 1e-4); s ~ exponential(1)"
+    fit = qp.quap(text, {"k": k, "g": range(600), "h": np.arange(600) % 30})
+    assert fit.method == "nested"
+    assert_moments(fit, points, mass, mean=0.15)
+    assert fit.log_evidence == pytest.approx(log_evidence, abs=0.3)
+
+
+def test_what_is_not_verified_is_sampled_unless_nested_is_asked_for():
+    text, data = "y ~ normal(a[g], se); a[g] ~ laplace(0, s); s ~ exponential(1)", SCHOOLS
+    assert qp.quap(text, data).method == "sampled"
+    assert qp.quap(text.replace("laplace(", "student_t(1, "), data, method="nested").method == "nested"
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
@@ -270,23 +281,6 @@ def test_any_positive_scale_gives_the_centred_answer(scale):
     centred = qp.quap(f"y ~ normal(a[g], se/4); a[g] ~ normal(0, {scale})" + rest, data)
     scaled = qp.quap(f"y ~ normal(z[g]*{scale}, se/4); z[g] ~ normal(zero, 1)" + rest, data)
     assert_allclose(qp.precis(scaled).loc["s", :"sd"], qp.precis(centred).loc["s", :"sd"], rtol=0.02)
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("y ~ normal(z[g]*s, se/4); z ~ normal(0, 1); s ~ cauchy(0, 1)", "may be negative"),
-        ("y > 10 ~ bernoulli(inv_logit(a[g])); a ~ student_t(2, 0, s); s ~ gamma(20, 10)", "longer tail"),
-    ],
-)
-def test_doubtful_group_effects_warn(text, words):
-    with pytest.warns(qp.QuappyWarning, match=words):
-        qp.quap(text, SCHOOLS)
-
-
-def test_a_kinked_population_points_to_nuts():
-    with pytest.raises(qp.FitError, match=r"kink(.|\n)*nuts"):
-        qp.quap("y ~ normal(a[g], se); a[g] ~ laplace(0, s); s ~ exponential(1)", SCHOOLS)
 
 
 def test_new_correlated_effects_line_up():

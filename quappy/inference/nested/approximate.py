@@ -6,22 +6,23 @@
 """
 
 import math
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 
 from quappy.approximations.mixture import Mixture
 from quappy.arrays import Array
-from quappy.inference.nested.accuracy import SMALL, is_allowed, share_of_tolerance
 from quappy.inference.nested.conditional_error import Correction, far_error
 from quappy.inference.nested.frame import Frame, fewest_axes
 from quappy.inference.nested.hierarchical_problem import Hierarchy
 from quappy.inference.nested.integration import LATTICE_AXES, integrate
 from quappy.inference.nested.latent import integrate_latent, uncorrected
 from quappy.inference.nested.marginal import Conditional
-from quappy.inference.nested.marginal_mode import MarginalMode, marginal_modes, maximise
+from quappy.inference.nested.marginal_mode import MarginalMode, marginal_modes, maximise, ranked
 from quappy.inference.nested.probes import Probes, probe
 from quappy.inference.nested.smoothing import linear_reach, smoothed
+from quappy.inference.nested.tolerance import SMALL, is_allowed, share_of_tolerance
 
 _MOST_HYPERPARAMETERS = 100  # Each costs some five inner fits. Beyond this, sampling is quicker.
 _MOST_SAMPLED_AXES = 12  # Importance weights along more skewed axes than this are too uneven.
@@ -97,7 +98,8 @@ def _best_plan(hierarchy: Hierarchy, *, verify: bool) -> _Plan | None:
         if plan is None or not is_allowed(plan.errors.values()):
             return plan
     further = _with_further_modes(hierarchy, modes)
-    return plan if plan is not None and len(further) == len(modes) else _plan(hierarchy, further, verify=verify)
+    is_same = len(further) == len(modes) and all(map(operator.is_, further, modes))
+    return plan if plan is not None and is_same else _plan(hierarchy, further, verify=verify)
 
 
 def _plan(hierarchy: Hierarchy, modes: list[MarginalMode], *, verify: bool) -> _Plan | None:
@@ -152,13 +154,19 @@ def _first_modes(hierarchy: Hierarchy, conditionals: list[Conditional]) -> list[
     for conditional in conditionals:
         if (not modes or hierarchy.is_small) and (mode := maximise(conditional, known=modes)) is not None:
             modes.append(mode)
-    return sorted(modes, key=lambda mode: -mode.log_mass)
+    return ranked(modes)
 
 
 def _with_further_modes(hierarchy: Hierarchy, modes: list[MarginalMode]) -> list[MarginalMode]:
     if modes and hierarchy.is_linear:
         return modes
-    return marginal_modes(hierarchy.marginal, hierarchy.further_starts(), modes)
+    modes = marginal_modes(hierarchy.marginal, hierarchy.further_starts(), modes)
+    if not modes:
+        return modes
+    # A product is the same with the signs of both factors changed.
+    best = modes[0].conditional
+    flipped = np.where(hierarchy.marginal.natural.edge_below, best.u, -best.u)
+    return marginal_modes(hierarchy.marginal, [flipped], modes)
 
 
 def _frame(hierarchy: Hierarchy, probes: Probes, correction: Correction) -> Frame:

@@ -19,10 +19,10 @@ from scipy import special
 
 from quappy.approximations.skewed import natural_moments, skewness_of
 from quappy.arrays import Array
-from quappy.inference.nested.accuracy import INTERVAL_SHIFT, share_of_tolerance
 from quappy.inference.nested.marginal import Conditional
 from quappy.inference.nested.marginal_mode import MarginalMode
 from quappy.inference.nested.probes import REACH, Probes
+from quappy.inference.nested.tolerance import INTERVAL_SHIFT, share_of_tolerance
 
 # Pairs of draws. Within these limits, as many as take about as long as the search for the mode.
 _FEWEST_PAIRS = 12

@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.inference.nested.accuracy import INTERVAL_SHIFT, SMALL, share_of_tolerance
 from quappy.inference.nested.conditional_error import Correction
 from quappy.inference.nested.marginal import Conditional
 from quappy.inference.nested.probes import REACH, Probes
+from quappy.inference.nested.tolerance import INTERVAL_SHIFT, SMALL, share_of_tolerance
 
 
 @dataclass(frozen=True)

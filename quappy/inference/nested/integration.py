@@ -10,10 +10,10 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.inference.importance import pareto
 from quappy.inference.importance.proposal import Proposal
-from quappy.inference.nested.accuracy import ALLOWED, SMALL, share_of_tolerance
 from quappy.inference.nested.frame import Frame
 from quappy.inference.nested.marginal import FOR_WEIGHTS, Conditional
 from quappy.inference.nested.probes import REACH
+from quappy.inference.nested.tolerance import ALLOWED, SMALL, share_of_tolerance
 from quappy.linalg.cholesky import Cholesky
 
 # By the number of axes, in sds. For a smooth density, the trapezoid rule's error falls as exp(-2 pi² / step²).

@@ -12,7 +12,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from quappy.inference.nested.accuracy import ALLOWED, SMALL, share_of_tolerance
 from quappy.inference.nested.conditional_error import (
     Correction,
     laplace_correction,
@@ -26,6 +25,7 @@ from quappy.inference.nested.hierarchical_problem import Hierarchy
 from quappy.inference.nested.integration import LATTICE_AXES
 from quappy.inference.nested.marginal_mode import MarginalMode, maximise
 from quappy.inference.nested.probes import Probes, probe
+from quappy.inference.nested.tolerance import ALLOWED, SMALL, share_of_tolerance
 
 _MOST_COEFFICIENTS = 24
 

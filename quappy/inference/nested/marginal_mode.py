@@ -18,6 +18,8 @@ _NOISE = 1e-3  # Quadrature's gradient is not exactly that of its value, nor the
 _MOST_STEPS = 200
 _MOST_RETREATS = 12
 _ENDLESS = 60.0  # A log scale that only an improper posterior reaches.
+_ALIKE = 0.1  # In sds.
+_APART = 12.0
 _SAME_BASIN = 2.0  # In sds. Integration reaches further than this.
 
 
@@ -36,6 +38,15 @@ class MarginalMode:
     def log_mass(self) -> float:
         return self.conditional.log_density + float(np.linalg.slogdet(self.covariance)[1]) / 2
 
+    def is_negative_image_of(self, other: "MarginalMode") -> bool:
+        """Whether they differ only in signs, and lie so far apart that integrating around `other` never gets here."""
+        own, theirs = self.conditional, other.conditional
+        sds = np.sqrt(own.variances_given(self.axes))
+        flipped = np.flatnonzero(np.abs(own.theta - theirs.theta) > _APART * sds[own.marginal.hyper])
+        is_alike = (np.abs(np.abs(own.u) - np.abs(theirs.u)) < _ALIKE * sds).all()
+        is_tied = abs(own.log_density - theirs.log_density) < _ALIKE**2
+        return bool(is_alike and is_tied and len(flipped) and own.theta[flipped[0]] < 0)
+
     def is_near(self, other: Conditional) -> bool:
         here = self.conditional
         step = other.theta - here.theta
@@ -52,7 +63,13 @@ def marginal_modes(
     for start in starts:
         if (here := marginal.at(start)) is not None and (mode := maximise(here, known=modes)) is not None:
             modes.append(mode)
-    return sorted(modes, key=lambda mode: -mode.log_mass)
+    return ranked(modes)
+
+
+def ranked(modes: Sequence[MarginalMode]) -> list[MarginalMode]:
+    """The heaviest first. Mirror images are one mode, for which the positive one stands."""
+    kept = [mode for mode in modes if not any(mode.is_negative_image_of(other) for other in modes if other is not mode)]
+    return sorted(kept, key=lambda mode: -mode.log_mass)
 
 
 def maximise(
