@@ -29,7 +29,7 @@ class Residuals:
         self.density, self.term, self.skeleton = density, subsample(term, _SAMPLE_ROWS), form_of(density)[0].skeleton
         self.family = density.family.plain
         self.skeleton = self.skeleton[: 1 + len(self.family.arguments)]
-        outcome = np.atleast_1d(self._value(0, np.empty(0)))
+        outcome = np.atleast_1d(joined(self.skeleton[0], [], self.term.inputs))
         self.target = np.log(outcome) if self.family is LOGNORMAL else outcome
         self.middle = float(self.target.sum()) / len(self.target)
         self.sd = float(_rms(self.target - self.middle))
