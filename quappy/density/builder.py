@@ -1,5 +1,6 @@
 """Turn a model's densities into terms."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -88,20 +89,21 @@ class TermBuilder:
 
     def priors(self, priors: Sequence[Prior]) -> list[RowTerm]:
         """Priors of one family with constant arguments become one term."""
-        terms, alike = list[RowTerm](), dict[Family, list[Prior]]()
+        terms, alike = list[RowTerm](), dict[tuple[Family, bool], list[Prior]]()
         for prior in priors:
             if isinstance(prior.density.family, Structure):
                 terms += field_terms(prior, self.outer)
             elif prior.constants is None:
                 terms.append(self.term(prior.density, prior.reader, prior.elements.shape[1]))
             elif prior.density.family is not FLAT:
-                alike.setdefault(prior.density.family, []).append(prior)
-        return terms + [self._constant_priors(family, group) for family, group in alike.items()]
+                is_latent = prior.density.names[0] not in self.outer
+                alike.setdefault((prior.density.family, is_latent), []).append(prior)
+        return terms + [self._constant_priors(*kind, group) for kind, group in alike.items()]
 
-    def _constant_priors(self, family: Family, priors: Sequence[Prior]) -> RowTerm:
+    def _constant_priors(self, family: Family, is_latent: bool, priors: Sequence[Prior]) -> RowTerm:
         count = len(family.arguments)
         skeleton = (predictor_slot(0), *map(input_slot, range(count)))
-        kernel = kernel_for(family, skeleton, (None,) * (count + 1), count, (True,), is_soft=self.softness > 0)
+        kernel = kernel_for(family, skeleton, (None,) * (count + 1), count, (is_latent,), is_soft=self.softness > 0)
         elements = np.concatenate([prior.elements[0] for prior in priors])
         inputs, start = np.empty((count, len(elements))), 0
         for prior in priors:
@@ -136,15 +138,19 @@ def eliminable(
     for names in sorted(alike.values(), key=lambda names: (-len(names) * layout[names[0]].size, min(names))):
         if len(names) * layout[names[0]].size < fewest:
             break
-        if ordered.isdisjoint(names) and all(
-            _uses_one_label(parameters_in(density.nodes), names) for density in densities
-        ):
-            return np.column_stack([layout[name].elements for name in names])
+        shape = layout[names[0]].shape
+        # Effects that are correlated along a short last axis make one block for each of the other labels.
+        is_wide = len(shape) > 1 and shape[-1] <= limits.CORRELATED_EFFECTS
+        for axes in [len(shape), len(shape) - 1] if is_wide else [len(shape)]:
+            if ordered.isdisjoint(names) and all(
+                _uses_one_label(parameters_in(density.nodes), names, axes) for density in densities
+            ):
+                return np.hstack([layout[name].elements.reshape(math.prod(shape[:axes]), -1) for name in names])
     return None
 
 
-def _uses_one_label(used: Sequence[Element | Product], names: Collection[str]) -> bool:
-    keys = {leaf.keys for leaf in used if isinstance(leaf, Element) and leaf.name in names}
+def _uses_one_label(used: Sequence[Element | Product], names: Collection[str], axes: int) -> bool:
+    keys = {leaf.keys[:axes] for leaf in used if isinstance(leaf, Element) and leaf.name in names}
     return len(keys) <= 1 and all(Column in map(type, each) for each in keys)
 
 
