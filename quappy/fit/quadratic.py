@@ -13,6 +13,7 @@ from quappy.fit import failures
 from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.inputs import Inputs
 from quappy.fit.mirrors import Mirrors
+from quappy.fit.mixture_priors import mixture_priors
 from quappy.fit.multilevel import nested_approximation
 from quappy.fit.result import Result
 from quappy.fit.sampled import Sampler
@@ -31,6 +32,9 @@ _GENTLEST_FALL = 0.4  # A bell curve falls by 1.28 at the ends of its 89% interv
 
 def verified(inputs: Inputs, reader: Reader | None) -> Result:
     model = inputs.model
+    if mixture_priors(model):
+        # No approximation around a mode in one component can tell what the others hold.
+        return Sampler(inputs, reader).result()
     if (groups := inputs.groups()) is not None:
         return _nested_or_sampled(Sampler(inputs, reader), groups)
     if not inputs.function and unsigned_scale(model):

@@ -18,6 +18,7 @@ from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.field_route import conditional_sampler, has_dear_gradients
 from quappy.fit.inputs import Inputs
 from quappy.fit.mirrors import HalfSpaces
+from quappy.fit.mixture_priors import Redraws, mixture_priors
 from quappy.fit.peaks import Peak, one_of_each, peaks_from_modes, peaks_with_scales_held, population
 from quappy.fit.progress import progress
 from quappy.fit.reparameterise import reparameterisations
@@ -75,6 +76,11 @@ class Sampler:
         return Reparameterised(Unconstrained(problem.objective, problem.constraints, jacobian=True), changes)
 
     @cached_property
+    def redraws(self) -> Redraws | None:
+        model = self.inputs.model
+        return Redraws(model, self.problem.objective, self.problem.cost) if mixture_priors(model) else None
+
+    @cached_property
     def is_multilevel(self) -> bool:
         return bool(self.target.changes) or self.inputs.groups() is not None
 
@@ -105,11 +111,11 @@ class Sampler:
 
     def result(self) -> Result:
         check_output(self.ess, self.inputs.model.layout.size, 'Ask for a smaller ess, or use method="nested".')
-        if not self.is_multilevel and (weighted := self.by_importance()) is not None:
+        if not (self.is_multilevel or self.redraws) and (weighted := self.by_importance()) is not None:
             draws, log_mass = weighted
             return Result("refined", draws, self._mode(draws.points), log_mass)
         with progress("Sampling") as tick, single_threaded_blas():
-            if (result := self.by_conditionals(tick)) is not None:
+            if not self.redraws and (result := self.by_conditionals(tick)) is not None:
                 return result
             ensemble = self.ensemble(tick)
             run.warm_up(ensemble)
@@ -168,7 +174,7 @@ class Sampler:
         chains = chains or run.chain_count(self.problem.cost, constraints.size)
         draws, side = self._population(max(min(_POPULATION, _POPULATION_CELLS // constraints.size), 2 * chains))
         allows = None if side is None else lambda u: side.contains(constraints.constrain(u))
-        ensemble = Ensemble(self.target, allows, self.rng, tick)
+        ensemble = Ensemble(self.target, allows, self.rng, tick, self.redraws)
         ensemble.start(draws, chains)
         self.refuse_improper(ensemble.target, draws)
         return ensemble

@@ -34,6 +34,8 @@ class Ensemble:
     """Of points in u. It keeps the chains out of a mode's mirror images."""
     rng: np.random.Generator
     tick: Callable[[], object]
+    redraw: Callable[[Array, np.random.Generator], Array] | None = None
+    """A further transition in u, for what HMC cannot cross."""
     state: State = field(init=False)
     metric: Metric = field(init=False)
     modes: list[Metric] = field(default_factory=list)
@@ -62,6 +64,8 @@ class Ensemble:
         self._accept(moved.end, moved.acceptance)
         if len(self.modes) > 1:
             self._accept(*jump(self.target, self.modes, self.state, rng))
+        if self.redraw is not None:
+            self._accept(State.at(self.target, self.target.inverse(self.redraw(self.state.u, rng))), np.ones(count))
         self.gradients += steps
         self.tick()
         if tuning:
