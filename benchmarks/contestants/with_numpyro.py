@@ -108,3 +108,8 @@ def nuts(name: str, *, chains: int, warmup: int, draws: int, **tuning: Any) -> C
     settings = {"chains": chains, "warmup": warmup, "draws": draws, **tuning}
     description = f"{chains} x {draws:,} after {warmup:,}" + (", dense" if tuning.get("dense_mass") else "")
     return _entry("NumPyro", partial(_measure_nuts, name, settings), description)
+
+
+def measure_program(program: Callable[[], None], **settings: Any) -> Measurement:
+    """NUTS on a model that is written elsewhere. Only its scalars are read."""
+    return measure(_sampler(program, **settings), partial(_read_chains, {}))
