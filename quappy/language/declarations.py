@@ -49,6 +49,8 @@ def rank_of(declaration: Declaration | None) -> int:
 def with_indices(statement: Statement, row: str, columns: Mapping[str, Kind]) -> Statement:
     """``vector[4]:a[g]`` as ``a[g, i]``, and the outcome ``y[i]`` as ``y``."""
     left, declaration = statement.left, statement.declaration
+    if declaration is None and not isinstance(left, Index):
+        return statement
     family = family_of(statement.right)
     match left:
         case Index(_, Name(_, name) as outcome, [Name(_, key)]) if family and name in columns and key == row:
@@ -115,7 +117,7 @@ def _written_ranks(statements: Sequence[Statement]) -> Iterator[tuple[str, int]]
         family = family_of(statement.right)
         if rank_of(statement.declaration) or (family and family.shape == "simplex"):
             yield from ((name.name, 1) for name in introduced(statement.left))
-        for part in (part for side in (statement.left, statement.right) for part in parts_of(side)):
+        for part in parts_of(statement.left) + parts_of(statement.right):
             if isinstance(part, Index):
                 yield from ((name.name, len(part.keys)) for name in introduced(part.base))
             elif isinstance(part, Chain) and "@" in part.operators:

@@ -15,7 +15,7 @@ from quappy.syntax.tree import Call, Name, Statement, names_in
 
 
 def define_all(roles: Roles, statements: Sequence[Statement], scope: Scope) -> None:
-    modelled = _modelled(roles, statements)
+    modelled = _modelled(roles, statements) if roles.definitions else set()
     for name, defining in roles.definitions.items():
         scope.definitions[name] = _define(defining, scope, is_modelled=name in modelled)
 

@@ -26,7 +26,12 @@ class _Text:
 def refuse_stan_code(statements: Sequence[Statement]) -> None:
     """The first form in the table is reported, because its shorter form does away with the later ones."""
     text = _Text(statements)
-    found = {part.function.name: (s, part) for s, part in reversed([*text.parts()]) if isinstance(part, Call)}
+    found = {
+        part.function.name: (statement, part)
+        for statement in reversed(statements)
+        for part in parts_of(statement.right)
+        if isinstance(part, Call)
+    }
     for function, advise in _ADVICE.items():
         if function in found:
             statement, call = found[function]

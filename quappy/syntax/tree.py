@@ -1,7 +1,6 @@
 """The syntax tree. Every node knows where in the text it came from."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from quappy.errors import Span
@@ -28,14 +27,21 @@ class Name:
 
 
 @dataclass(slots=True, eq=False)
-class Unary:
+class _Compound:
+    """Many passes look through the same few expressions, so each keeps the list of what is inside it."""
+
+    inside: list["Expression"] | None = field(default=None, init=False, repr=False)
+
+
+@dataclass(slots=True, eq=False)
+class Unary(_Compound):
     span: Span
     operator: str
     operand: "Expression"
 
 
 @dataclass(slots=True, eq=False)
-class Chain:
+class Chain(_Compound):
     """Operands joined from left to right. It is flat, so a sum of a thousand terms is not deep."""
 
     span: Span
@@ -45,7 +51,7 @@ class Chain:
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class Call(_Compound):
     span: Span
     function: Name
     positional: list["Expression"]
@@ -53,7 +59,7 @@ class Call:
 
 
 @dataclass(slots=True, eq=False)
-class Index:
+class Index(_Compound):
     span: Span
     base: "Expression"
     keys: list["Expression"]
@@ -100,11 +106,21 @@ class Statement:
         return self.left.span.through(self.right.span)
 
 
-def parts_of(expression: Expression) -> Iterator[Expression]:
+def parts_of(expression: Expression) -> list[Expression]:
     """The expression and everything inside it, in reading order."""
+    if not isinstance(expression, _Compound):
+        return [expression]
+    if expression.inside is None:
+        expression.inside = _walk(expression)[1:]
+    return [expression, *expression.inside]
+
+
+def _walk(expression: Expression) -> list[Expression]:
+    parts = []
     pending = [expression]
     while pending:
-        yield (node := pending.pop())
+        node = pending.pop()
+        parts.append(node)
         if isinstance(node, Chain):
             pending += reversed(node.operands)
         elif isinstance(node, Call):
@@ -113,6 +129,7 @@ def parts_of(expression: Expression) -> Iterator[Expression]:
             pending += reversed([node.base, *node.keys])
         elif isinstance(node, Unary):
             pending.append(node.operand)
+    return parts
 
 
 def names_in(expression: Expression) -> list[Name]:
