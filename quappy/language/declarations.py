@@ -32,8 +32,8 @@ def is_row_index(name: str) -> bool:
 
 def introduced(left: Expression) -> list[Name]:
     """The names on the left of a statement, without their indices and links."""
-    if isinstance(left, Index):
-        return introduced(left.base)
+    while isinstance(left, Index):
+        left = left.base
     if isinstance(left, Call):
         return [name for part in left.positional if not isinstance(part, Call) for name in introduced(part)]
     return [left] if isinstance(left, Name) else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from quappy.data.labels import Label
@@ -99,7 +100,7 @@ class Lookup:
     keys: tuple[Key, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Across:
     """An expression for every label of some keys. It is unrolled into plain nodes once the labels are known."""
 
@@ -111,6 +112,16 @@ class Across:
     """The parameter whose last axis it must match."""
     column: str | None = None
     """The ordered labels that 'monotonic' reads."""
+
+    @cached_property
+    def reads(self) -> list[tuple[str, "Reading"]]:
+        """As `readings`, without its own keys."""
+        reads = [read for read in dict.fromkeys(readings([self.operand])) if Column(read[0]) not in self.keys]
+        return reads if self.column is None else [*reads, (self.column, "labels")]
+
+    @cached_property
+    def depth(self) -> int:
+        return 1 + max((leaf.depth for leaf in leaves([self.operand]) if isinstance(leaf, Across)), default=0)
 
 
 Leaf: TypeAlias = Column | Matches | Category | Summary | Element | Product | Lookup | Across
@@ -133,18 +144,20 @@ def readings(nodes: Iterable[Node]) -> Iterator[tuple[str, Reading]]:
                 yield from readings(inputs)
             case Product(_, str(name)):
                 yield name, "matrices"
-            case Across(_, operand, keys, _, column):
-                yield from (read for read in readings([operand]) if Column(read[0]) not in keys)
-                if column:
-                    yield column, "labels"
+            case Across():
+                yield from leaf.reads
 
 
-def leaves_within(nodes: Iterable[Node]) -> Iterator[Any]:
+def leaves_within(nodes: Iterable[Node]) -> list[Any]:
     """With the leaves inside those that are yet to be unrolled."""
-    for leaf in leaves(nodes):
-        yield leaf
-        if isinstance(leaf, Across):
-            yield from leaves_within([leaf.operand])
+    found = leaves(nodes)
+    opened: set[Across] = set()
+    # The list grows as it is read.
+    for leaf in found:
+        if isinstance(leaf, Across) and leaf not in opened:
+            opened.add(leaf)
+            found += leaves([leaf.operand])
+    return found
 
 
 def parameters_in(nodes: Iterable[Node]) -> list[Element | Product]:
@@ -167,7 +180,7 @@ def reindexed(nodes: Sequence[Node], swaps: Mapping[Key, Key]) -> list[Node]:
                 return variable(Element(name, tuple(swaps.get(key, key) for key in keys)))
             case Lookup(source, keys):
                 return given(Lookup(source, tuple(swaps.get(key, key) for key in keys)))
-            case Across(_, operand, keys):
+            case Across(_, operand, keys) if any(Column(name) in swaps for name, _ in node.value.reads):
                 (inner,) = reindexed([operand], {old: new for old, new in swaps.items() if old not in keys})
                 return variable(replace(node.value, operand=inner))
         return node

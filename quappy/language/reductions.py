@@ -12,6 +12,7 @@ from quappy.language.spec import Counted, Size
 from quappy.syntax.tree import Blank, Call, Expression, Index, Name, names_in
 
 _REDUCTIONS = ("sum", "mean", "min", "max")
+_DEEPEST = 10  # Unrolling recurses. The largest z-score of a vector needs 3.
 
 
 def lower_summary(lowering: Lowerer, call: Call) -> Node:
@@ -94,6 +95,12 @@ def _reduction(lowering: Lowerer, call: Call, operand: Node, vectors: WholeVecto
 
 
 def _across(lowering: Lowerer, leaf: Across, span: Span) -> Node:
+    if leaf.depth > _DEEPEST:
+        raise ModelError(
+            f"Reductions of vectors are nested more than {_DEEPEST} deep here.",
+            span,
+            "Take the vectors from qp.draws, and reduce them with NumPy.",
+        )
     lowering.scope.spans.setdefault(leaf, span)
     return variable(leaf)
 

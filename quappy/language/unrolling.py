@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import product
 
@@ -10,7 +10,7 @@ from quappy import limits
 from quappy.data.labels import Label, Levels
 from quappy.errors import ModelError, Span, listing
 from quappy.graph import functions as fn
-from quappy.graph.node import Node, add, apply, constant, given, variable
+from quappy.graph.node import Node, add, apply, constant, given, variable, walk
 from quappy.language.domains import with_domains
 from quappy.language.instances import note_leaves
 from quappy.language.leaves import EVERY, Across, Category, Column, Element, Key, Lookup, leaves_within, reindexed
@@ -30,6 +30,7 @@ class Unroller:
     scope: Scope
     axes: Mapping[str, Sequence[Levels]]
     """The labels of each parameter, and of the data that has a value for each label."""
+    combined: dict[Across, Node] = field(default_factory=dict)
 
     def nodes(self, nodes: Sequence[Node]) -> list[Node]:
         """A vector argument becomes its elements."""
@@ -42,6 +43,11 @@ class Unroller:
         leaf = node.value
         if not isinstance(leaf, Across) or leaf.kind in ("each", "pairs"):
             return node
+        if leaf not in self.combined:
+            self.combined[leaf] = self._combine(leaf)
+        return self.combined[leaf]
+
+    def _combine(self, leaf: Across) -> Node:
         items = self._items(leaf)
         if leaf.column is None:
             return _COMBINATIONS[leaf.kind](items)
@@ -58,7 +64,7 @@ class Unroller:
             return [variable(Element(name, (label,))) for label in labels]
         indexed = [each for each in leaves_within([leaf.operand]) if isinstance(each, Element | Lookup)]
         labels_of = [self._labels(key, leaf, indexed, span) for key in leaf.keys]
-        self._count(math.prod(len(labels[None]) for labels in labels_of) * max(len(indexed), 1), span)
+        self._count(math.prod(len(labels[None]) for labels in labels_of) * len(walk([leaf.operand])), span)
         items = []
         for positions in product(*(range(len(labels[None])) for labels in labels_of)):
             picks = list(zip(leaf.keys, labels_of, positions, strict=True))

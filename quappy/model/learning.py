@@ -9,7 +9,7 @@ from quappy.data.labels import Levels
 from quappy.data.table import Table
 from quappy.distributions.family import CATEGORY
 from quappy.errors import DataError, Span, listing, suggest
-from quappy.language.leaves import Matches, Product, Summary
+from quappy.language.leaves import Matches, Product, Spline, Summary
 from quappy.language.spec import Spec
 from quappy.language.unrolling import unrolled
 from quappy.model.conditions import rows_summarised
@@ -33,11 +33,15 @@ def learn(
     learned.lookups.update(lookups_in(facts))
     check_lookups(spec.scope, learned.lookups, table)
     # A size may be a summary, so these come before the layout.
-    _freeze_all(spec, Reader(learned, table, spans), masks)
+    early = Reader(learned, table, spans)
+    for what, span in spec.scope.frozen.items():
+        if prior_only:
+            _check_present(what, span, spec, table)
+        freeze(what, span, early, rows_summarised(what, masks))
     for leaf, span in spans.items():
         if isinstance(leaf, Matches) and leaf.column in table and not prior_only:
             _check_match(leaf, table.labels[leaf.column].levels, span)
-    layout, categories = lay_out(spec, Reader(learned, table, spans))
+    layout, categories = lay_out(spec, early)
     learned = replace(learned, layout=layout, categories=categories)
     if spec.is_open:
         spec = unrolled(spec, learned.axes)
@@ -51,14 +55,12 @@ def learn(
     return spec, with_fields(spec, reader, masks, prior_only=prior_only)
 
 
-def _freeze_all(spec: Spec, reader: Reader, masks: Mapping[str, Array]) -> None:
-    for what, span in spec.scope.frozen.items():
-        columns = [*spec.scope.needs([what.operand]).spans(), *(what.by if isinstance(what, Summary) else ())]
-        if absent := [name for name in columns if name not in reader.table]:
-            raise DataError(
-                f"This needs the column {absent[0]!r}, which is not in the data.", span, "Pass data that has it."
-            )
-        freeze(what, span, reader, rows_summarised(what, masks))
+def _check_present(what: Summary | Spline, span: Span, spec: Spec, table: Table) -> None:
+    columns = [*spec.scope.needs([what.operand]).spans(), *(what.by if isinstance(what, Summary) else ())]
+    if absent := [name for name in columns if name not in table]:
+        raise DataError(
+            f"This needs the column {absent[0]!r}, which is not in the data.", span, "Pass data that has it."
+        )
 
 
 def _check_match(leaf: Matches, levels: Levels, span: Span) -> None:

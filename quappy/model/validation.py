@@ -9,7 +9,7 @@ from quappy.distributions import FAMILIES
 from quappy.distributions.family import CATEGORY, Argument, Family
 from quappy.errors import DataError, ModelError, QuappyError, Span, listing
 from quappy.graph.node import Node, leaves, lift, walk
-from quappy.language.leaves import Column, Lookup, readings
+from quappy.language.leaves import Column, Element, Lookup, readings
 from quappy.language.spec import Density, flatten
 from quappy.model.equation_checks import check_times
 from quappy.model.reader import Reader
@@ -17,6 +17,8 @@ from quappy.model.reader import Reader
 
 def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> None:
     """Refuse rows on which an expression of data is undefined, unless an ifelse passes it over."""
+    if all(isinstance(node.value, Element) for node in nodes):
+        return
     if reader.learned.lookups:
         _check_lookups(nodes, reader)
     order = walk(nodes, descend=lambda node: node.degree)

@@ -86,3 +86,9 @@ def test_the_expansion_of_indexed_definitions_is_limited(monkeypatch):
 def test_counts_in_the_text_are_limited(model, complaint):
     with pytest.raises(qp.ModelError, match=complaint):
         qp.quap(model + "; a ~ normal(0, 1)", DATA)
+
+
+def test_reductions_cannot_nest_without_end():
+    chain = "".join(f"d{k + 1} = sum(a*d{k}) + max(a*d{k}); " for k in range(400))
+    with pytest.raises(qp.ModelError, match="nested more than 10 deep"):
+        qp.quap(f"y ~ normal(a[y], 1); a ~ normal(0, 1); {chain} d0 = 1", {"y": [1, 2]})
