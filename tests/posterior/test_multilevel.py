@@ -237,7 +237,7 @@ def test_what_counts_as_a_group_effect():
 
 
 def test_an_improper_scale_is_refused():
-    with pytest.raises(qp.FitError, match="improper.*'tau'"):
+    with pytest.raises(qp.FitError, match=r"improper.*'tau'"):
         qp.quap("y ~ normal(a[g], 1); a[g] ~ normal(mu, tau); c(mu, tau) ~ flat()", {"y": [1, 5], "g": [1, 2]})
 
 
