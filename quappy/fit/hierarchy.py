@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from quappy.density.structure_pieces import narrow_pieces
 from quappy.arrays import Array
 from quappy.density.builder import TermBuilder, check_dense_size, eliminable
 from quappy.density.field_builder import elimination, has_dense_field
@@ -55,6 +56,8 @@ def hierarchy_of(
     likelihoods = [_in_coordinates(each, bounded) for each in spec.likelihoods]
     full = [builder.term(each, reader, model.rows_of(each)) for each in likelihoods]
     shrunk = [builder.shrunk(*pair, is_sampled=True) for pair in zip(likelihoods, full, strict=True)]
+    if model.learned.fields:
+        shrunk = [piece for term in shrunk for piece in narrow_pieces(term)]
     terms = [*shrunk, *_prior_terms(model, builder, bounded)]
 
     hyper_elements = layout.elements(sorted(hyper))
