@@ -163,6 +163,18 @@ class Lkj3:
         return 0.0
 
 
+class Dirichlet:
+    points = ((0.2, 0.5, 0.3), (1e-6, 0.009999, 0.99))
+
+    def __init__(self, alpha):
+        self.alpha = np.array(alpha)
+        self.logpdf = stats.dirichlet(alpha).logpdf
+        self.mean = stats.dirichlet(alpha).mean
+
+    def margins(self, draws):
+        return [(share, stats.beta(a, self.alpha.sum() - a)) for share, a in zip(draws, self.alpha, strict=True)]
+
+
 def table(probabilities):
     return stats.rv_discrete(values=(np.arange(len(probabilities)), probabilities))()
 
@@ -238,6 +250,7 @@ REFERENCES = {
     "multi_normal": Reference(
         MultiNormal, [((1, -2, 0.5), (0.5, -0.3, 0.2), (1, 2, 0.5)), ((0.1, 40), (-0.98,), (0.1, 30))]
     ),
+    "dirichlet": Reference(Dirichlet, [((2, 3.5, 0.7),), ((0.2, 40, 900),)], "ddirichlet(alpha)"),
     "lkj_corr": Reference(Lkj3, [(2,), (1,), (0.6,), (50,)], "dlkjcorr(eta=1)"),
 }
 

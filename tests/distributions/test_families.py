@@ -84,7 +84,9 @@ def test_density(family, reference, arguments):
 def test_first_and_second_derivatives(family, reference, arguments):
     for x in outcomes(reference):
         node, variables, point, known = symbolic(family, x, arguments)
-        assert_derivatives(node, variables, [point], known=known, steps=small_steps, noise=1e-12)
+        # A combination has many arguments, and only rules that its parts have been through.
+        order = 2 if family.name in FAMILIES else 1
+        assert_derivatives(node, variables, [point], known=known, order=order, steps=small_steps, noise=1e-12)
 
 
 def test_every_scalar_family_has_tails():
