@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from quappy.arrays import Array
+from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.density.design import Design
 from quappy.density.shared_values import SharedValues
 from quappy.density.stacking import stacked
@@ -78,7 +78,8 @@ class CorrelatedRows:
 
     def _residuals_at(self, points: Array) -> Array:
         used, matrix, _ = self._jacobian
-        return (matrix @ points.T[used]).T.reshape(len(points), self.width, self.rows) + self.offsets
+        moved = points[:, used] @ matrix.T if isinstance(matrix, np.ndarray) else (matrix @ points.T[used]).T
+        return moved.reshape(len(points), self.width, self.rows) + self.offsets
 
     def _covariance_at(self, points: Array) -> tuple[Array, Array, Array, Array]:
         """σ as a column, Ρ, Λ, and the log-density of a row whose residuals are 0."""
@@ -96,11 +97,16 @@ class CorrelatedRows:
         return (level[:, None] - 0.5 * np.einsum("pkn,pkn->pn", precision @ residuals, residuals)) * self.weights
 
     def log_density(self, points: Array) -> Array:
-        return self.row_log_densities(points).sum(axis=1)
+        return np.concatenate([self.row_log_densities(points[some]).sum(axis=1) for some in self._chunks(points)])
 
-    def gradient(self, points: Array, total: Array, weights: Array | None = None) -> Array:
-        """`weights` (points x rows) multiply the rows' own."""
-        weights = self.weights[None] if weights is None else weights * self.weights
+    def _chunks(self, points: Array) -> list[slice]:
+        return blocks(len(points), 4 * BLOCK_CELLS // self.size)
+
+    def gradient(self, points: Array, total: Array) -> Array:
+        return np.concatenate([self._gradient(points[at], total[at], self.weights[None]) for at in self._chunks(points)])
+
+    def _gradient(self, points: Array, total: Array, weights: Array) -> Array:
+        """`weights` is points x rows."""
         count = weights.sum(axis=1)
         scales, _, precision, level = self._covariance_at(points)
         residuals = self._residuals_at(points)
@@ -194,5 +200,7 @@ class CorrelatedRows:
 
     def mixed_gradient(self, points: Array, weights: Array, block_of: Array) -> Array:
         total = np.zeros(points.shape, order="F")
-        self.gradient(points, total, weights[:, self._row_blocks(block_of)])
+        owners = self._row_blocks(block_of)
+        for some in self._chunks(points):
+            self._gradient(points[some], total[some], weights[some][:, owners] * self.weights)
         return total.sum(axis=0)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from quappy.arrays import Array
 from quappy.density.correlated_rows import CorrelatedRows
 from quappy.density.correlation_prior import CorrelationPrior
-from quappy.density.design import Design
+from quappy.density.design import Dense, Design
 from quappy.density.row_term import RowTerm
 from quappy.density.shared_values import SharedValues
 from quappy.density.stacking import is_shared
@@ -28,7 +29,8 @@ def matrix_form(term: RowTerm) -> CorrelatedRows | CorrelationPrior | None:
     is_held = not any(kernel.latent[node.value[1]] for node in kernel.skeleton[shared] if node.degree)
     if kernel.family is MULTI_NORMAL:
         weights = np.ones(term.size) if term.weights is None else term.weights
-        return CorrelatedRows(designs[:width], SharedValues(designs[shared]), weights, is_held=is_held)
+        residuals, weights = _with_fewer_rows(designs[:width], weights)
+        return CorrelatedRows(residuals, SharedValues(designs[shared]), weights, is_held=is_held)
     *entries, eta = designs
     return None if eta.parts else CorrelationPrior(SharedValues(entries), float(eta.offset), is_held=is_held)
 
@@ -37,6 +39,25 @@ def _design_of(slot: Node, term: RowTerm) -> Design:
     if slot.op == "constant":
         return Design(np.float64(slot.value), [])
     return term.designs[slot.value[1]] if slot.degree else Design(term.inputs[slot.value[1]], [])
+
+
+def _with_fewer_rows(residuals: list[Design], weights: Array) -> tuple[list[Design], Array]:
+    """Without an index, only the columns' cross-products matter, and the triangle of their QR has the same."""
+    parts = [part for design in residuals for part in design.parts]
+    dense = [part for part in parts if isinstance(part, Dense)]
+    count = len(residuals) + sum(len(part.elements) for part in dense)
+    if len(dense) < len(parts) or len(weights) < 4 * count:
+        return residuals, weights
+    offsets = [np.broadcast_to(0.0 if each.offset is None else each.offset, len(weights)) for each in residuals]
+    weight = weights.sum() / count
+    columns = np.vstack([*offsets, *(part.matrix for part in dense)]) * np.sqrt(weights / weight)
+    triangle = np.linalg.qr(columns.T, mode="r").T
+    pieces = iter(np.split(triangle[len(residuals) :], np.cumsum([len(part.elements) for part in dense])))
+    reduced = [
+        Design(offset, [Dense(part.elements, [next(pieces)], count) for part in design.parts])
+        for offset, design in zip(triangle, residuals, strict=False)
+    ]
+    return reduced, np.full(count, weight)
 
 
 def check_unrolled(term: RowTerm, span: Span) -> None:

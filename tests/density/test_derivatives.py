@@ -67,13 +67,13 @@ def test_gradient_of_the_log_determinant(text):
 
 
 def test_the_matrix_terms_have_every_constant():
-    inputs, _ = inputs_of("c(x, y, z) ~ multi_normal(0, Rho, c(1, 2, 3)); Rho ~ lkj_corr(1)", DATA)
+    inputs, _ = inputs_of("c(x, y, z) ~ multi_normal(c(m*w, 0, m), Rho, c(1, 2, 3)); Rho ~ lkj_corr(1); m ~ flat()", DATA)
     objective = inputs.problem().objective
-    assert any(isinstance(term, CorrelatedRows) for term in objective.terms)
+    assert any(isinstance(term, CorrelatedRows) and term.rows == 5 for term in objective.terms)
     covariance = np.array([[1, 0.5, -0.2], [0.5, 1, 0.1], [-0.2, 0.1, 1]]) * np.outer([1, 2, 3], [1, 2, 3])
-    rows = stats.multivariate_normal.logpdf(np.column_stack([DATA[name] for name in "xyz"]), cov=covariance)
+    rows = stats.multivariate_normal.logpdf(np.column_stack([DATA["x"] - 2 * DATA["w"], DATA["y"], DATA["z"] - 2]), cov=covariance)
     with np.errstate(invalid="ignore"):
-        valid, invalid = objective.log_density(np.array([[0.5, -0.2, 0.1], [0.9, 0.9, -0.9]]))
+        valid, invalid = objective.log_density(np.array([[0.5, -0.2, 0.1, 2], [0.9, 0.9, -0.9, 2]]))
     # The 3 x 3 correlation matrices have a volume of pi² / 2.
     assert valid == pytest.approx(rows.sum() - np.log(np.pi**2 / 2))
     assert np.isnan(invalid)
