@@ -6,12 +6,15 @@ import re
 import traceback
 import unicodedata
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any, NamedTuple
 
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
 _CONTEXT = 60
+_is_silenced = ContextVar("is_silenced", default=False)
 # The packages whose frames lie between a user's line and an error.
 _LIBRARIES = ("quappy", "contextlib", "concurrent", "functools", "lark", "numpy", "IPython")
 
@@ -123,12 +126,24 @@ class QuappyWarning(UserWarning):
 
 def warn(cause: str, span: Span | None = None, remedy: str = "") -> None:
     """Warn, pointing at the first caller outside quappy."""
+    if _is_silenced.get():
+        return
     frame = inspect.currentframe()
     level = 1
     while frame and _is_library(frame):
         frame = frame.f_back
         level += 1
     warnings.warn(_compose(cause, span, remedy), QuappyWarning, stacklevel=level)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For fits that the user never sees. Unlike a filter of warnings, it leaves other threads alone."""
+    token = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
 
 
 def _is_library(frame: FrameType) -> bool:
