@@ -31,12 +31,11 @@ def interval_keys(table: pd.DataFrame, prob: float, colour: Any) -> list[Artist]
     name = f"{percent(prob)} interval of"
     if "sim_lower" not in table:
         return [Patch(color=colour, alpha=_OPACITY_OF_MEAN, lw=0, label=f"{name} the probability")]
-    return [
-        Patch(color=colour, alpha=_OPACITY_OF_MEAN + _OPACITY_OF_NEW, lw=0, label=f"{name} the mean"),
-        Patch(color=colour, alpha=_OPACITY_OF_NEW, lw=0, label=f"{name} new data"),
-    ]
+    of_mean = Patch(color=colour, alpha=_OPACITY_OF_MEAN + _OPACITY_OF_NEW, lw=0, label=f"{name} the mean")
+    of_new = Patch(color=colour, alpha=_OPACITY_OF_NEW, lw=0, label=f"{name} new data")
+    return [of_mean, of_new] if "lower" in table else [of_new]
 
 
 def _intervals(table: pd.DataFrame) -> list[tuple[pd.Series, pd.Series, float]]:
-    of_new = [(table["sim_lower"], table["sim_upper"], _OPACITY_OF_NEW)] if "sim_lower" in table else []
-    return [*of_new, (table["lower"], table["upper"], _OPACITY_OF_MEAN)]
+    kinds = ("sim_lower", "sim_upper", _OPACITY_OF_NEW), ("lower", "upper", _OPACITY_OF_MEAN)
+    return [(table[lower], table[upper], alpha) for lower, upper, alpha in kinds if lower in table]

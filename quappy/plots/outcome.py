@@ -40,6 +40,11 @@ class Plotted:
         return all(column in self.outcome.model.table for column in self.outcome.own_columns)
 
     @property
+    def predictors(self) -> list[str]:
+        """The columns that prediction reads, but for scalars."""
+        return [name for name in self.outcome.argument_columns if name not in self.outcome.model.table.scalars]
+
+    @property
     def title(self) -> str:
         if self.outcome.trials is None or not self.is_proportion:
             return self.outcome.name

@@ -109,7 +109,7 @@ def split(plotted: Plotted, name: str | None, role: str = "by") -> Split:
 def patterns(plotted: Plotted, most: int) -> Split | None:
     """A group for each combination of predictors that occurs, or None if there are more than `most`."""
     table = plotted.outcome.model.table
-    columns = [name for name in plotted.outcome.argument_columns if name not in table.scalars]
+    columns = plotted.predictors
     if not columns or any(name in table.matrices for name in columns):
         return None
     values, codes = zip(*(_distinct(plotted, name) for name in columns), strict=True)

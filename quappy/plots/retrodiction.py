@@ -26,6 +26,7 @@ _MOST_NAMED = 60
 _MOST_LABELS = 200
 _MOST_ROWS = 2000
 _DRAWS = 400
+_HISTOGRAM_BINS = 20
 _MOST_CELLS = 20_000  # Rows x categories, for each draw.
 _FEWEST_IN_A_GROUP = 5  # On average. With fewer rows, bins say more.
 _NOISE_STREAM = 1
@@ -54,6 +55,7 @@ def postcheck(
     """Draw each observation against the model's mean and intervals for its row, and mark those that fall outside.
 
     Up to 60 rows keep their order and names. More are sorted by their mean, and over 2,000 are sampled.
+    If they have no predictor, their histogram is shown.
     A count out of several trials is shown as a proportion. An ordered or categorical outcome is shown as
     the share of the rows in each category, and a censored one as a survival curve. A 0/1 outcome is shown as the
     proportion for each combination of predictors, or, if there are many, in bins of the model's probability.
@@ -95,6 +97,8 @@ def postcheck(
         comparison = _of_categories(plotted, prob, seed)
     elif by is not None or plotted.is_binary:
         comparison = _of_groups(plotted, by, prob, seed)
+    elif len(plotted.observations) > _MOST_NAMED and not plotted.is_proportion and not plotted.predictors:
+        comparison = _of_histogram(plotted, prob, seed)
     else:
         comparison = _of_rows(plotted, prob, seed)
     return _draw(comparison, prob, ax)
@@ -129,6 +133,22 @@ def _of_categories(plotted: Plotted, prob: float, seed: Seed) -> _Comparison:
     observed = np.bincount(rows["value"].to_numpy(np.intp), shares, len(labels))
     table = _summary(shares @ chances, shares @ simulated, observed, prob)
     return _Comparison(table.set_axis(list(labels)), plotted.title + note, "share of the rows")
+
+
+def _of_histogram(plotted: Plotted, prob: float, seed: Seed) -> _Comparison:
+    """Where all rows have one distribution, its shape is what there is to check."""
+    rows, data, note = _sample(plotted, _MOST_CELLS)
+    values = rows["value"].to_numpy()
+    shares = rows["weight"].to_numpy() / rows["weight"].sum()
+    ticks = MaxNLocator(_HISTOGRAM_BINS, steps=[1, 2, 5, 10], integer=plotted.outcome.is_discrete)
+    starts = np.asarray(ticks.tick_values(values.min(), values.max()))
+    # NumPy's last bin would include its upper edge.
+    edges = np.append(starts, np.nextafter(2 * starts[-1] - starts[-2], -np.inf))
+    simulated = sim(plotted.posterior, data, var=plotted.outcome.name, n=_DRAWS, seed=seed)
+    observed, *new = (np.histogram(each, edges, weights=shares)[0] for each in (values, *simulated))
+    table = _summary(np.array(new), np.array(new), observed, prob).drop(columns=["lower", "upper"])
+    names = [f"{start:zg}" for start in starts]
+    return _Comparison(table.set_axis(names), f"{plotted.title}, in bins from each value{note}", "share of the rows")
 
 
 def _of_groups(plotted: Plotted, by: str | None, prob: float, seed: Seed) -> _Comparison:

@@ -100,7 +100,10 @@ def _draw_estimate(ax: Axes, table: pd.DataFrame, start: float, colour: Any) -> 
         times, shares = kaplan_meier(lower, lower == upper, weights)
     else:
         times, shares = turnbull(lower, upper, weights)
-    ax.step(np.r_[start, times], np.r_[1, shares], where="post", color=colour, lw=0.9)
+    if not len(times) or times[0] > start:
+        times = np.r_[start, times]
+        shares = np.r_[1, shares]
+    ax.step(times, shares, where="post", color=colour, lw=0.9)
 
 
 def _shares_above(simulated: Array, weights: Array, times: Array) -> Array:

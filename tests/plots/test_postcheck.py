@@ -67,3 +67,13 @@ def test_rows_are_named_by_dates_and_by_several_levels(texts):
     index = pd.MultiIndex.from_product([["north"], pd.date_range("2020-01-01", periods=2)])
     ax = qp.postcheck(qp.quap("y ~ normal(a, 1); a ~ flat()", pd.DataFrame({"y": [1, 2]}, index)))
     assert texts(ax.get_xticklabels()) == ["north, 2020-01-01", "north, 2020-01-02"]
+
+
+def test_rows_without_a_predictor_are_a_histogram(texts):
+    counts = np.repeat([0, 1, 2, 3], [50, 0, 0, 50])
+    ax = qp.postcheck(qp.quap("k ~ poisson(rate); rate ~ exponential(0.01)", {"k": counts}))
+    assert texts(ax.get_xticklabels()) == ["0", "1", "2", "3"]
+    assert_allclose(observations(ax), [0.5, 0, 0, 0.5])
+    assert_allclose(
+        [line[0, 1] for line in ax.collections[0].get_segments()][:3], stats.poisson(1.5).pmf(range(3)), atol=0.01
+    )

@@ -1,10 +1,12 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from fixtures import forms
 from fixtures.zoo import KINDS, MODELS, data, fitted, posterior
 from numpy.testing import assert_array_equal
-from pandas.testing import assert_frame_equal
+from pandas.testing import assert_frame_equal, assert_series_equal
 
 import quappy as qp
 
@@ -23,6 +25,19 @@ def test_every_kind_of_posterior_predicts_without_its_rows(kind, reopened):
 @pytest.mark.parametrize("name", sorted(set(MODELS) - {"bivariate"}))
 def test_every_shape_of_model_predicts_without_its_rows(name, reopened):
     assert_predicts_alike(reopened(fitted(name), data=False), fitted(name), data().iloc[:3])
+
+
+@pytest.mark.parametrize("name", forms.FORMS)
+def test_every_form_comes_back_with_and_without_its_rows(name, reopened):
+    fit = forms.fitted_form(name)
+    rows = forms.rows()
+    later = rows.iloc[1:4].assign(x=[-3, 0.1, 3], t=5.0, day=rows["day"].max() + pd.Timedelta(days=4))
+    bare = reopened(fit, data=False)
+    assert_predicts_alike(bare, fit, later)
+    assert_series_equal(bare.refit(rows).coef, fit.coef)
+    whole = reopened(fit)
+    assert_predicts_alike(whole, fit, None)
+    assert_array_equal(qp.log_lik(whole, n=3), qp.log_lik(fit, n=3))
 
 
 def test_no_value_and_no_label_of_a_row_is_in_the_file(path):

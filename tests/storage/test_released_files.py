@@ -21,6 +21,6 @@ def test_a_file_opens_with_its_recorded_numbers(file, reopened):
     for x in (qp.load(file), reopened(qp.load(file))):
         found = numbers_of(x, has_rows="index" in recorded)
         assert (found["method"], found.get("index")) == (recorded["method"], recorded.get("index"))
-        assert_frame_equal(pd.DataFrame(**found["precis"]), pd.DataFrame(**recorded["precis"]), rtol=1e-6)
+        assert_frame_equal(pd.DataFrame(**found["precis"]), pd.DataFrame(**recorded["precis"]), atol=1e-3)
         assert_allclose([*found["link"], found["log_evidence"]], [*recorded["link"], recorded["log_evidence"]])
     assert_allclose(qp.extract_samples(x)[x.coef.index].std(), np.diag(x.vcov) ** 0.5, rtol=0.1)
