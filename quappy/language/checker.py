@@ -29,6 +29,7 @@ from quappy.language.shapes import Uses, infer_shapes
 from quappy.language.slips import (
     no_likelihood,
     r_differences,
+    refuse_counted_amounts,
     refuse_fixed_likelihoods,
     refuse_repeats,
     refuse_scalars_that_vary,
@@ -88,6 +89,7 @@ def check(
     refuse_fixed_likelihoods(likelihoods, with_gaps)
     priors += [Density(span, (name,), FLAT, (), (), ()) for name, span in flat.items()]
     refuse_repeats(likelihoods, priors)
+    refuse_counted_amounts(likelihoods, scope)
     if not likelihoods and (needs_likelihood or not priors):
         raise no_likelihood(statements, priors, mentions, scope)
     refuse_scalars_that_vary(priors, mentions, scope)

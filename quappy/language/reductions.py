@@ -26,17 +26,20 @@ def lower_summary(lowering: Lowerer, call: Call) -> Node:
     if len(call.positional) > 1:
         match_arguments(bare, ["x"], ["x"])
     matched = match_arguments(bare, ["x", "by"], ["x"])
+    stand_ins = [key for key in lowering.placeholders if key not in lowering.scope.kinds]
     if name in _REDUCTIONS and "by" not in matched:
         with lowering.taking_whole(_vectors_in(lowering, matched["x"])) as vectors:
             x = lowering.node(matched["x"])
         if x.degree:
             return _reduction(lowering, call, x, vectors)
+        stand_ins += [key.name for key in vectors.keys]
     else:
         x = data_operand(lowering, call, matched["x"])
-    if strays := [column for column, _ in readings([x]) if column not in lowering.scope.kinds]:
+    stand_ins += [key.name for key in lowering.whole.keys] if lowering.whole else []
+    if stand_ins and any(column in stand_ins for column, _ in readings([x])):
         raise ModelError(
-            f"{name} is taken over the rows, so it cannot use an index that is no column.",
-            lowering.scope.spans.get(strays[0], call.span),
+            f"{name} of data is taken over the rows, so it cannot use an index that is no column.",
+            call.span,
             "Index by a column of the data.",
         )
     by = _label_columns(lowering, matched["by"]) if "by" in matched else ()

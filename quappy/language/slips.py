@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+from quappy.distributions.family import CATEGORY
 from quappy.errors import ModelError, nearest
 from quappy.graph.node import Node
 from quappy.language.advice import not_in_the_data
@@ -151,3 +152,15 @@ def r_differences(roles: Roles) -> Iterator[Notice]:
                 stochastic.call.function.span,
                 "Write gamma_poisson or gamma_poisson_scale to say which you mean.",
             )
+
+
+def refuse_counted_amounts(likelihoods: Sequence[Density], scope: Scope) -> None:
+    """A simulated count or amount need not be one of the labels that `monotonic` knows."""
+    for counted in scope.counted:
+        for likelihood in likelihoods:
+            if counted.column in likelihood.names and likelihood.family.support is not CATEGORY:
+                raise ModelError(
+                    f"{counted.column!r} is used as categories here, and as a number by {likelihood.family.name}.",
+                    counted.span,
+                    "Give it the distribution ordered_logistic, or put a copy of the column here.",
+                )

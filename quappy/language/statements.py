@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from quappy import limits
-from quappy.distributions.family import CATEGORY
+from quappy.distributions.family import CATEGORY, Family
 from quappy.errors import ModelError
 from quappy.graph.node import Node, apply, given
 from quappy.language.advice import not_in_the_data
@@ -56,7 +56,7 @@ class Densities:
             nodes = [apply("snap", nodes[0])]
         density = self._density(stochastic, lowering, names, tuple(nodes) if family.shape == "vector" else nodes[0], ())
         condition = stochastic.statement.condition
-        return replace(density, condition=_row_condition(lowering, condition, first)) if condition else density
+        return replace(density, condition=_row_condition(lowering, condition, first, family)) if condition else density
 
     def prior(self, stochastic: Stochastic, targets: Sequence[Target]) -> Density:
         """The outcome is a stand-in, until the parameters' shapes are known."""
@@ -110,13 +110,13 @@ def _wrong_number_of_names(stochastic: Stochastic) -> ModelError:
     )
 
 
-def _row_condition(lowering: Lowering, condition: Expression, outcome: Expression) -> Node:
+def _row_condition(lowering: Lowering, condition: Expression, outcome: Expression, family: Family) -> Node:
     node = lowering.condition(condition)
-    # A bare column is refused: y | n is brms's way to give trials, and a | b may be meant as a logical or.
-    if not is_logical(node) or node.op == "constant":
+    # With an outcome of 0s and 1s, a | b may be meant as a logical or.
+    if node.op == "constant" or (family.name in ("bernoulli", "binomial") and not is_logical(node)):
         text = condition.span.text
         raise ModelError(
-            "After '|' comes a comparison of data, which chooses the rows of this likelihood.",
+            "Here '|' must be followed by a comparison of data, which chooses the rows of this likelihood.",
             condition.span,
             f"To choose rows, write {outcome.span.text} | {text} == 1. "
             f"If the outcome is a logical or, write ({outcome.span.text} | {text}).",

@@ -8,13 +8,13 @@ from itertools import product
 
 from quappy import limits
 from quappy.data.labels import Label, Levels
-from quappy.errors import ModelError, Span, listing
+from quappy.errors import DataError, ModelError, Span, listing
 from quappy.graph import functions as fn
 from quappy.graph.node import Node, add, apply, constant, given, variable, walk
 from quappy.language.domains import with_domains
 from quappy.language.instances import note_leaves
 from quappy.language.leaves import EVERY, Across, Category, Column, Element, Key, Lookup, leaves_within, reindexed
-from quappy.language.spec import Definition, Scope, Spec, Vector, map_nodes
+from quappy.language.spec import Definition, Scope, Shape, Spec, Vector, map_nodes
 from quappy.language.vector_arguments import correlation_labels
 
 _COMBINATIONS: dict[str, Callable[[Sequence[Node]], Node]] = {
@@ -84,7 +84,7 @@ class Unroller:
             if isinstance(name, str) and name in self.axes:
                 found += [(name, axis) for axis, own in zip(self.axes[name], each.keys, strict=False) if own == key]
         if not found:
-            raise ModelError("Nothing in the model uses this vector, so it was not fitted.", span)
+            raise ModelError("This has no fitted vector in it to reduce.", span, "Name a vector of the model.")
         (first, levels), *others = found
         labels: dict[str | None, Sequence[Label]] = {None: levels.labels}
         for name, axis in others:
@@ -131,6 +131,8 @@ def unrolled(spec: Spec, axes: Mapping[str, Sequence[Levels]]) -> Spec:
     for prior in spec.priors:
         if prior.is_along_last_axis:
             _check_length(prior.names[0], prior.family.name, len(axes[prior.names[0]][-1]), prior.span)
+    for name in (chain[0].name for chain in spec.orderings if chain[0].keys == (EVERY,)):
+        _check_order(name, spec.shapes[name], axes[name][-1])
     scope.definitions = {name: _definition(each, unroller) for name, each in scope.definitions.items()}
     shapes = {
         name: replace(shape, labels=axes[name][0].labels)
@@ -158,6 +160,17 @@ def _check_length(name: str, family: str, length: int, span: Span) -> None:
             f"{family} needs from 2 to {most} labels along the last index of {name!r}, which has {length:,}.",
             span,
             "The last index is the one that the prior runs along, so put the groups first: a[group, treatment].",
+        )
+
+
+def _check_order(name: str, shape: Shape, levels: Levels) -> None:
+    """The alphabet would put high before low."""
+    is_stated = levels.is_declared or bool(shape.matrices)
+    if not is_stated and any(isinstance(label, str) for label in levels.labels):
+        raise DataError(
+            f"{name!r} is ordered, but its labels {listing(levels.labels)} have no stated order.",
+            shape.span,
+            "Index it by numbers, or by a categorical: pandas.Categorical(column, categories=[...], ordered=True).",
         )
 
 

@@ -42,6 +42,8 @@ def rows_read(spec: Spec, table: Table, lookups: Mapping[Any, Tabulated] | None 
             for column in _columns_in([condition]):
                 read([column], is_open | ~_is_gap(column, table))
         read(_columns_in(likelihood.nodes), rows)
+    # Every row has an element of u[i], whether a likelihood reads it or not.
+    read([spec.scope.row], True)
     for prior in spec.priors:
         keys = [key.name for key in prior.keys if isinstance(key, Column)]
         rows = _shared(masks, keys)
@@ -128,6 +130,14 @@ def check_conditions(spec: Spec, reader: Reader) -> None:
         if likelihood.condition is not None and all(column in table for column in likelihood.columns)
     }
     for likelihood, own in rows.items():
+        assert likelihood.condition is not None
+        values = np.broadcast_to(reader.value(likelihood.condition), table.size)
+        if (others := own[values[own] != 1]).size:
+            raise DataError(
+                f"A row condition must be 0 or 1, but this one is {values[others[0]]:g} in {table.row_name(others[0])}.",
+                likelihood.span,
+                "Write a comparison after '|', as in y | k == 1. Trials go in binomial(n, p), and weights in weighted.",
+            )
         if not own.size:
             raise DataError(
                 "No row meets the condition of this likelihood.",
@@ -138,9 +148,9 @@ def check_conditions(spec: Spec, reader: Reader) -> None:
         if names := [name for name in first.names if name in second.names]:
             shared = np.intersect1d(rows[first], rows[second], assume_unique=True)
             if shared.size:
-                others = f", and in {shared.size - 1:,} more" if shared.size > 1 else ""
+                more = f", and in {shared.size - 1:,} more" if shared.size > 1 else ""
                 raise DataError(
-                    f"{names[0]!r} has two likelihoods in {table.row_name(shared[0])}{others}.\n" + first.span.show(),
+                    f"{names[0]!r} has two likelihoods in {table.row_name(shared[0])}{more}.\n" + first.span.show(),
                     second.span,
                     "Give them conditions that no row meets together.",
                 )

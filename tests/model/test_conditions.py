@@ -50,7 +50,8 @@ def test_only_gaps_that_are_read_drop_a_row():
         ("y ~ normal(mu, 1); y | k == 1 ~ normal(mu, 2)", "two likelihoods"),
         ("y | k == 2 ~ normal(mu, 1)", "No row meets"),
         ("y | k > mu ~ normal(mu, 1)", "only data"),
-        ("y | k ~ normal(mu, 1)", r"y \| k == 1"),
+        ("y | k ~ bernoulli(inv_logit(mu))", r"y \| k == 1"),
+        ("k | y ~ normal(mu, 1)", "is 3 in row 'a'"),
         ("y | k == 1 ~ bernoulli(inv_logit(mu))", "'y' is 2 in row 'b'"),
         ("y ~ normal(m, 1); m | k == 1 = mu", "ifelse"),
         ("y ~ normal(m, 1); m | k == 1 ~ normal(mu, 1)", "Only an outcome"),
@@ -59,3 +60,12 @@ def test_only_gaps_that_are_read_drop_a_row():
 def test_slips(model, message):
     with pytest.raises(qp.QuappyError, match=message):
         qp.quap(model + "; mu ~ normal(0, 1)", pd.DataFrame({"y": [3, 2], "k": [0, 1]}, ["a", "b"]))
+
+
+def test_a_flag_is_a_condition():
+    assert qp.quap("y | seen ~ normal(mu, 1); mu ~ flat()", {"y": [1, 5], "seen": [False, True]}).coef["mu"] == 5
+
+
+def test_a_row_outside_the_likelihood_keeps_its_element():
+    fit = qp.quap("y | k == 1 ~ normal(u[i], 1); u[i] ~ normal(x, 1)", {"y": [NAN, 4], "k": [0, 1], "x": [7, 2]})
+    assert_allclose(fit.coef, [7, 3])

@@ -66,6 +66,8 @@ def test_an_ordered_prior_gives_order_statistics(prior):
         ("y ~ normal(monotonic(w, p), 1); p ~ dirichlet(2)", "no stated order"),
         ("y ~ normal(monotonic(y, p), 1); p ~ normal(0, 1)", "and a simplex"),
         ("y ~ normal(p[y], 1); simplex[3]:p ~ normal(0, 1)", "prior of a simplex"),
+        ("y ~ normal(m[w], 1); m ~ ordered(normal(0, 1))", "no stated order"),
+        ("y ~ poisson(1 + monotonic(y, p)); p ~ dirichlet(2)", "as a number by poisson"),
         ("y ~ dirichlet(a); a ~ exponential(1)", "only be a prior"),
         ("y ~ ordered(normal(a, 1)); a ~ flat()", "cannot be an ordered vector"),
     ],
