@@ -81,8 +81,9 @@ def _link_term(prior: Prior, links: Links, outer: Collection[str]) -> RowTerm:
 
 
 def has_dense_field(model: Model) -> bool:
-    """The fine detail of such a field belongs to its own hyperparameters, and makes no sense beside others."""
-    return any(isinstance(bound.field, Covariance) for bound in model.learned.fields.values())
+    """One whose shape moves: its fine detail belongs to its own hyperparameters, and makes no sense beside others."""
+    fields = (bound.field for bound in model.learned.fields.values())
+    return any(isinstance(field, Covariance) and field.separated is None for field in fields)
 
 
 def elimination(

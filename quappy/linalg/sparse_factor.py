@@ -9,10 +9,11 @@ the coordinates Q' L' x are independent standard normals, but for the first k, w
 precision is I - U U'.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -25,9 +26,13 @@ from quappy.errors import ModelError
 from quappy.linalg.sparse_order import elimination_order
 from quappy.linalg.sparse_root import DenseRoot, Root, factorise
 
+_Part = TypeVar("_Part")
+
 _LEAST_PIVOT = 1e-13  # A squared pivot that is a smaller share of its diagonal is rounding error.
 _SHIFTS = 10.0 ** np.arange(-12, 20, 2)  # Shares of the diagonal to add, until a matrix is definite.
 _MOST_CELLS = 2 * limits.DENSE_ELEMENTS**2
+_WORTH_FORGETTING = 2**17  # Cells.
+_REMEMBERED = 4
 _SAVED = ("rows", "columns", "values", "sums", "singles")
 
 
@@ -58,12 +63,25 @@ class SparseStorage:
         self.set_sizes = np.bincount(sums + 1)[1:]
         self.pinned = np.empty(len(self.set_sizes), np.intp)
         self.pinned[sums[sums >= 0]] = np.flatnonzero(sums >= 0)
+        self._recent: deque[dict[str, Any]] = deque()
         if (cells := self.order.cells + 2 * size * len(self.pinned)) > _MOST_CELLS:
             raise ModelError(
                 f"The model's {size:,} group effects need a factorisation of {cells:,} numbers, "
                 f"and the limit is {_MOST_CELLS:,}.",
                 remedy="Merge rare labels of one of the crossed indices, or fit fewer series at a time.",
             )
+
+    def remembered(self, known: dict[str, Any], name: str, compute: Callable[[], _Part]) -> _Part:
+        """`known` belongs to one matrix. A mixture has hundreds, so large ones keep only the latest few factors."""
+        part: _Part | None = known.get(name)
+        if part is None:
+            part = compute()
+            if not known and self.order.cells > _WORTH_FORGETTING:
+                self._recent.append(known)
+                if len(self._recent) > _REMEMBERED:
+                    self._recent.popleft().clear()
+            known[name] = part
+        return part
 
     def unpack(self, cells: Array) -> "SparseMatrix":
         values = cells.copy()
@@ -76,6 +94,26 @@ class SparseStorage:
 class SparseMatrix:
     storage: SparseStorage
     values: Array
+    known: dict[str, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def pins(self) -> Array:
+        """P P', on the diagonal."""
+        return np.abs(self.values[self.storage.pinned]) / self.storage.set_sizes
+
+    @property
+    def root(self) -> Root:
+        """L. Raises LinAlgError if there is none."""
+        return self.storage.remembered(self.known, "root", self._factorised)
+
+    def _factorised(self) -> Root:
+        storage = self.storage
+        values = self.values.copy()
+        values[storage.pinned] += self.pins
+        root = factorise(storage.order, *storage.ordered_cells, values)
+        if not (np.square(root.pivots) > _LEAST_PIVOT * values[storage.order.elements]).all():
+            raise np.linalg.LinAlgError
+        return root
 
     def total(self) -> float:
         return float(self.values.sum())
@@ -124,9 +162,6 @@ class SparseMatrix:
 @dataclass(frozen=True)
 class SparseFactor:
     matrix: SparseMatrix
-    pins: Array
-    """P P', on the diagonal."""
-    root: Root
     reflections: tuple[Array, Array] | None
     """Q, as LAPACK's Householder vectors and their factors."""
     release: Array
@@ -140,26 +175,21 @@ class SparseFactor:
         """Raises LinAlgError unless the matrix is positive definite where the sums are 0."""
         storage = matrix.storage
         count = len(storage.pinned)
-        pins = np.abs(matrix.diagonal()[storage.pinned]) / storage.set_sizes
-        values = matrix.values.copy()
-        values[storage.pinned] += pins
-        root = factorise(storage.order, *storage.ordered_cells, values)
-        if not (np.square(root.pivots) > _LEAST_PIVOT * values[storage.order.elements]).all():
-            raise np.linalg.LinAlgError
+        root = matrix.root
         log_volume = -float(np.log(root.pivots).sum())
         if not count:
-            return cls(matrix, pins, root, None, np.empty((0, 0)), log_volume)
+            return cls(matrix, None, np.empty((0, 0)), log_volume)
         directions = np.zeros((2 * count, storage.size))
         directions[:count] = storage.sums[storage.order.elements] == np.arange(count)[:, None]
         directions[:count] /= np.sqrt(storage.set_sizes)[:, None]
-        directions[count + np.arange(count), storage.places[storage.pinned]] = np.sqrt(pins)
+        directions[count + np.arange(count), storage.places[storage.pinned]] = np.sqrt(matrix.pins)
         vectors, factors, _, _ = lapack.dgeqrf(root.forward(directions).T, lwork=128 * count)
         upper = np.triu(vectors[count : 2 * count, count:])
         remaining = DenseRoot.of(np.eye(count) - upper @ upper.T)
         if not remaining.pivots.min() ** 2 > _LEAST_PIVOT:
             raise np.linalg.LinAlgError
         log_volume -= np.log(np.abs(vectors.diagonal()[:count]) * remaining.pivots).sum()
-        return cls(matrix, pins, root, (vectors, factors), remaining.backward(np.eye(count)).T, log_volume)
+        return cls(matrix, (vectors, factors), remaining.backward(np.eye(count)).T, log_volume)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "SparseFactor":
@@ -183,28 +213,33 @@ class SparseFactor:
 
     @property
     def rank(self) -> int:
-        return self.matrix.storage.size - len(self.pins)
+        return self.matrix.storage.size - len(self.release)
+
+    @cached_property
+    def variances(self) -> Array:
+        return self.selected_inverse()[: self.matrix.storage.size].copy()
 
     @property
-    def variances(self) -> Array:
-        return self._selected_inverse[: self.matrix.storage.size]
+    def rough_variances(self) -> Array:
+        """Each element's, given those that are eliminated after it."""
+        return self.matrix.root.pivots[self.matrix.storage.places] ** -2
 
     def solve(self, vectors: Array) -> Array:
         return self.unwhiten(self.whiten_gradient(vectors))
 
     def unwhiten(self, noise: Array) -> Array:
         storage = self.matrix.storage
-        count = len(self.pins)
+        count = len(self.release)
         rotated = noise.reshape(-1, self.rank)
         if count:
             released = rotated[:, :count] @ self.release.T
             rotated = self._rotate(np.hstack([np.zeros_like(released), released, rotated[:, count:]]), "N")
-        return self.root.backward(rotated).take(storage.places, 1).reshape(*noise.shape[:-1], storage.size)
+        return self.matrix.root.backward(rotated).take(storage.places, 1).reshape(*noise.shape[:-1], storage.size)
 
     def whiten_gradient(self, gradients: Array) -> Array:
         storage = self.matrix.storage
-        count = len(self.pins)
-        whitened = self.root.forward(gradients.reshape(-1, storage.size).take(storage.order.elements, 1))
+        count = len(self.release)
+        whitened = self.matrix.root.forward(gradients.reshape(-1, storage.size).take(storage.order.elements, 1))
         if count:
             whitened = self._rotate(whitened, "T")[:, count:]
             whitened[:, :count] = whitened[:, :count] @ self.release
@@ -219,16 +254,15 @@ class SparseFactor:
         return self.solve((coupling if isinstance(coupling, np.ndarray) else coupling.toarray()).T).T
 
     def selected_inverse(self) -> Array:
-        return self._selected_inverse
+        return self.matrix.storage.remembered(self.matrix.known, "inverse", self._selected_inverse)
 
-    @cached_property
     def _selected_inverse(self) -> Array:
         storage = self.matrix.storage
-        entries = self.root.inverse_at(*storage.ordered_cells)
-        if not (count := len(self.pins)):
+        entries = self.matrix.root.inverse_at(*storage.ordered_cells)
+        if not (count := len(self.release)):
             return entries
         # The first 2k coordinates do not have the unit covariance that the pinned matrix gives them.
-        loadings = self.root.backward(self._rotate(np.eye(2 * count, storage.size), "N"))
+        loadings = self.matrix.root.backward(self._rotate(np.eye(2 * count, storage.size), "N"))
         released = self.release.T @ loadings[count:]
         rows, columns = storage.ordered_cells
         for loading in loadings:

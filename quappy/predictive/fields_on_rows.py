@@ -76,7 +76,7 @@ class FieldsOnRows:
                 return field.sample(rng, scalars, own.shape[1])
             return np.sqrt(self._variances(likelihood, field, scalars)) * rng.standard_normal(own.shape)
 
-        return block.arguments(likelihood, [0])[0] + self._once("residuals", likelihood, block, compute)
+        return block.value(likelihood.argument_nodes[0]) + self._once("residuals", likelihood, block, compute)
 
     def _once(self, what: str, likelihood: Density, block: Block, compute: Callable[..., Array]) -> Array:
         rows = self.evaluator.reader.rows_where(likelihood.condition)

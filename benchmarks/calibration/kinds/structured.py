@@ -50,7 +50,7 @@ def level_with_gaps(rng: Generator) -> Simulation:
     sigma, tau = rng.exponential(1, 2)
     a = rng.normal(0, 2)
     s = _walk(rng, t, tau)
-    return Simulation(text, {"t": t, "y": rng.normal(a + s, sigma)}, dict(tau=tau, sigma=sigma, a=a, s=s))
+    return Simulation(text, {"t": t, "y": rng.normal(a + s, sigma)}, {"tau": tau, "sigma": sigma, "a": a, "s": s})
 
 
 def walk_of_binary_answers(rng: Generator) -> Simulation:
@@ -65,7 +65,7 @@ def walk_of_binary_answers(rng: Generator) -> Simulation:
     tau = rng.exponential(0.5)
     a = rng.normal(0, 1.5)
     s = _walk(rng, t, tau)
-    return Simulation(text, {"t": t, "y": rng.binomial(1, expit(a + s))}, dict(tau=tau, a=a, s=s))
+    return Simulation(text, {"t": t, "y": rng.binomial(1, expit(a + s))}, {"tau": tau, "a": a, "s": s})
 
 
 def ar1_of_counts(rng: Generator) -> Simulation:
@@ -80,7 +80,9 @@ def ar1_of_counts(rng: Generator) -> Simulation:
     tau = half_normal(rng, 0.5)
     a = rng.normal(0.5, 1)
     e = _ar1(rng, 60, rho, tau)
-    return Simulation(text, {"t": np.arange(60), "y": rng.poisson(np.exp(a + e))}, dict(tau=tau, rho=rho, a=a, e=e))
+    return Simulation(
+        text, {"t": np.arange(60), "y": rng.poisson(np.exp(a + e))}, {"tau": tau, "rho": rho, "a": a, "e": e}
+    )
 
 
 def ar1_in_a_panel(rng: Generator) -> Simulation:
@@ -97,7 +99,7 @@ def ar1_in_a_panel(rng: Generator) -> Simulation:
     v = rng.normal(0, s, 6)
     e = np.array([_ar1(rng, 15, rho, tau) for _ in range(6)])
     data = {"unit": unit, "t": t, "y": rng.normal(v[unit] + e.ravel(), sigma)}
-    return Simulation(text, data, dict(tau=tau, rho=rho, sigma=sigma, s=s, v=v, e=e))
+    return Simulation(text, data, {"tau": tau, "rho": rho, "sigma": sigma, "s": s, "v": v, "e": e})
 
 
 def stochastic_volatility(rng: Generator) -> Simulation:
@@ -113,7 +115,9 @@ def stochastic_volatility(rng: Generator) -> Simulation:
     tau = half_normal(rng, 0.4)
     a = rng.normal()
     h = _ar1(rng, 100, rho, tau)
-    return Simulation(text, {"t": np.arange(100), "y": rng.normal(0, np.exp(a + h))}, dict(tau=tau, rho=rho, a=a, h=h))
+    return Simulation(
+        text, {"t": np.arange(100), "y": rng.normal(0, np.exp(a + h))}, {"tau": tau, "rho": rho, "a": a, "h": h}
+    )
 
 
 def rare_disease_on_a_map(rng: Generator) -> Simulation:
@@ -130,7 +134,9 @@ def rare_disease_on_a_map(rng: Generator) -> Simulation:
     v = rng.normal(0, tau_v, 40)
     expected = rng.lognormal(0, 1, 40)
     data = {"area": np.arange(40), "expected": expected, "y": rng.poisson(expected * np.exp(a + u + v))}
-    return Simulation(text, data, dict(tau_u=tau_u, tau_v=tau_v, a=a, u=u, v=v), {"constants": {"W": neighbours}})
+    return Simulation(
+        text, data, {"tau_u": tau_u, "tau_v": tau_v, "a": a, "u": u, "v": v}, {"constants": {"W": neighbours}}
+    )
 
 
 def map_and_trend(rng: Generator) -> Simulation:
@@ -148,7 +154,9 @@ def map_and_trend(rng: Generator) -> Simulation:
     neighbours, u = _map(rng, 15, tau_u)
     s = _walk(rng, np.arange(8), tau_s)
     data = {"area": area, "t": t, "y": rng.binomial(10, expit(a + u[area] + s[t]))}
-    return Simulation(text, data, dict(tau_u=tau_u, tau_s=tau_s, a=a, u=u, s=s), {"constants": {"W": neighbours}})
+    return Simulation(
+        text, data, {"tau_u": tau_u, "tau_s": tau_s, "a": a, "u": u, "s": s}, {"constants": {"W": neighbours}}
+    )
 
 
 def penalised_spline(rng: Generator) -> Simulation:
@@ -165,7 +173,7 @@ def penalised_spline(rng: Generator) -> Simulation:
     w = rng.normal(0, tau, 12).cumsum().cumsum()
     w -= w.mean()
     curve = BSpline(np.pad(np.quantile(x, np.linspace(0, 1, 10)), 3, "edge"), w, 3)(x)
-    return Simulation(text, {"x": x, "y": rng.normal(a + curve, sigma)}, dict(tau=tau, sigma=sigma, a=a, w=w))
+    return Simulation(text, {"x": x, "y": rng.normal(a + curve, sigma)}, {"tau": tau, "sigma": sigma, "a": a, "w": w})
 
 
 def gp_regression(rng: Generator) -> Simulation:
@@ -181,7 +189,7 @@ def gp_regression(rng: Generator) -> Simulation:
     length = rng.lognormal(0.5, 0.7)
     a = rng.normal()
     f = eta * _normal(rng, np.exp(-((_distances(x) / length) ** 2) / 2))
-    truth = dict(eta=eta, length=length, sigma=sigma, a=a)
+    truth = {"eta": eta, "length": length, "sigma": sigma, "a": a}
     return Simulation(text, {"x": x, "y": rng.normal(a + f, sigma)}, truth, row_truth={"f": f})
 
 
@@ -197,7 +205,7 @@ def gp_on_a_grid(rng: Generator) -> Simulation:
     length = rng.lognormal(0, 0.7)
     scaled = np.sqrt(5) * _distances(x) / length
     f = eta * _normal(rng, (1 + scaled + scaled**2 / 3) * np.exp(-scaled))
-    truth = dict(eta=eta, length=length, sigma=sigma)
+    truth = {"eta": eta, "length": length, "sigma": sigma}
     return Simulation(text, {"x": x, "y": rng.normal(f, sigma)}, truth, row_truth={"f": f})
 
 
@@ -216,7 +224,7 @@ def gp_of_counts_on_a_plane(rng: Generator) -> Simulation:
     scaled = np.sqrt(3) * _distances(points) / length
     f = eta * _normal(rng, (1 + scaled) * np.exp(-scaled))
     data = {"east": points[:, 0], "north": points[:, 1], "y": rng.poisson(np.exp(a + f))}
-    return Simulation(text, data, dict(eta=eta, length=length, a=a), row_truth={"f": f})
+    return Simulation(text, data, {"eta": eta, "length": length, "a": a}, row_truth={"f": f})
 
 
 def related_species(rng: Generator) -> Simulation:
@@ -232,7 +240,7 @@ def related_species(rng: Generator) -> Simulation:
     a = rng.normal()
     k = tau * _normal(rng, kinship)
     data = {"species": np.arange(30), "y": rng.binomial(5, expit(a + k))}
-    return Simulation(text, data, dict(tau=tau, a=a, k=k), {"constants": {"R": kinship}})
+    return Simulation(text, data, {"tau": tau, "a": a, "k": k}, {"constants": {"R": kinship}})
 
 
 def correlated_rows(rng: Generator) -> Simulation:
@@ -249,5 +257,8 @@ def correlated_rows(rng: Generator) -> Simulation:
     v = rng.normal(0, tau, 8)
     y = a + v[g] + _normal(rng, etasq * np.exp(-rhosq * distances) + 0.05 * np.eye(40))
     return Simulation(
-        text, {"g": g, "y": y}, dict(tau=tau, etasq=etasq, rhosq=rhosq, a=a, v=v), {"constants": {"D": distances}}
+        text,
+        {"g": g, "y": y},
+        {"tau": tau, "etasq": etasq, "rhosq": rhosq, "a": a, "v": v},
+        {"constants": {"D": distances}},
     )
