@@ -1,6 +1,6 @@
 """Interned nodes and their arithmetic. Equal expressions are one object, so sharing is free."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from threading import Lock
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
@@ -171,19 +171,22 @@ def walk(roots: Iterable[Node], descend: Callable[[Node], object] | None = None)
     """Each node once, after its arguments. A node that fails `descend` is listed without them."""
     order: list[Node] = []
     seen: set[Node] = set()
-    pending = [(root, False) for root in roots][::-1]
-    while pending:
-        node, expanded = pending.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            if node.args and (descend is None or descend(node)):
-                pending.append((node, True))
-                pending += [(arg, False) for arg in reversed(node.args)]
-            else:
+    path: list[tuple[Node, Iterator[Node]]] = []
+    pending = iter(roots)
+    while True:
+        for node in pending:
+            if node not in seen:
+                seen.add(node)
+                if node.args and (descend is None or descend(node)):
+                    path.append((node, pending))
+                    pending = iter(node.args)
+                    break
                 order.append(node)
-    return order
+        else:
+            if not path:
+                return order
+            node, pending = path.pop()
+            order.append(node)
 
 
 def leaves(roots: Iterable[Node]) -> list[Any]:

@@ -1,5 +1,6 @@
 """Refuse what is written for lme4, brms, mgcv or survival, and show the same model in quappy's words."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ from quappy.syntax.tree import Call, Chain, Expression, Name, Number, Statement,
 _RESPONSES = ("Surv", "cbind", "mvbind")
 _ADDITIONS = ("cens", "trunc", "weights", "trials", "se", "mi", "rate", "subset")
 _ALSO_DISTRIBUTIONS = ("gp", "ar1")
+# A quick look at the text spares most statements a walk.
+_SUSPECT = re.compile(rf"\||\b({'|'.join(map(re.escape, [*TERMS, *_RESPONSES]))})\s*\(")
 _PRIORS = "Choose priors that suit the scale of the data."
 
 
@@ -32,27 +35,45 @@ class _Likelihood:
 
 
 def refuse_foreign(statements: Sequence[Statement], columns: Collection[str]) -> None:
+    suspects = [
+        each for each in statements if _SUSPECT.search(each.span.text) or (each.tilde and not family_called(each.right))
+    ]
+    if not suspects:
+        return
     declared = {name.name for statement in statements for name in names_in(statement.left)} - set(columns)
 
     def translation() -> Translation:
         used = (name.name for each in statements for side in (each.left, each.right) for name in names_in(side))
         return Translation({*columns, *used})
 
-    for statement in statements:
+    for statement in suspects:
         is_formula = statement.tilde and _is_formula(statement, columns, declared)
         if is_formula or (statement.tilde and _has_foreign_left(statement)):
             raise _statement_error(statement, translation(), is_formula=is_formula)
         for term in _foreign_terms(statement.right, columns, declared):
-            into = translation()
-            translate_term(term, into)
-            lead = f"In its place write {' + '.join(into.summands)}" + (", and add" if into.statements else ".")
-            cause = f"{term.span.text} is a term of an R formula, and not of quappy's language."
-            raise _error(cause, term.span, lead, into.statements, into)
+            raise _term_error(term, statement.right, columns, translation())
+
+
+def _term_error(term: Expression, right: Expression, columns: Collection[str], into: Translation) -> ModelError:
+    products = [part for part in parts_of(right) if isinstance(part, Chain) and "*" in part.operators]
+    factors = [each for product in products if term in product.operands for each in product.operands]
+    into.has_coefficient = any(name.name not in columns for each in factors for name in names_in(each))
+    translate_term(term, into)
+    if into.has_coefficient and not _is_call_of(term, ("mo", "me", "mi", "offset")):
+        into.remarks.append("This has coefficients of its own, so it needs no other.")
+    written = " + ".join(into.summands)
+    if factors and re.search(r" [-+] ", written):
+        written = f"({written})"
+    lead = f"In its place write {written}" + (", and add" if into.statements else ".")
+    cause = f"{term.span.text} is a term of an R formula, and not of quappy's language."
+    return _error(cause, term.span, lead, into.statements, into)
 
 
 def _error(cause: str, span: Span, lead: str, lines: Sequence[str], into: Translation) -> ModelError:
-    shown = [lead, *(f"    {line}" for line in lines)] if into.is_complete else []
-    closing = [_PRIORS] if into.is_complete and into.statements else []
+    if into.obstacles:
+        return ModelError(cause, span, "\n".join(into.obstacles))
+    shown = [lead, *(f"    {line}" for line in lines)]
+    closing = [_PRIORS] if into.statements else []
     return ModelError(cause, span, "\n".join([*shown, *dict.fromkeys(into.remarks), *closing]))
 
 
@@ -90,7 +111,9 @@ def _foreign_terms(right: Expression, columns: Collection[str], declared: Collec
                 yield part
         elif isinstance(part, Chain) and is_bar(part):
             # A logical or with a number is a constant.
-            if any(isinstance(term, Number) for _, term in summands_of(part.operands[0])):
+            first = part.operands[0]
+            effects = first.operands[0] if isinstance(first, Chain) and is_bar(first) else first
+            if any(isinstance(term, Number) for _, term in summands_of(effects)):
                 yield part
         elif isinstance(part, Chain) and part.operators[0] in "+-":
             # One of two bare columns, added to parameters with no coefficient of its own, is a varying slope.
@@ -140,7 +163,8 @@ def _likelihood(
     left = statement.left
     calls = {each.function.name.removeprefix("resp_"): each for each in additions if isinstance(each, Call)}
     for each in additions:
-        if not _is_call_of(each, _ADDITIONS):
+        is_empty = isinstance(each, Call) and not (each.positional or each.keywords or each.function.name == "mi")
+        if is_empty or not _is_call_of(each, _ADDITIONS):
             into.give_up(each)
     response = left if isinstance(left, Call) and left.function.name in _RESPONSES else None
     if response and (response.function.name == "mvbind" or not response.positional):
@@ -155,7 +179,10 @@ def _likelihood(
         result = _Likelihood(outcome, statement.right.span.text)
         for each in filter(None, [calls.get("trials"), calls.get("se"), calls.get("rate"), response]):
             if each.function.name != "Surv":
-                into.give_up(each, f"It goes in the distribution: {_default_distribution(response, calls, into)[0]}.")
+                example = _default_distribution(response, calls, Translation(set()))[0]
+                into.obstacles.append(
+                    f"Write {outcome} alone on the left, and the rest in the distribution: {example}."
+                )
     if response and response.function.name == "Surv":
         _survival(response, result, into)
     _wrap(calls, result, into)

@@ -67,6 +67,7 @@ _FUNCTION_FORMS = {
         ["sapply", "lapply", "apply", "for", "function", "rep", "seq", "with"],
         "A statement already applies to every row: write mu = a + b*x, or X @ w for a matrix.",
     ),
+    "s": "To index a parameter, write s[...]. A smooth is bspline(x) @ w, with w ~ random_walk(tau, order=2).",
     "if": "Write ifelse(condition, yes, no).",
     "scale": "Write standardize(x).",
     "ln": "Write log(x).",

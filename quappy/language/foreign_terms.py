@@ -15,7 +15,10 @@ class Translation:
     summands: list[str] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    is_complete: bool = True
+    obstacles: list[str] = field(default_factory=list)
+    """What keeps it from being the same model."""
+    has_coefficient: bool = False
+    """Whether the user has already multiplied the term by one."""
 
     def name(self, stem: str, *sources: Expression) -> str:
         """One that neither the data nor the model uses."""
@@ -33,9 +36,11 @@ class Translation:
     def scale(self, stem: str, *sources: Expression) -> str:
         return self.parameter(stem, *sources, prior="exponential(1)")
 
+    def coefficient(self, source: Expression) -> str:
+        return "" if self.has_coefficient else f"{self.parameter('b', source)}*"
+
     def give_up(self, term: Expression, remark: str = "") -> None:
-        self.is_complete = False
-        self.remarks.append(f"quappy has no form for {term.span.text}. {remark}".strip())
+        self.obstacles.append(f"quappy has no form for {term.span.text}. {remark}".strip())
 
 
 def summands_of(expression: Expression) -> list[tuple[str, Expression]]:
@@ -188,8 +193,8 @@ def _polynomial(call: Call, into: Translation) -> None:
 
 def _monotonic(call: Call, into: Translation) -> None:
     x = call.positional[0]
-    size = into.parameter("b", x)
-    into.summands.append(f"{size}*monotonic({x.span.text}, {into.parameter('delta', x, prior='dirichlet(2)')})")
+    size = into.coefficient(x)
+    into.summands.append(f"{size}monotonic({x.span.text}, {into.parameter('delta', x, prior='dirichlet(2)')})")
 
 
 def _mismeasured(call: Call, into: Translation) -> None:
@@ -199,7 +204,7 @@ def _mismeasured(call: Call, into: Translation) -> None:
         into.give_up(call)
         return
     true = f"{into.name('true', x)}[{index}]"
-    into.summands.append(f"{into.parameter('b', x)}*{true}")
+    into.summands.append(f"{into.coefficient(x)}{true}")
     into.statements.append(f"{x.span.text} ~ normal({true}, {matched['sdx'].span.text})")
     _population(true, x, into)
     if "gr" in matched:
@@ -210,7 +215,7 @@ def _mismeasured(call: Call, into: Translation) -> None:
 
 def _imputed(call: Call, into: Translation) -> None:
     x = call.positional[0]
-    into.summands.append(f"{into.parameter('b', x)}*{x.span.text}")
+    into.summands.append(f"{into.coefficient(x)}{x.span.text}")
     _population(x.span.text, x, into)
     into.remarks.append('Fit it with missing="impute".')
 
@@ -252,7 +257,8 @@ def _factor(call: Call, into: Translation) -> None:
 
 
 def _strata(call: Call, into: Translation) -> None:
-    into.give_up(call, f"For a baseline in each stratum, index its parameters: shape[{call.positional[0].span.text}].")
+    index = ", ".join(each.span.text for each in call.positional)
+    into.obstacles.append(f"In place of {call.span.text}, give each stratum a shape: weibull(shape[{index}], scale).")
 
 
 TERMS: dict[str, Callable[[Call, Translation], None]] = {

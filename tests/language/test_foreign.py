@@ -57,7 +57,7 @@ def message_for(model):
         ("Surv(time, end, type = 'interval2') ~ 1", "time ~ censored(weibull(shape, scale), until = end)"),
         (
             "y | weights(se) + cens(status) + trunc(lb = -9) ~ x",
-            "weighted(censored(truncated(normal(mu, sigma), lower = -9), right = status == 1, left = status == -1), se)",
+            "(censored(truncated(normal(mu, sigma), lower = -9), right = status == 1, left = status == -1), se)",
         ),
     ],
 )
@@ -74,6 +74,10 @@ def test_a_formula_is_answered_with_a_model_that_binds(formula, expected):
         ("y ~ normal(a + (1|status), 1)", "In its place write a_status[status]"),
         ("y ~ normal(a + (wins|status), 1)", "b_wins_status[status]*wins"),
         ("wins ~ poisson(exp(a + offset(log(exposure))))", "In its place write log(exposure)."),
+        ("y ~ normal(a*mo(school), 1)", "In its place write monotonic(school, delta_school)"),
+        ("y ~ normal(a + s(x), s); s ~ exponential(1)", "bspline(x) @ w"),
+        ("y ~ normal(a + (1|p|school), 1)", "no form for (1|p|school)"),
+        ("Surv(time, status) ~ x + strata(school)", "weibull(shape[school], scale)"),
         ("y ~ normal(a + s(x, k = 7), 1)", "bspline(x, knots=7) @ w_x"),
         ("y ~ normal(a + s(x, by = school), 1)", "no form for s(x, by = school)"),
         ("y ~ normal(a + ar(room, p = 2), 1)", "no form for ar(room, p = 2)"),
