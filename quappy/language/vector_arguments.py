@@ -16,7 +16,7 @@ from quappy.language.lowerer import Lowerer, WholeVectors
 from quappy.language.lowering import correlation_label
 from quappy.language.reductions import each_of, whole_parameter, whole_simplex
 from quappy.language.spec import Counted, Scope, Size, Vector
-from quappy.syntax.tree import Declaration, Expression, Name
+from quappy.syntax.tree import Call, Declaration, Expression, Name
 
 
 def correlation_labels(size: int) -> tuple[Label, ...]:
@@ -96,13 +96,15 @@ class VectorArguments:
             self.scope.lookups.setdefault(span.text, span)
             self.scope.lengths[along].append(Size(span, span.text))
             return each_of(lowering, given(Lookup(span.text, (EVERY,))), span, along)
-        takes_all = lowering.is_parameter(expression) and argument.shape != "concentrations"
-        with lowering.taking_whole(WholeVectors("every", (EVERY,), takes_all)):
-            value = lowering.value(expression)
-            if isinstance(value, Vector) and not value.is_softmax:
-                self.scope.lengths[along].append(Size(span, constant(len(value.items))))
-                return value.items
-            return each_of(lowering, lowering.node(expression), span, along)
+        if not _is_list(expression):
+            takes_all = lowering.is_parameter(expression) and argument.shape != "concentrations"
+            with lowering.taking_whole(WholeVectors("every", (EVERY,), takes_all)):
+                if not isinstance(lowering.value(expression), Vector):
+                    return each_of(lowering, lowering.node(expression), span, along)
+        value = lowering.value(expression)
+        items = value.items if isinstance(value, Vector) and not value.is_softmax else (lowering.node(expression),)
+        self.scope.lengths[along].append(Size(span, constant(len(items))))
+        return items
 
     def _for_categories(
         self, lowering: Lowerer, expression: Expression, outcome: str, *, is_ordered: bool
@@ -145,6 +147,10 @@ class VectorArguments:
             is_fixed = not any(isinstance(key, Column) for leaf in chain for key in leaf.keys)
             if is_fixed and not any(set(chain) & set(other) for other in self.orderings):
                 self.orderings.append(chain)
+
+
+def _is_list(expression: Expression) -> bool:
+    return isinstance(expression, Call) and expression.function.name == "c"
 
 
 def _dimension(correlations: int, span: Span) -> int:
