@@ -9,6 +9,7 @@ import numpy as np
 from quappy.errors import ModelError
 from quappy.graph.node import Node
 from quappy.language.spec import Density
+from quappy.predictive.argument_checks import checked_arguments
 from quappy.predictive.evaluator import Block
 from quappy.predictive.likelihoods import Piece, piecewise, require_generative, unweighted
 from quappy.predictive.outcomes import Outcome, columns_in
@@ -30,7 +31,7 @@ class Chances:
 
     def _of(self, law: Density, block: Block) -> Sequence[Any]:
         require_generative(law)
-        arguments = block.arguments(law)
+        arguments = checked_arguments(block, law)
         if self.memberships:
             return [np.exp(each) for each in block.values(self.memberships[law])]
         assert law.family.probabilities is not None

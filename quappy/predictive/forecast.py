@@ -8,6 +8,7 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.language.spec import Density
+from quappy.predictive.argument_checks import checked_arguments
 from quappy.predictive.evaluator import Block
 from quappy.predictive.likelihoods import piecewise, require_generative
 from quappy.predictive.outcomes import Outcome
@@ -28,14 +29,14 @@ class Forecast:
     def expected(self, block: Block) -> Any:
         def mean(law: Density, part: Block) -> dict[str, Any]:
             require_generative(law)
-            return {"mean": self._mean(law, part.arguments(law))}
+            return {"mean": self._mean(law, checked_arguments(part, law))}
 
         return piecewise(block, self.outcome.likelihoods, mean).get("mean", np.nan)
 
     def expected_and_simulated(self, block: Block) -> tuple[Any, Any]:
         def both(law: Density, part: Block) -> dict[str, Any]:
             require_generative(law)
-            arguments = part.arguments(law)
+            arguments = checked_arguments(part, law)
             drawn = sample_from(law, part.rng(law), part.shape, arguments)[law.names.index(self.outcome.name)]
             new = drawn if self.scores is None else self.scores[drawn.astype(np.intp)]
             return {"mean": self._mean(law, arguments), "new": new}

@@ -12,6 +12,7 @@ from quappy.distributions.family import Family
 from quappy.errors import ModelError
 from quappy.graph.node import ONE, Node
 from quappy.language.spec import Density, flatten
+from quappy.predictive.argument_checks import checked_arguments
 from quappy.predictive.evaluator import Block
 from quappy.predictive.sampling import sample_from
 from quappy.structures.records import Structure
@@ -99,7 +100,7 @@ def simulate(likelihoods: Sequence[Density], block: Block) -> dict[str, Array]:
         require_generative(likelihood)
         if isinstance(likelihood.family, Structure) and part.evaluator.fields:
             return {likelihood.names[0]: part.evaluator.fields.simulate(likelihood, part)}
-        drawn = sample_from(likelihood, part.rng(likelihood), part.shape, part.arguments(likelihood))
+        drawn = sample_from(likelihood, part.rng(likelihood), part.shape, checked_arguments(part, likelihood))
         return dict(zip(likelihood.names, drawn, strict=True))
 
     drawn = piecewise(block, likelihoods, draw)

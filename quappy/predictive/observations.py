@@ -15,6 +15,7 @@ from quappy.language.spec import Density, flatten
 from quappy.model.imputed_columns import observed_only
 from quappy.model.model import Model
 from quappy.model.reader import Reader
+from quappy.predictive.argument_checks import checked_log_density
 from quappy.predictive.evaluator import Block
 from quappy.predictive.likelihoods import Piece, unweighted, weight_of
 from quappy.predictive.outcomes import Outcome, joint_outcomes, names_asked, outcome_named
@@ -65,14 +66,15 @@ class Observations:
 
     def log_density(self, block: Block, *, is_checked: bool = True) -> Array:
         """Of one observation of each row, whatever its weight."""
+        log_density = checked_log_density if is_checked else Block.log_density
         laws = [unweighted(likelihood) for likelihood in self.likelihoods]
         if len(laws) == 1 and laws[0].condition is None:
-            return block.log_density(laws[0], is_checked=is_checked)
+            return log_density(block, laws[0])
         total = np.zeros(block.shape)
         for law in laws:
             rows = block.rows_where(law.condition)
             if len(rows):
-                total[rows] += block.take(rows).log_density(law, is_checked=is_checked)
+                total[rows] += log_density(block.take(rows), law)
         return total
 
     def of_row(self, row: int, points: Array) -> Array:

@@ -86,7 +86,7 @@ def _as_mixture(approximation: Approximation) -> Mixture | None:
     if not isinstance(approximation, Gaussian):
         return approximation if isinstance(approximation, Mixture) else None
     mean, cholesky, constraints = approximation.mean, approximation.cholesky, approximation.constraints
-    if constraints.simplexes or expected_violations(mean, cholesky, constraints) > _MOST_VIOLATIONS:
+    if constraints.with_spares or expected_violations(mean, cholesky, constraints) > _MOST_VIOLATIONS:
         return None
     skews = np.zeros((1, cholesky.rank - cholesky.root.shape[1]))
     plain = constraints.keeping_plain(np.arange(len(mean)))

@@ -178,7 +178,7 @@ class _Integral:
         self.points[self.elements] = self.coordinates.constrain(places.T).T
         rest = self.coordinates.log_slopes(places.T).T + self._fixed_log_prior()
         for use, block in zip(self.others, self.blocks, strict=True):
-            rest += self._summed(use.elements, np.fmax(block.log_density(use.density, is_checked=False), _IMPOSSIBLE))
+            rest += self._summed(use.elements, np.fmax(block.log_density(use.density), _IMPOSSIBLE))
         each = np.fmax(observations.log_density(self.block, is_checked=False), _IMPOSSIBLE)
         scored = self._summed(self.effects.of_rows[self.block.rows], observations.counted(each, self.block.rows))
         return rest + scored, rest[self.owners] + (scored[self.owners] - each[self.wanted])

@@ -11,6 +11,7 @@ from quappy.errors import ModelError
 from quappy.model.fields import structured
 from quappy.model.model import Model
 from quappy.model.priors import Prior, support_of
+from quappy.predictive.argument_checks import allowed_on
 from quappy.predictive.evaluator import Block, Evaluator
 from quappy.predictive.imputed_prior import draw_gaps
 from quappy.predictive.likelihoods import Piece, generative
@@ -38,7 +39,7 @@ def allowed_draws(model: Model, draws: Array) -> Array:
     for density, reader in risky:
         evaluator = Evaluator(model.spec, reader, np.ascontiguousarray(draws.T))
         for rows in evaluator.slices():
-            allowed &= Block(evaluator, rows).allows(density)
+            allowed &= allowed_on(Block(evaluator, rows), density)
     return allowed
 
 

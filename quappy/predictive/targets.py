@@ -12,6 +12,7 @@ from quappy.language.leaves import Column, Element, readings
 from quappy.language.spec import Density, flatten
 from quappy.model.fields import process_leaf
 from quappy.model.model import Model
+from quappy.predictive.argument_checks import check_defined, checked_arguments
 from quappy.predictive.evaluator import Block
 from quappy.predictive.likelihoods import Piece, piecewise
 from quappy.predictive.outcomes import Outcome, outcome_named, outcomes_of, spelling
@@ -40,9 +41,9 @@ class Expression:
 
     def value(self, block: Block) -> Any:
         if self.likelihood is not None:
-            return block.arguments(self.likelihood, [self.position])[0]
+            return checked_arguments(block, self.likelihood, [self.position])[0]
         (values,) = block.values([self.node])
-        block.check_defined(self.node, values, self.span)
+        check_defined(block, self.node, values, self.span)
         return values
 
 
