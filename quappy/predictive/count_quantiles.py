@@ -70,7 +70,8 @@ def binomial_quantile(probability: float, mean: Array, variance: Array, trials: 
 
 def _looked_up(threshold: _OfRows, searched: _OfRows, mean: Array, variance: Array) -> Array:
     """What `searched` gives, sooner. Most bins of the mean have one answer, whichever of these variances a row has."""
-    if len(mean) < 2 * _BINS or not 0 < (width := np.ptp(mean) / _BINS) < np.inf:
+    width = np.ptp(mean) / _BINS if len(mean) >= 2 * _BINS else 0
+    if not 0 < width < np.inf or not np.isfinite(variance.max()):
         return searched(mean, variance)
     counts = np.arange(_LOOKED_UP)
     thresholds = threshold(counts, np.linspace(variance.min(), variance.max(), 5)[:, None])
@@ -88,7 +89,7 @@ def _looked_up(threshold: _OfRows, searched: _OfRows, mean: Array, variance: Arr
 
 
 def _rounded_quantile(z: float, mean: Array, variance: Array, skew: Array) -> Array:
-    return np.rint(mean + z * np.sqrt(variance) + skew * ((z * z - 1) / 6)).clip(0, _NOISELESS)
+    return np.rint((mean + z * np.sqrt(variance) + skew * ((z * z - 1) / 6)).clip(0, _NOISELESS))
 
 
 def _threshold(z: float, terms: Array, added_variance: Array) -> Array:

@@ -51,6 +51,13 @@ class TestCountQuantiles:
             ]
             assert_array_equal(quantile(probability, means, variances), np.concatenate(halves))
 
+    @pytest.mark.parametrize("wild", [1e3, 1e200, np.inf])
+    def test_one_wild_row_leaves_the_others_alone(self, probability, wild):
+        means, variances = RNG.normal(1, 1, 5000), np.full(5000, 1e-3)
+        with np.errstate(all="ignore"):
+            found = poisson_quantile(probability, np.append(means, 9), np.append(variances, wild))
+        assert_array_equal(found[:50], poisson_quantile(probability, means[:50], variances[:50]))
+
     def test_extremes(self, probability):
         with np.errstate(all="ignore"):
             found = poisson_quantile(probability, np.array([-800.0, 40, 800]), np.zeros(3))
