@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quappy.arrays import Array, Seed
-from quappy.errors import FitError
+from quappy.errors import FitError, silenced
 from quappy.posterior.base import Posterior, fitted, posterior_of
 from quappy.predictive.leaving_out import can_leave_out, without_observation
 from quappy.predictive.observations import Observations
@@ -71,7 +71,8 @@ def _refit(found: LeftOut, posterior: Posterior, observations: Observations, n: 
     for row in rows.tolist():
         inputs = replace(posterior.inputs, model=without_observation(posterior.inputs.model, observations, row))
         try:
-            without = posterior_of(inputs, fitted(inputs))
+            with silenced():
+                without = posterior_of(inputs, fitted(inputs))
         except FitError:
             continue
         share = min(observations.weights[row], 1)
