@@ -113,7 +113,7 @@ class Block(DataBlock):
             terms.append(value if coefficient is ONE else value * self.known(coefficient))
         if rest.offset is not ZERO:
             terms.append(self.known(rest.offset))
-        return sum(terms[1:], terms[0])
+        return sum(terms[1:], terms[0]) if terms else np.float64(0)
 
     def _divided(self, affine: Affine) -> tuple[Design, Affine]:
         """The terms that the fit's own design can hold, and those that follow a simulation or a new label."""

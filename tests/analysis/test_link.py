@@ -212,3 +212,7 @@ class TestPost:
     def test_refusals(self, name, post, message):
         with pytest.raises(qp.DataError, match=message):
             qp.sim(fitted(name), post=post)
+
+
+def test_terms_that_cancel():
+    assert_array_equal(qp.draws(fitted("line"), "b - b", 3), [0, 0, 0])
