@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from quappy.arrays import Array
 from quappy.data.table import Table
 from quappy.errors import DataError, Span, listing
 from quappy.graph.node import Node
@@ -13,6 +14,8 @@ from quappy.language.leaves import readings
 from quappy.language.spec import Spec
 from quappy.model.reader import Reader
 from quappy.ode.solution import is_state
+
+_TIMES_IN_A_PHASE = 3  # With fewer, labels may follow one another by chance.
 
 
 def check_times(nodes: Iterable[Node], reader: Reader) -> None:
@@ -48,11 +51,28 @@ def check_series(spec: Spec, table: Table) -> None:
             # Without an index, each starting value is a series of its own, as each dose is.
             if indices or span in dynamics.rates or name in outcomes:
                 _check_constant(name, table, series, indices, dynamics.time, span)
+    started_apart = {name for name, _ in readings(at_start.values())}
+    for span, rate in dynamics.rates.items():
+        for name, _ in readings([rate]):
+            if name in indices and name not in started_apart and dynamics.time in table.numbers:
+                _check_not_phases(name, table, dynamics.time, span)
 
 
-def _check_constant(
-    name: str, table: Table, series: list[np.ndarray], indices: list[str], time: str, span: Span
-) -> None:
+def _check_not_phases(index: str, table: Table, time: str, span: Span) -> None:
+    """With beta[phase], each phase would get its own solution from the start, and not go on from the one before."""
+    times = pd.Series(table.numbers[time], range(table.size))
+    ranges = times.groupby(table.labels[index].codes).agg(["min", "max", "nunique"]).sort_values("min")
+    are_in_turn = (ranges["min"].to_numpy()[1:] >= ranges["max"].to_numpy()[:-1]).all()
+    if are_in_turn and (ranges["nunique"] >= _TIMES_IN_A_PHASE).sum() > 1:
+        raise DataError(
+            f"Each label of {index!r} would have its own solution from the start, but they follow one another in time.",
+            span,
+            f"For the phases of one series, write ifelse({time} < {ranges['min'].iloc[1]:.15g}, b1, b2). "
+            f"If they are separate series, give the starting values the index too: x0[{index}].",
+        )
+
+
+def _check_constant(name: str, table: Table, series: list[Array], indices: list[str], time: str, span: Span) -> None:
     values = pd.DataFrame(table.numbers[name] if name in table.numbers else table.matrices[name].values)
     rows = pd.Series(np.arange(table.size)).where(values.notna().all(axis=1))
     first = rows.groupby(series).transform("first").fillna(0).to_numpy(np.intp)

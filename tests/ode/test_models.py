@@ -140,6 +140,7 @@ SLIPS = [
     ("d(C[g])/d(t) = -k*C; C(0) = 1", "takes no index", "d(C[g])/d(t)"),
     ("d(C)/d(t) = dose - k*C; C(0) = 1", "'dose', which differs", "d(C)/d(t) = dose - k*C"),
     ("d(C)/d(t) = y - k[g]*C; C(0) = 1", "share their label of 'g'", "d(C)/d(t) = y - k[g]*C"),
+    ("d(C)/d(t) = -k[late]*C; C(0) = 1", "follow one another in time", "d(C)/d(t) = -k[late]*C"),
     ("d(C)/d(t) = bspline(t) @ k; C(0) = 1", "in a basis", "d(C)/d(t) = bspline(t) @ k"),
 ]
 
@@ -147,6 +148,6 @@ SLIPS = [
 @pytest.mark.parametrize(("text", "cause", "place"), SLIPS)
 def test_a_slip_is_an_error_that_shows_the_place(doses, text, cause, place):
     with pytest.raises(qp.QuappyError, match=cause) as caught:
-        qp.quap(DECAY + text, doses)
+        qp.quap(DECAY + text, doses.assign(late=doses["t"] > 4))
     line, carets = str(caught.value).splitlines()[1:3]
     assert line[carets.index("^") : len(carets)] == place
