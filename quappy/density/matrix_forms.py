@@ -51,7 +51,7 @@ def _with_fewer_rows(residuals: list[Design], weights: Array) -> tuple[list[Desi
     offsets = [np.broadcast_to(0.0 if each.offset is None else each.offset, len(weights)) for each in residuals]
     weight = weights.sum() / count
     columns = np.vstack([*offsets, *(part.matrix for part in dense)]) * np.sqrt(weights / weight)
-    triangle = np.linalg.qr(columns.T, mode="r").T
+    triangle = np.transpose(np.linalg.qr(columns.T, mode="r"))
     pieces = iter(np.split(triangle[len(residuals) :], np.cumsum([len(part.elements) for part in dense])))
     reduced = [
         Design(offset, [Dense(part.elements, [next(pieces)], count) for part in design.parts])
