@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from quappy.density.structure_pieces import narrow_pieces
 from quappy.arrays import Array
 from quappy.density.builder import TermBuilder, check_dense_size, eliminable
 from quappy.density.field_builder import elimination, has_dense_field
 from quappy.density.log_posterior import LogPosterior
 from quappy.density.row_term import RowTerm
+from quappy.density.structure_pieces import narrow_pieces
 from quappy.distributions.continuous import FLAT
 from quappy.distributions.correlated import MULTI_NORMAL
 from quappy.graph.functions import exp, expit, rewrite, softplus
@@ -120,10 +120,18 @@ def _is_linear(model: Model, hyper: set[str]) -> bool:
     for density in (*model.spec.likelihoods, *model.spec.priors):
         if not density.family.log_concave and not (density.names and hyper.issuperset(density.names)):
             return False
-        inner = (node.args[0] if node.op in _LINKS else node for node in density.argument_nodes if node.degree > AFFINE)
+        inner = (_behind_link(node) for node in density.argument_nodes if node.degree > AFFINE)
         if any(node.degree > AFFINE for node in rewrite([node for node in inner if node.degree > AFFINE], held)):
             return False
     return True
+
+
+def _behind_link(node: Node) -> Node:
+    """In exposure*exp(x), the exposure is an offset of x."""
+    if node.op == "multiply":
+        factor, other = sorted(node.args, key=lambda arg: arg.degree)
+        node = other if other.op == "exp" and not factor.degree else node
+    return node.args[0] if node.op in _LINKS else node
 
 
 def _short_parameters(model: Model, groups: Groups) -> set[str]:

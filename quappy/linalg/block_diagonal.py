@@ -48,6 +48,8 @@ class BlockFactor:
     def variances(self) -> Array:
         return self.covariances.diagonal(axis1=1, axis2=2).ravel()
 
+    rough_variances = variances
+
     def solve(self, vectors: Array) -> Array:
         return per_block(self.covariances, vectors)
 

@@ -9,7 +9,7 @@ Vectors lie on the last axis, after any others.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -115,12 +115,20 @@ class Cholesky:
     @cached_property
     def conditional_variances(self) -> Array:
         """Variances, but for eliminated elements given the rest, which is much cheaper."""
+        return self._with_local(lambda factor: factor.variances)
+
+    @cached_property
+    def rough_variances(self) -> Array:
+        """Enough to see whether the curvature has changed, and far cheaper still for a sparse factor."""
+        return self._with_local(lambda factor: factor.rough_variances)
+
+    def _with_local(self, variances_of: Callable[[LocalFactor], Array]) -> Array:
         rest: Array = np.vecdot(self.root, self.root)
         if (e := self.elimination) is None:
             return rest
         variances = np.empty(self.size)
         variances[e.rest] = rest
-        variances[e.local.ravel()] = e.factor.variances
+        variances[e.local.ravel()] = variances_of(e.factor)
         return variances
 
     @cached_property

@@ -30,6 +30,10 @@ class LocalFactor(Protocol):
     @property
     def variances(self) -> Array: ...
 
+    @property
+    def rough_variances(self) -> Array:
+        """No larger than `variances`, and known without inverting anything."""
+
     def solve(self, vectors: Array) -> Array: ...
 
     def unwhiten(self, noise: Array) -> Array:
