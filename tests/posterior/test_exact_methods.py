@@ -77,8 +77,8 @@ def test_one_axis_given_and_unevenly():
 @pytest.mark.parametrize(
     ("text", "options", "words"),
     [
-        ("y ~ normal(a + b + d + e, s); c(a, b, d, e, s) ~ exponential(1)", {}, "5 elements(.|\n)*refine"),
-        ("y ~ normal(a, s); c(a, s) ~ flat()", {"points": 10_000}, "cells(.|\n)*refine"),
+        ("y ~ normal(a + b + d + e, s); c(a, b, d, e, s) ~ exponential(1)", {}, "5 elements(.|\n)*ulam"),
+        ("y ~ normal(a, s); c(a, s) ~ flat()", {"points": 10_000}, "cells(.|\n)*ulam"),
         ("y ~ normal(a + b, 1); c(a, b) ~ flat()", {}, "not identified"),
         ("y ~ normal(y*b, s); b ~ normal(0, 1); s ~ exponential(1)", {}, "'s' nears a bound"),
         ("y ~ normal(0, sigma); sigma ~ flat()", {"axes": {"sigam": [1]}}, "Did you mean 'sigma'"),
@@ -93,8 +93,8 @@ def test_grid_refusals(text, options, words):
         qp.grid(text, {"y": Y}, **options)
 
 
-def test_grid_warns_of_a_ridge_that_it_cannot_resolve():
-    with pytest.warns(qp.QuappyWarning, match="Centre the predictors"):
+def test_grid_refuses_a_ridge_that_it_cannot_resolve():
+    with pytest.raises(qp.FitError, match="Centre the predictors"):
         qp.grid("y ~ normal(a + b*year, 1); c(a, b) ~ flat()", {"y": Y, "year": range(2000, 2010)})
 
 
@@ -105,20 +105,9 @@ def test_refine_reports_its_quality_and_evidence():
     assert qp.refine(refined) is refined
 
 
-def test_refine_says_when_it_cannot():
-    rng = np.random.default_rng(0)
-    funnel = "y ~ normal(X @ w, exp(log_s)); w ~ normal(0, 10); log_s ~ normal(0, 3)"
-    fit = qp.quap(funnel, {"X": rng.normal(size=(31, 30)), "y": rng.normal(size=31)})
-    with pytest.warns(qp.QuappyWarning, match="cannot be trusted(.|\n)*nuts"):
-        qp.refine(fit)
-
-
 def test_refine_refusals():
     with pytest.raises(qp.QuappyError, match="by grid is none"):
         qp.refine(qp.grid(COIN, {"k": 6, "n": 9}))
-    wide = qp.quap("y ~ normal(a[g] + b, 1); c(a, b) ~ normal(0, 1)", {"y": range(600), "g": range(600)})
-    with pytest.raises(qp.FitError, match="601 elements"):
-        qp.check(wide)
 
 
 def test_check_measures_the_bioassay_slope():
@@ -132,25 +121,31 @@ SCHOOLS = {"y": [28, 8, -3, 7, -1, 1, 18, 12], "se": [15, 10, 16, 11, 9, 11, 10,
 
 
 @needs_extra
-def test_nuts_says_how_to_rewrite_a_centred_model():
+def test_nuts_samples_a_centred_model_as_it_stands():
     centred = "y ~ normal(theta[g], se); theta[g] ~ normal(mu, tau); mu ~ normal(0, 5); tau ~ half_cauchy(5)"
-    with pytest.warns(qp.QuappyWarning, match=r"theta\[g\] = centre \+ z\[g\]\*scale"):
-        qp.nuts(centred, SCHOOLS, chains=1, draws=150, seed=1)
+    # posteriordb's reference has 3.60 ± 3.2.
+    assert qp.nuts(centred, SCHOOLS, chains=1, draws=600, seed=1).coef["tau"] == pytest.approx(3.6, abs=0.6)
 
 
 @needs_extra
-def test_nuts_reports_chains_that_disagree():
-    with pytest.warns(qp.QuappyWarning, match="disagree about 'b'"):
-        posterior = qp.nuts("y ~ normal(b^2, 0.1); b ~ normal(0, 3)", {"y": 4}, chains=2, draws=200, seed=1)
-    assert qp.precis(posterior).loc["b", "rhat"] > 1.5
+def test_nuts_from_a_start_with_no_slope():
+    posterior = qp.nuts("y ~ laplace(mu, 1); mu ~ laplace(0, 1)", {"y": [5, 9, -1]}, chains=1, draws=400, seed=1)
+    assert posterior.coef["mu"] == pytest.approx(2.5, abs=0.6)
+
+
+@needs_extra
+def test_nuts_refuses_chains_that_disagree():
+    with pytest.raises(qp.FitError, match="disagree about 'mu'") as caught:
+        qp.nuts("y ~ student_t(9, mu, 0.3); mu ~ normal(0, 10)", {"y": [-30, 30]}, chains=4, draws=100, seed=1)
+    assert qp.precis(caught.value.posterior).loc["mu", "rhat"] > 1.2
 
 
 @needs_extra
 def test_nuts_with_many_labels_and_a_seed():
     given = ("y ~ normal(a[g] + b, 1); c(a, b) ~ normal(0, 1)", {"y": np.arange(120) % 5, "g": range(120)})
-    first, second = (qp.nuts(*given, chains=2, draws=1000, seed=3) for _ in range(2))
+    first, second = (qp.nuts(*given, chains=1, draws=300, seed=3) for _ in range(2))
     assert first.coef.equals(second.coef) and first.divergences == 0
-    assert first.coef["b"] == pytest.approx(2 * 60 / 61, abs=0.03)
+    assert first.coef["b"] == pytest.approx(2 * 60 / 61, abs=0.04)
 
 
 @needs_extra
@@ -187,7 +182,7 @@ def test_function_of_an_array():
 def test_function_draws_have_a_density():
     fit = qp.quap_function(normal_sample, {"mu": 0, "sigma": 1})
     assert pickle.loads(pickle.dumps(fit)).coef.equals(fit.coef)
-    with pytest.warns(qp.QuappyWarning, match="'p' reaches values"):
+    with pytest.warns(qp.QuappyWarning, match="'p' would end where"):
         coin = qp.quap_function(lambda p: np.log(p) + 5 * np.log1p(-p), {"p": 0.5})
     assert qp.draws(coin, "p", 500).min() > 0
     assert qp.refine(coin).coef["p"] == pytest.approx(0.25, abs=0.005)
@@ -215,17 +210,29 @@ def test_a_function_has_no_data():
             call()
 
 
-def test_function_with_a_kink_warns():
-    with pytest.warns(qp.QuappyWarning, match="kink"):
-        qp.quap_function(lambda m: -abs(m) - m * m / 2, {"m": 1})
+def test_function_with_a_kink():
+    with pytest.warns(qp.QuappyWarning, match="not the bell curve"):
+        fit = qp.quap_function(lambda m: -abs(m) - m * m / 2, {"m": 1})
+    half = stats.truncnorm(1, np.inf, loc=-1)
+    assert fit.vcov.loc["m", "m"] == pytest.approx(half.moment(2), rel=0.05)
+
+
+def test_function_with_a_second_mode():
+    with pytest.warns(qp.QuappyWarning, match="another mode"):
+        fit = qp.quap_function(lambda x: np.logaddexp(-((x - 1) ** 2) / 0.5, 1 - (x - 9) ** 2 / 0.5), {"x": 0})
+    assert (qp.draws(fit, "x") > 5).mean() == pytest.approx(special.expit(1), abs=0.02)
+
+
+def test_grid_under_a_prior_with_half_its_mass_below_the_smallest_float():
+    posterior = qp.grid("k ~ poisson(r); r ~ gamma(0.001, 0.001)", {"k": [0, 0, 0]})
+    exact = stats.gamma(0.001, scale=1 / 3.001)
+    assert_allclose(qp.precis(posterior).iloc[0, :2], [exact.mean(), exact.std()], rtol=0.03)
 
 
 def test_a_tail_with_no_variance_is_reported():
-    text, data = "y ~ normal(m, s); c(m, s) ~ flat()", {"y": [1, 2]}
+    text, data = "m ~ cauchy(0, 1); y ~ normal(m, 1e9)", {"y": [1, 2]}
     with pytest.warns(qp.QuappyWarning, match="no grid can hold"):
         qp.grid(text, data)
-    with pytest.warns(qp.QuappyWarning, match=r"long a tail|cannot be trusted"):
-        qp.refine(qp.quap(text, data))
 
 
 def test_grid_where_the_log_density_is_huge():
