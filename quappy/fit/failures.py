@@ -6,7 +6,7 @@ from quappy.approximations.gaussian import Gaussian
 from quappy.arrays import Array
 from quappy.errors import FitError, Span
 from quappy.fit.compiled_problem import CompiledProblem
-from quappy.inference.mcmc.run import LARGEST_RHAT, MOST_DIVERGENT, Run
+from quappy.inference.mcmc.run import LARGEST_RHAT, Run
 from quappy.inference.optimize.newton import End
 from quappy.inference.optimize.search import Mode
 from quappy.inference.problem import Problem
@@ -94,8 +94,8 @@ def unconverged(model: Model, run: Run, ess: int) -> tuple[str, str]:
         faults.append(f"The chains disagree about {describe(unmixed)} (R-hat up to {run.rhat.max():.2f}).")
     elif len(scarce := worst_first[run.ess[worst_first] < ess]):
         faults.append(f"The effective sample size of {describe(scarce)} is as low as {run.ess.min():,.0f}.")
-    if run.diverging.mean() > MOST_DIVERGENT:
-        faults.append(f"{run.diverging.mean():.0%} of the transitions diverged.")
+    if run.diverging.any():
+        faults.append(f"{run.diverging.sum():,} of {run.diverging.size:,} transitions diverged.")
     return " ".join(faults), "Tighter priors usually help. The error's .posterior holds the attempt, for traceplot."
 
 

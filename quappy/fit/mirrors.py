@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations, islice, pairwise
+from functools import cached_property, partial
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from quappy.density.many_points import row_log_densities
 from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import subsample
 from quappy.fit.compiled_problem import CompiledProblem
+from quappy.inference.mirror_side import Side
 from quappy.starts.mixture_symmetry import Exchangeable, exchangeable
 
 _SAMPLE_ROWS = 300
@@ -20,17 +21,6 @@ _ROUNDING = 1e-7
 _ALIKE = 1.0
 _MOST_FLIP_CELLS = 2**21
 _MOST_FLIPS = 2048
-
-
-@dataclass(frozen=True)
-class HalfSpaces:
-    """The side of each mirror that is kept: normals · x > offsets."""
-
-    normals: Array
-    offsets: Array
-
-    def contains(self, points: Array) -> Array:
-        return (points @ self.normals.T > self.offsets).all(axis=-1)
 
 
 @dataclass(frozen=True)
@@ -101,28 +91,24 @@ class Mirrors:
 
     def folded(self, point: Array) -> Array:
         """The image in which a mixture's components increase, and the first loading of each flip is positive."""
-        for components in self._components:
-            point = components.ordered(point)
-        for flip in self._flips:
-            if point[self._loadings(flip)[0]] < 0:
-                point = np.where(flip, -point, point)
-        return point
+        return self._folded(point, [np.arange(len(point)) == self._loadings(flip)[0] for flip in self._flips])
 
-    def kept_side(self, point: Array, variances: Array, images: Sequence[tuple[Array, Array]]) -> HalfSpaces | None:
+    def _folded(self, points: Array, positives: Sequence[Array]) -> Array:
+        """`positives` has, for each flip, the weights of a sum that is to be positive."""
+        for components in self._components:
+            points = components.ordered(points)
+        for flip, weights in zip(self._flips, positives, strict=True):
+            points = np.where(flip & (points @ weights < 0)[..., None], -points, points)
+        return points
+
+    def kept_side(self, point: Array, variances: Array, images: Sequence[tuple[Array, Array]]) -> Side | None:
         """Around a folded mode. `images` are its other mirror images, with their variances."""
-        normals, offsets = [], []
-        for flip in self._flips:
-            at = self._loadings(flip)
-            normal = np.zeros(len(point))
-            normal[at] = point[at] / variances[at] if point[at].any() else at == at[0]
-            normals.append(normal)
-            offsets.append(0.0)
-        for below, above in (pair for each in self._components for pair in pairwise(each.elements[:, 0])):
-            normal = np.zeros(len(point))
-            normal[[below, above]] = -1, 1
-            normals.append(normal)
-            offsets.append(0.0)
-        for image, image_variances in images:
-            normals.append((point - image) / (variances + image_variances))
-            offsets.append(normals[-1] @ (point + image) / 2)
-        return HalfSpaces(np.array(normals), np.array(offsets)) if normals else None
+        if not (self._flips or self._components or images):
+            return None
+        # The first loading alone may be too near 0 to tell the images apart.
+        positives = np.zeros((len(self._flips), len(point)))
+        for weights, at in zip(positives, map(self._loadings, self._flips), strict=True):
+            weights[at] = point[at] / variances[at] if point[at].any() else at == at[0]
+        normals = np.reshape([(point - image) / (variances + own) for image, own in images], (-1, len(point)))
+        middles = np.reshape([(point + image) / 2 for image, _ in images], normals.shape)
+        return Side(partial(self._folded, positives=list(positives)), normals, np.vecdot(normals, middles))

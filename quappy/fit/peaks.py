@@ -10,7 +10,8 @@ from quappy import limits
 from quappy.arrays import Array
 from quappy.density.unconstrained import Unconstrained
 from quappy.fit.compiled_problem import CompiledProblem
-from quappy.fit.mirrors import HalfSpaces, Mirrors
+from quappy.fit.mirrors import Mirrors
+from quappy.inference.mirror_side import Side
 from quappy.inference.optimize.newton import End, Optimum, is_near, newton
 from quappy.inference.optimize.probing import misfit
 from quappy.inference.optimize.search import Mode, interior_points
@@ -57,9 +58,10 @@ def peaks_from_modes(problem: Problem, modes: Sequence[Mode]) -> list[Peak]:
     return _peaks(problem, starts, None)
 
 
-def peaks_with_scales_held(problem: CompiledProblem, is_held: Array) -> list[Peak]:
+def peaks_with_scales_held(problem: CompiledProblem, is_held: Array, is_pooling: Array) -> list[Peak]:
     """A multilevel posterior has no joint peak, but it has one at any given scales."""
-    starts = list(problem.first_starts())
+    # A start that was itself found by a search may have let a population's scale collapse.
+    starts = [np.where(is_pooling, problem.centre, start) for start in problem.first_starts()]
     if problem.dense_size > limits.DENSE_ELEMENTS // 5:
         return _as_points(problem, starts)
     peaks = _peaks(problem, starts, ~is_held)
@@ -119,7 +121,7 @@ def _peak_from(problem: Problem, unconstrained: Unconstrained, u: Array, free: A
     return best
 
 
-def one_of_each(problem: Problem, peaks: Sequence[Peak], free: Array | None) -> tuple[list[Peak], HalfSpaces | None]:
+def one_of_each(problem: Problem, peaks: Sequence[Peak], free: Array | None) -> tuple[list[Peak], Side | None]:
     """The peaks that predict differently, and the side of their mirrors to stay on."""
     if not isinstance(problem, CompiledProblem) or problem.is_linear:
         return list(peaks[:_MOST_PEAKS]), None
@@ -154,7 +156,7 @@ def in_order_among_ties(peaks: Sequence[Peak]) -> list[Peak]:
 
 
 def population(
-    unconstrained: Unconstrained, peaks: Sequence[Peak], side: HalfSpaces | None, rng: np.random.Generator, count: int
+    unconstrained: Unconstrained, peaks: Sequence[Peak], side: Side | None, rng: np.random.Generator, count: int
 ) -> Array:
     """Draws of u around each peak in turn. One that has next to no density is drawn in toward its peak."""
     centres = np.array([peak.u for peak in peaks])[np.arange(count) % len(peaks)]

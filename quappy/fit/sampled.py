@@ -17,7 +17,6 @@ from quappy.fit import failures
 from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.field_route import conditional_sampler, has_dear_gradients
 from quappy.fit.inputs import Inputs
-from quappy.fit.mirrors import HalfSpaces
 from quappy.fit.mixture_priors import Redraws, mixture_priors
 from quappy.fit.peaks import Peak, one_of_each, peaks_from_modes, peaks_with_scales_held, population
 from quappy.fit.progress import progress
@@ -30,6 +29,7 @@ from quappy.inference.mcmc import run
 from quappy.inference.mcmc.diagnostics import convergence
 from quappy.inference.mcmc.ensemble import Ensemble
 from quappy.inference.mcmc.reparameterisation import Reparameterised
+from quappy.inference.mirror_side import Side
 from quappy.inference.optimize.search import MODES, Mode, find_modes
 from quappy.inference.problem import Problem
 from quappy.inference.propriety import endless_elements
@@ -95,14 +95,15 @@ class Sampler:
         return modes
 
     @cached_property
-    def starts(self) -> tuple[list[Peak], HalfSpaces | None]:
+    def starts(self) -> tuple[list[Peak], Side | None]:
         problem, free = self.problem, None
         if self.is_multilevel and isinstance(problem, CompiledProblem):
             groups = self.inputs.groups()
-            free = ~(problem.is_spread | problem.model.layout.mask(groups.scales if groups else ()))
+            is_pooling = problem.model.layout.mask(groups.scales if groups else ())
             for change in self.target.changes:
-                free[change.parents[problem.constraints.edge_below[change.parents]]] = False
-            peaks = peaks_with_scales_held(problem, ~free)
+                is_pooling[change.parents] |= problem.constraints.edge_below[change.parents]
+            free = ~(problem.is_spread | is_pooling)
+            peaks = peaks_with_scales_held(problem, ~free, is_pooling)
         else:
             peaks = peaks_from_modes(problem, self.modes)
         if not peaks:
@@ -173,8 +174,7 @@ class Sampler:
         constraints = self.problem.constraints
         chains = chains or run.chain_count(self.problem.cost, constraints.size)
         draws, side = self._population(max(min(_POPULATION, _POPULATION_CELLS // constraints.size), 2 * chains))
-        allows = None if side is None else lambda u: side.contains(constraints.constrain(u))
-        ensemble = Ensemble(self.target, allows, self.rng, tick, self.redraws)
+        ensemble = Ensemble(self.target, side, self.rng, tick, self.redraws)
         ensemble.start(draws, chains)
         self.refuse_improper(ensemble.target, draws)
         return ensemble
@@ -188,7 +188,7 @@ class Sampler:
         self.refuse_improper(self.target, draws)
         return self.target.unconstrained.constrain(draws)
 
-    def _population(self, count: int) -> tuple[Array, HalfSpaces | None]:
+    def _population(self, count: int) -> tuple[Array, Side | None]:
         unconstrained = self.target.unconstrained
         # A sketch of a model that is not linear may be of the wrong mode.
         if self.sketch is not None and (self.problem.is_linear or isinstance(self.sketch, WeightedDraws)):
@@ -229,7 +229,7 @@ class Sampler:
         ].copy()
 
 
-def _on_one_side(unconstrained: Unconstrained, side: HalfSpaces | None) -> Callable[[Array], Array]:
+def _on_one_side(unconstrained: Unconstrained, side: Side | None) -> Callable[[Array], Array]:
     def log_density(us: Array) -> Array:
         values = unconstrained.log_density(us)
         if side is not None:

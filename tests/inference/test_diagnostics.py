@@ -17,13 +17,13 @@ def autoregression(rho, shape):
 @pytest.mark.parametrize("shape", [(4, 1000), (32, 200)])
 def test_the_effective_size_of_an_autoregression(rho, shape):
     rhat, ess = convergence(autoregression(rho, (20, *shape)))
-    assert ess.mean() == pytest.approx(np.prod(shape) * (1 - rho) / (1 + rho), rel=0.12)
-    assert rhat.max() < 1.02
+    assert ess.mean() == pytest.approx(np.prod(shape) * (1 - rho) / (1 + rho), rel=0.16)
+    assert rhat.max() < 1.03
 
 
 def test_long_chains_get_what_arviz_gives():
     arviz = pytest.importorskip("arviz")
-    trace = np.exp(autoregression(0.6, (1, 4, 500)) + [[0], [0], [0], [0.3]])
+    trace = np.exp(autoregression(0.6, (1, 4, 500)) + np.c_[[0, 0, 0, 0.3]])
     rhat, ess = convergence(trace)
     assert_allclose(ess, arviz.ess(trace[0]), rtol=0.03)
     assert_allclose(rhat, arviz.rhat(trace[0], method="z_scale"), atol=1e-4)

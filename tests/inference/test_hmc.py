@@ -61,6 +61,6 @@ def test_jumps_weigh_modes_by_their_mass():
     target = Target(lambda z: np.logaddexp(stats.norm.logpdf(z, -20, 0.1), np.log(3) + stats.norm.logpdf(z, 20, 2)))
     state = State.at(target, rng.normal(-20, 0.1, (4000, 1)))
     for _ in range(12):
-        proposal, acceptance = jump(target, [metric(-20, 0.11), metric(20.2, 1.8)], state, rng)
+        proposal, acceptance = jump(target, [metric(-20, 0.1), metric(20.2, 2.0)], state, rng)
         state = proposal.where(rng.random(4000) < acceptance, state)
     assert_allclose([(state.z > 0).mean(), state.z[state.z > 0].std() / 2], [0.75, 1], atol=0.05)

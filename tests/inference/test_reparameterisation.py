@@ -54,7 +54,9 @@ def test_inverse_jacobian_and_gradient(text):
 @np.errstate(all="ignore")
 def test_normal_effects_become_standard_at_every_scale(effects):
     rng, target = np.random.default_rng(2), target_of(effects + "; t ~ exponential(1)")
-    target = target.adapted(rng.normal(size=(50, 5)), has_mixed=False)
+    draws = rng.normal(0, 0.1, (50, 5))
+    draws[:, :4] += DATA["y"].reshape(6, 4).mean(axis=0)
+    target = target.adapted(draws, has_mixed=False)
     z = rng.normal(size=(9, 5))
     z[:, 4] = np.linspace(-8, 4, 9)
     assert_allclose(target.gradient(z)[1][:, :4], -z[:, :4], atol=0.3)

@@ -88,9 +88,10 @@ class TestChains:
         posterior = qp.ulam("y ~ student_t(3, mu, 0.3); mu ~ normal(1, 10)", {"y": y})
         assert (qp.draws(posterior, "mu") > 0).mean() == pytest.approx(weights[mu > 0].sum(), abs=0.05)
 
-    def test_mass_under_the_smallest_float(self):
-        rate = qp.draws(qp.ulam("k ~ poisson(r); r ~ gamma(0.001, 0.001)", {"k": 0}), "r")
-        assert (rate < 1e-100).mean() == pytest.approx(special.gammainc(0.001, 1e-100), abs=0.05)
+
+def test_mass_under_the_smallest_float():
+    rate = qp.draws(qp.ulam("k ~ poisson(r); r ~ gamma(0.001, 0.001)", {"k": 0}), "r")
+    assert (rate < 1e-100).mean() == pytest.approx(special.gammainc(0.001, 1e-100), abs=0.05)
 
 
 @pytest.mark.parametrize("call", [qp.quap, qp.ulam])

@@ -6,13 +6,14 @@ Traces are quantities x chains x draws.
 import numpy as np
 from scipy import special
 
-from quappy.arrays import BLOCK_CELLS, Array, blocks
+from quappy.arrays import BLOCK_CELLS, Array, blocks, quietly
 
 # Many short chains are pooled into this many before R-hat compares them (Margossian et al.'s nested R-hat).
 # Otherwise it would measure only how short they are.
 _SUPERCHAINS = 4
 
 
+@quietly
 def convergence(trace: Array) -> tuple[Array, Array]:
     """Rank-normalised split R-hat, and the bulk effective sample size. A constant has 1, and every draw."""
     rhat, ess = np.empty((2, len(trace)))

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.inference.mcmc.hmc import Allows, State, jump, trajectory
+from quappy.inference.mcmc.hmc import State, jump, trajectory
 from quappy.inference.mcmc.metric import Metric, typical_points
 from quappy.inference.mcmc.reparameterisation import Reparameterised
+from quappy.inference.mirror_side import Side
 
 # A quarter turn, π/2 sds, takes a normal to an independent draw. Paths are jittered around that, against resonance.
 _PATH = math.pi / 2
 _PATH_JITTER = (0.5, 1.5)
-# One step size in twenty is much shorter, so that no chain is stuck for long where the density is stiff.
-_SHORT_SHARE, _SHORT_STEP = 0.05, 0.15
+_SHORTEST, _SHORT = 0.02, 0.4
 _STEP_JITTER = (0.8, 1.15)
 _LONGEST_STEP = 1.5  # Leapfrog on a standard normal is unstable beyond 2.
 _MOST_WALLS = 0.4  # The share of paths that may end at a wall before paths are shortened.
@@ -30,8 +30,7 @@ _NEGLIGIBLE = 15.0  # In nats of mass, beyond the noise of its estimate.
 @dataclass
 class Ensemble:
     target: Reparameterised
-    allows: Allows | None
-    """Of points in u. It keeps the chains out of a mode's mirror images."""
+    side: Side | None
     rng: np.random.Generator
     tick: Callable[[], object]
     redraw: Callable[[Array, np.random.Generator], Array] | None = None
@@ -42,24 +41,34 @@ class Ensemble:
     step_size: float = 0.0
     widest: float = 1.0
     """The posterior's largest sd under the metric."""
+    has_walls: bool = False
     reach: float = 1.0
     """The path length as a share of the usual one."""
-    acceptance: float = 0.78
+    acceptance: float = 0.77
     most_steps: int = 12
+    short_share: float = 0.05
+    """The share of step sizes that are much shorter, so that no chain is stuck where the density is stiff."""
     gradients: int = 0
+    divergences: int = 0
+    """At any step size."""
 
     def start(self, draws: Array, chains: int) -> None:
         """From draws of u that have a density. There are more of them than chains, to learn the first metric from."""
         self._learn(draws, np.zeros(len(draws), np.intp), draws[:chains], has_mixed=False)
 
     def advance(self, *, tuning: float = 0.0) -> Array:
-        """One transition. `tuning` is the rate at which the step size learns. Returns which chains diverged."""
+        """One transition. `tuning` is the rate at which the step size learns.
+
+        Returns which chains diverged even at a shortened step. At a full one, that is only a rejection: a place that
+        short steps can leave is entered as often, so it is not missed.
+        """
         rng, count = self.rng, len(self.state.z)
         path = _PATH * self.widest * self.reach * rng.uniform(*_PATH_JITTER)
         step_size = min(self.step_size, path)
         steps = min(math.ceil(path / step_size), self.most_steps)
         sizes = step_size * rng.uniform(*_STEP_JITTER, count)
-        sizes[rng.random(count) < _SHORT_SHARE] *= _SHORT_STEP
+        is_short = rng.random(count) < self.short_share
+        sizes[is_short] *= np.exp(rng.uniform(math.log(_SHORTEST), math.log(_SHORT), int(is_short.sum())))
         moved = trajectory(self.target, self.metric, self.state, steps, sizes, rng)
         self._accept(moved.end, moved.acceptance)
         if len(self.modes) > 1:
@@ -71,16 +80,28 @@ class Ensemble:
         if tuning:
             # A wall is met whatever the step size, so it tunes the path instead.
             walls = moved.has_met_a_wall.mean()
+            self.has_walls |= walls > _MOST_WALLS / 2
             if walls > _MOST_WALLS or self.reach < 1:
                 self.reach = min(self.reach * math.exp(tuning * (_MOST_WALLS - walls)), 1.0)
-            if walls < 1:
-                surplus = moved.acceptance[~moved.has_met_a_wall].mean() - self.acceptance
+            if (is_telling := ~(moved.has_met_a_wall | is_short)).any():
+                surplus = moved.acceptance[is_telling].mean() - self.acceptance
                 self.step_size = min(self.step_size * math.exp(tuning * surplus), _LONGEST_STEP)
-        return moved.has_diverged
+        self.divergences += int(moved.has_diverged.sum())
+        return moved.has_diverged & is_short
+
+    def allows(self, u: Array) -> Array:
+        if self.side is None:
+            return np.ones(len(u), bool)
+        return self.side.is_within_walls(self.values(u))
+
+    def values(self, u: Array) -> Array:
+        """Draws to report, on the model's own scale."""
+        points = self.target.unconstrained.constrain(u)
+        return points if self.side is None else self.side.folded(points)
 
     def _accept(self, proposal: State, acceptance: Array) -> None:
         is_accepted = self.rng.random(len(acceptance)) < acceptance
-        if self.allows is not None:
+        if self.side is not None:
             is_accepted &= self.allows(proposal.u)
         self.state = proposal.where(is_accepted, self.state)
 
@@ -120,8 +141,8 @@ class Ensemble:
             offsets.append(z[own] - z[own].mean(axis=0))
             slopes.append(gradient[own] - gradient[own].mean(axis=0))
             if has_mixed and not is_one_mode:
-                self.modes.append(Metric.of(z[own], gradient[own]))
-        self.metric = Metric.of(np.concatenate(offsets), np.concatenate(slopes))
+                self.modes.append(Metric.of(z[own], gradient[own], has_walls=self.has_walls))
+        self.metric = Metric.of(np.concatenate(offsets), np.concatenate(slopes), has_walls=self.has_walls)
         whitened = self.metric.whiten(np.concatenate(offsets))
         self.widest = max(whitened.std(axis=0).max(), (whitened @ self.metric.directions).std(axis=0).max(initial=1.0))
         # For a standard normal, the energy's error is about step^2 sqrt(size) / 4.

@@ -1,6 +1,6 @@
 """Transitions that advance every chain at once: a Hamiltonian trajectory, and a jump between modes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,8 +12,6 @@ from quappy.inference.mcmc.reparameterisation import Reparameterised
 
 _DIVERGENCE = 1000.0  # An error in the energy that means the integrator has come apart.
 _SOUND = 10.0  # An error below which a trajectory that leaves the support was sound, and met a wall.
-
-Allows = Callable[[Array], Array]
 
 
 class State(NamedTuple):

@@ -14,6 +14,7 @@ from quappy.arrays import Array
 _DIRECTIONS = 24  # How many of the widest directions are looked at, and how many of the stiffest.
 _WORTH_STRETCHING = 1.25  # In sds. A milder stretch costs more in each step than it saves in steps.
 _RIDGE = 1e-10
+_WIDEST = 1e4  # As a multiple of the draws' spread.
 _OUTLYING = 8  # In median absolute deviations.
 
 
@@ -28,17 +29,21 @@ class Metric:
     stretch: Array
 
     @classmethod
-    def of(cls, z: Array, gradient: Array) -> "Metric":
+    def of(cls, z: Array, gradient: Array, *, has_walls: bool = False) -> "Metric":
+        """Gradients do not show a wall, so where there is one no direction is wider than the draws are."""
         centre = z.mean(axis=0)
         z = z - centre
         gradient = gradient - gradient.mean(axis=0)
         scale = np.sqrt(z.std(axis=0) / gradient.std(axis=0))
         # Between its kinks a density may have one slope throughout.
-        scale = np.where(np.isfinite(scale), np.minimum(scale, 100 * z.std(axis=0) * len(z)), z.std(axis=0))
+        scale = np.where(
+            np.isfinite(scale), np.minimum(scale, z.std(axis=0) * (1 if has_walls else _WIDEST)), z.std(axis=0)
+        )
         scale = np.where(scale > 0, scale, 1.0)
         z, gradient = z / scale, gradient * scale
         basis = np.eye(len(scale)) if len(scale) <= 2 * _DIRECTIONS < len(z) // 2 else _subspace(z, gradient)
-        variances, vectors = np.linalg.eigh(_balanced(z @ basis, gradient @ basis))
+        covariance = _balanced(z @ basis, gradient @ basis)
+        variances, vectors = np.linalg.eigh(_no_wider(covariance, z @ basis) if has_walls else covariance)
         stretch = np.sqrt(variances.clip(_RIDGE))
         kept = np.abs(np.log(stretch)) > np.log(_WORTH_STRETCHING)
         return cls(centre, scale, basis @ vectors[:, kept], stretch[kept])
@@ -98,6 +103,14 @@ def _balanced(z: Array, gradient: Array) -> Array:
     root = _power(stiffness + ridge, 0.5)
     inverse_root = _power(stiffness + ridge, -0.5)
     return inverse_root @ _power(root @ (spread + ridge) @ root, 0.5) @ inverse_root
+
+
+def _no_wider(covariance: Array, z: Array) -> Array:
+    """Narrowed to the draws' own covariance, in each direction in which that is the smaller."""
+    white = z @ _power(covariance, -0.5)
+    variances, vectors = np.linalg.eigh(white.T @ white / len(z))
+    root = _power(covariance, 0.5) @ vectors
+    return root * variances.clip(max=1) @ root.T
 
 
 def _power(matrix: Array, power: float) -> Array:

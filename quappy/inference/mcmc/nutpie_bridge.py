@@ -26,7 +26,7 @@ def sample(ensemble: Ensemble, chains: int, settings: Settings) -> tuple[Array, 
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    target, metric, allows = ensemble.target, ensemble.metric, ensemble.allows
+    target, metric = ensemble.target, ensemble.metric
     size = len(metric.centre)
 
     @quietly
@@ -35,7 +35,7 @@ def sample(ensemble: Ensemble, chains: int, settings: Settings) -> tuple[Array, 
         whitened = metric.whiten_gradient(gradient)[0]
         # nutpie divides by the gradient at the start, and panics at an exact zero, as between two kinks.
         whitened[whitened == 0] = _TILT
-        return float(values[0]) if allows is None or allows(u)[0] else -np.inf, whitened
+        return float(values[0]) if ensemble.allows(u)[0] else -np.inf, whitened
 
     initial = list(metric.whiten(ensemble.state.z))
 
@@ -73,5 +73,5 @@ def sample(ensemble: Ensemble, chains: int, settings: Settings) -> tuple[Array, 
     except RuntimeError as error:
         raise FitError(f"nutpie stopped: {str(error).splitlines()[0]}", remedy="Use qp.ulam.") from None
     u = target.forward(metric.unwhiten(result.posterior["y"].to_numpy().reshape(-1, size)))[0]
-    points = target.unconstrained.constrain(u)
+    points = ensemble.values(u)
     return np.ascontiguousarray(points.T).reshape(size, chains, -1), result.sample_stats["diverging"].to_numpy()

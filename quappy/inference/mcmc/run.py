@@ -1,7 +1,7 @@
 """Warm an ensemble up, and sample until its diagnostics pass or its budget is spent."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,17 +9,22 @@ from quappy.arrays import Array
 from quappy.inference import accuracy
 from quappy.inference.mcmc.diagnostics import convergence, sd_errors
 from quappy.inference.mcmc.ensemble import Ensemble
+from quappy.inference.mcmc.hmc import State
 
 LARGEST_RHAT = 1.02
-MOST_DIVERGENT = 0.02
+MOST_DIVERGENT = 0.03
+"""Of the transitions with a shortened step."""
 
 # Iterations, the most steps in each, and whether the chains are taken to have mixed by then.
 _WINDOWS = ((6, 8, False), (8, 12, False), (12, 24, False), (16, 40, True))
 _SETTLING = 8
-_MOST_STEPS = 400
+_MOST_STEPS = 256
 _FIRST_DRAWS = 1280
-_POOR = 0.08  # Effective draws for each draw, below which tuning again is likely to pay.
-_RETUNINGS = 4
+_POOR = 0.04  # Effective draws for each draw, below which tuning again is likely to pay.
+_STIFF = 0.002  # Where more of all transitions diverge, slow chains are taken to need shorter steps.
+_MOST_SHORT = 0.2
+_MOST_ACCEPTANCE = 0.98
+_RETUNINGS = 3
 _HOPELESS = 4
 _BUDGET = 100  # Batched gradients for each effective draw.
 _KEPT_CELLS = 2**24
@@ -56,33 +61,35 @@ def sample(ensemble: Ensemble, ess: int) -> Run:
     chains = len(ensemble.state.z)
     budget = ensemble.gradients + _BUDGET * max(ess, 1000) * max(32 // chains, 1)
     first = max(_FIRST_DRAWS // chains, 40)
-    for retunings_left in reversed(range(_RETUNINGS + 1)):
-        record = _Record(ensemble, ess)
-        run = record.extend(first)
-        is_diverging = run.diverging.mean() > MOST_DIVERGENT / 2
-        if not retunings_left or not (is_diverging or run.ess.min() < _POOR * run.diverging.size):
-            break
-        if is_diverging:
-            ensemble.acceptance = 1 - (1 - ensemble.acceptance) / 2
-        else:
-            ensemble.reach *= 1.5
-        ensemble.most_steps = min(2 * ensemble.most_steps, _MOST_STEPS)
-        # Chains that jump between modes cannot be sorted into them again.
-        if len(ensemble.modes) < 2:
-            ensemble.adapt(record.recent, has_mixed=True)
-        ensemble.tune(2 * _SETTLING)
-        first = first * 3 // 2
-    while (shortfall := _shortfall(run, ess)) > 1:
+    record, iterations, retunings = _Record(ensemble, ess), first, 0
+    while True:
+        run = record.extend(iterations)
+        shortfall = _shortfall(run, ess)
+        misses_a_neck = run.diverging.mean() > MOST_DIVERGENT * ensemble.short_share
+        is_slow = run.ess.min() < _POOR * chains * record.iterations and shortfall > 2
+        is_stiff = misses_a_neck or (is_slow and record.divergent_share > _STIFF)
+        is_spent = ensemble.gradients > budget
+        if retunings < _RETUNINGS and (is_stiff or (is_slow and not retunings)) and not is_spent:
+            _retune(ensemble, record.recent, is_stiff=is_stiff)
+            retunings += 1
+            record, iterations = _Record(ensemble, ess), first * (1 + retunings)
         # Chains that would need many times their budget are stopped now.
-        if (
-            ensemble.gradients > budget
-            or (ensemble.gradients - record.gradients_before) * shortfall > _HOPELESS * budget
-        ):
-            if run.ess.min() >= ess and run.rhat.max() <= LARGEST_RHAT:
-                break
-            return run
-        run = record.extend(math.ceil(record.iterations * (min(1.1 * shortfall, 4) - 1)))
-    return Run(run.trace, run.diverging, run.rhat, run.ess, has_converged=run.diverging.mean() <= MOST_DIVERGENT)
+        elif shortfall <= 1 or is_spent or record.gradients * shortfall > _HOPELESS * budget:
+            has_mixed = run.ess.min() >= ess and run.rhat.max() <= LARGEST_RHAT
+            return replace(run, has_converged=bool(has_mixed and not misses_a_neck))
+        else:
+            iterations = math.ceil(record.iterations * (min(1.1 * shortfall, 4) - 1))
+
+
+def _retune(ensemble: Ensemble, states: list[State], *, is_stiff: bool) -> None:
+    if is_stiff:
+        ensemble.acceptance = min(1 - (1 - ensemble.acceptance) / 3.5, _MOST_ACCEPTANCE)
+        ensemble.short_share = _MOST_SHORT
+    ensemble.most_steps = min(2 * ensemble.most_steps, _MOST_STEPS)
+    # Chains that jump between modes cannot be sorted into them again.
+    if len(ensemble.modes) < 2:
+        ensemble.adapt(states, has_mixed=True)
+    ensemble.tune(2 * _SETTLING)
 
 
 def _shortfall(run: Run, ess: int) -> float:
@@ -98,12 +105,20 @@ class _Record:
         self.ensemble = ensemble
         chains, size = ensemble.state.z.shape
         self.capacity = max(6 * ess, min(_KEPT_CELLS // size, 50 * ess), _FIRST_DRAWS) // chains
-        self.gradients_before = ensemble.gradients
+        self._before = ensemble.gradients, ensemble.divergences
         self.iterations = 0
         self.stride = 1
         self.draws: list[Array] = []
         self.diverging: list[Array] = []
         self.recent = [ensemble.state]
+
+    @property
+    def gradients(self) -> int:
+        return self.ensemble.gradients - self._before[0]
+
+    @property
+    def divergent_share(self) -> float:
+        return (self.ensemble.divergences - self._before[1]) / (self.iterations * len(self.ensemble.state.z))
 
     def extend(self, iterations: int) -> Run:
         ensemble = self.ensemble
@@ -112,7 +127,7 @@ class _Record:
         for remaining in reversed(range(iterations)):
             diverged = ensemble.advance()
             if not self.iterations % self.stride:
-                self.draws.append(ensemble.target.unconstrained.constrain(ensemble.state.u).T)
+                self.draws.append(ensemble.values(ensemble.state.u).T)
                 self.diverging.append(diverged)
             self.iterations += 1
             if not remaining % max(iterations // remembered, 1):
@@ -120,4 +135,7 @@ class _Record:
             if len(self.draws) > self.capacity:
                 self.draws, self.diverging, self.stride = self.draws[::2], self.diverging[::2], 2 * self.stride
         trace = np.stack(self.draws, axis=2)
-        return Run(trace, np.stack(self.diverging, axis=1), *convergence(trace), has_converged=False)
+        rhat, ess = convergence(trace)
+        # Chains that never move agree perfectly, and are worth one draw.
+        has_moved = np.ptp(trace, axis=2).any(axis=0).mean() > 0.5
+        return Run(trace, np.stack(self.diverging, axis=1), rhat, ess if has_moved else np.ones_like(ess), False)
