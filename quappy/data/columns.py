@@ -64,6 +64,8 @@ def read_numbers(raw: Any) -> Array:
 
 def read_exactly(raw: Any, floats: Array) -> Array | None:
     """The column in its own type, if a comparison could come out otherwise for its `floats`. A gap holds 0 or NaN."""
+    if getattr(raw, "dtype", None) is floats.dtype:
+        return None
     values = _one_column(raw)
     dtype = getattr(values.dtype, "numpy_dtype", values.dtype)
     if dtype.kind == "f":
