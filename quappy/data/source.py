@@ -22,6 +22,7 @@ from quappy.data.columns import (
 from quappy.data.gaps import Junk, Unchecked
 from quappy.data.labels import Labelled
 from quappy.data.other_tables import LazyColumns, foreign_table
+from quappy.data.partitions import is_partitioned
 from quappy.data.table import Needs, Table, row_name
 from quappy.errors import DataError, Span, listing, suggest
 
@@ -175,6 +176,11 @@ def _no_rows() -> DataError:
 def _as_columns(data: Any) -> Any:
     if isinstance(data, pd.DataFrame | Mapping):
         return data
+    if is_partitioned(data):
+        raise DataError(
+            "This needs its rows in memory, and was given a Dask DataFrame.",
+            remedy="Pass some of them, as data.head(1000). Fitting, predict and expected(average=...) take them all.",
+        )
     if (table := foreign_table(data)) is not None:
         if not table.size:
             raise _no_rows()
