@@ -138,14 +138,14 @@ def eliminable(
     for names in sorted(alike.values(), key=lambda names: (-len(names) * layout[names[0]].size, min(names))):
         if len(names) * layout[names[0]].size < fewest:
             break
-        shape = layout[names[0]].shape
+        sizes = layout[names[0]].shape
         # Effects that are correlated along a short last axis make one block for each of the other labels.
-        is_wide = len(shape) > 1 and shape[-1] <= limits.CORRELATED_EFFECTS
-        for axes in [len(shape), len(shape) - 1] if is_wide else [len(shape)]:
+        is_wide = len(sizes) > 1 and sizes[-1] <= limits.CORRELATED_EFFECTS
+        for axes in [len(sizes), len(sizes) - 1] if is_wide else [len(sizes)]:
             if ordered.isdisjoint(names) and all(
                 _uses_one_label(parameters_in(density.nodes), names, axes) for density in densities
             ):
-                return np.hstack([layout[name].elements.reshape(math.prod(shape[:axes]), -1) for name in names])
+                return np.hstack([layout[name].elements.reshape(math.prod(sizes[:axes]), -1) for name in names])
     return None
 
 
