@@ -35,6 +35,7 @@ def with_outcome(prior: Density, shapes: Mapping[str, Shape], scope: Scope) -> D
         note_leaves(scope, prior.argument_nodes, prior.span)
     if is_along:
         each = Across("each", variable(Element(name, (*keys[:-1], EVERY))), (EVERY,), name)
+        scope.spans.setdefault(each, prior.span)
         return replace(prior, keys=keys, outcome=(variable(each),))
     nodes = tuple(variable(Element(name, keys)) for name in prior.names)
     return replace(prior, keys=keys, outcome=nodes if prior.family.shape == "vector" else nodes[0])

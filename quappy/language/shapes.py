@@ -193,6 +193,8 @@ def infer_shapes(
         name = prior.names[0]
         is_along = prior.is_along_last_axis or name in vectors.ordered
         keys = prior.keys
+        if prior.family.shape == "correlation" and shapes[name].labels:
+            inference.add_axes(name, 1, prior.span)
         if is_along and (len(shapes[name].axes) == len(keys) + 1 or not (keys or shapes[name].axes)):
             keys += (stand_in("last"),)
         for name in prior.names if keys else ():

@@ -18,7 +18,7 @@ from quappy.language.spec import Density, Nodes, Scope
 from quappy.language.structure_statements import structured_density
 from quappy.language.vector_arguments import VectorArguments
 from quappy.structures.records import Structure
-from quappy.syntax.tree import Expression, Index, Name
+from quappy.syntax.tree import Declaration, Expression, Index, Name, Number
 
 
 @dataclass
@@ -88,6 +88,9 @@ class Densities:
         declaration = stochastic.statement.declaration
         if declaration and declaration.kind in ORDERED:
             self.vectors.ordered[names[0]] = declaration
+        match declaration:
+            case Declaration(span, "corr_matrix", [Number(integer=int(size))]):
+                self.vectors.declare_correlation(names[0], size, span)
         return self._density(stochastic, lowering, names, (), keys[0])
 
     def _density(

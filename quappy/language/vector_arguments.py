@@ -61,6 +61,15 @@ class VectorArguments:
             )
         return items
 
+    def declare_correlation(self, name: str, size: int, span: Span) -> None:
+        if not 2 <= size <= limits.CORRELATED_EFFECTS:
+            raise ModelError(f"A correlation matrix has from 2 to {limits.CORRELATED_EFFECTS} rows.", span)
+        self._fix_labels(name, correlation_labels(size), span)
+
+    def _fix_labels(self, name: str, labels: tuple[Label, ...], span: Span) -> None:
+        if self.labels.setdefault(name, labels) != labels:
+            raise ModelError(f"{name!r} has one size here and another elsewhere.", span, "Use two parameters.")
+
     def _check_place(self, argument: Argument, name: Expression, count: int) -> None:
         is_correlation = argument.shape == "correlation"
         # Two names have one correlation, which may be a plain parameter.
@@ -72,10 +81,7 @@ class VectorArguments:
             )
 
     def _labelled(self, lowering: Lowerer, name: Name, labels: Sequence[Label]) -> tuple[Node, ...]:
-        if self.labels.setdefault(name.name, tuple(labels)) != tuple(labels):
-            raise ModelError(
-                f"{name.name!r} has one size here and another elsewhere.", name.span, "Use two parameters."
-            )
+        self._fix_labels(name.name, tuple(labels), name.span)
         return tuple(lowering.element(name.name, (label,), name.span) for label in labels)
 
     def _along_last_axis(

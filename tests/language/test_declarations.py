@@ -29,6 +29,11 @@ def test_a_declaration_gives_labels(model, names):
     assert list(coef(model).index) == names.split()
 
 
+def test_a_declared_correlation_matrix_stands_alone():
+    draws = qp.extract_samples(qp.prior("corr_matrix[3]:R ~ lkj_corr(2)"), 4000, seed=1)
+    assert_allclose(draws[["R[1,2]", "R[1,3]", "R[2,3]"]].var(), 1 / (2 * 2 + 3 - 1), rtol=0.1)
+
+
 def test_vectors_of_rows_are_paired_element_by_element():
     model = "y ~ normal(u, 1); vector[N]:u ~ normal(mu, 1); mu <- x + v; vector[N]:v ~ normal(0, 1)"
     residuals = np.subtract(DATA["y"], DATA["x"])

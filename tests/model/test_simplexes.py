@@ -33,6 +33,11 @@ def test_the_mode_is_conjugate(alpha, values):
     assert_allclose(fit.coef, weights / weights.sum())
 
 
+def test_a_list_gives_the_length():
+    fit = qp.quap("k ~ binomial(10, p[1]); p ~ dirichlet(c(2, 3, 5))", {"k": 3}, method="laplace")
+    assert_allclose(fit.coef, np.array([4, 13 * 2 / 6, 13 * 4 / 6]) / 17)
+
+
 def test_each_label_may_have_a_simplex():
     data = {"y": list("aaabab"), "g": [1, 1, 1, 1, 2, 2]}
     fit = qp.quap("y ~ categorical(p[g]); p[g] ~ dirichlet(2)", data, method="laplace")
