@@ -37,7 +37,7 @@ class Gaussian(Approximation):
 
     def completed(self, offsets: Array) -> Array:
         """Offsets from the mean, changed in place so that each simplex keeps its sum."""
-        for simplex in self.constraints.simplexes:
+        for simplex in self.constraints.with_spares:
             offsets[..., simplex.elements[-1]] = -offsets[..., simplex.elements[:-1]].sum(axis=-1)
         return offsets
 
@@ -45,14 +45,14 @@ class Gaussian(Approximation):
         """Those rows of the covariance."""
         units = np.zeros((len(elements), len(self.mean)))
         units[np.arange(len(elements)), elements] = 1
-        for simplex in self.constraints.simplexes:
+        for simplex in self.constraints.with_spares:
             units[:, simplex.elements] -= units[:, simplex.elements[-1:]]
         return self.completed(self.cholesky.solve(units))
 
     @cached_property
     def sds(self) -> Array:
         sds = np.sqrt(self.cholesky.variances)
-        for simplex in self.constraints.simplexes:
+        for simplex in self.constraints.with_spares:
             last = simplex.elements[-1:]
             sds[last] = np.sqrt(self.covariances_with(last)[0, last])
         return sds
@@ -69,7 +69,7 @@ class Gaussian(Approximation):
         return np.clip(ends, self.constraints.lower, self.constraints.upper)
 
     def covariance(self) -> Array:
-        if self.constraints.simplexes:
+        if self.constraints.with_spares:
             return self.covariances_with(np.arange(len(self.mean)))
         return self.cholesky.covariance()
 

@@ -38,7 +38,7 @@ def on_grid(inputs: Inputs, reader: Reader | None) -> Result:
             f"The grid would have {total_cells:,} cells, and the limit is {limits.GRID_CELLS:,}.",
             remedy="Use fewer points, or qp.ulam.",
         )
-    if inputs.model.constraints.simplexes:
+    if inputs.model.constraints.with_spares:
         raise ModelError("A simplex has no volume on a grid of its shares.", remedy="Use qp.ulam.")
     sampler = Sampler(inputs, reader)
     problem = sampler.problem

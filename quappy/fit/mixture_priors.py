@@ -43,7 +43,7 @@ class Redraws:
             points = self._sweep(priors[position], points, rng)
         moved = constraints.unconstrain(points)
         # The values do not hold a simplex's spare coordinate.
-        for simplex in constraints.simplexes:
+        for simplex in constraints.with_spares:
             moved[:, simplex.elements] = u[:, simplex.elements]
         return moved
 

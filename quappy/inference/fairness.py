@@ -90,7 +90,7 @@ def pulled_modes(objective: Objective, gaussian: Gaussian, rows: int) -> Array:
     points = gaussian.mean + np.concatenate([offsets, -offsets, np.zeros((1, size))])
     *gradients, at_mode = (objective.gradient(point[None])[1][0] for point in points)
     expected = (np.mean(gradients, axis=0) - at_mode) / step**2
-    for simplex in gaussian.constraints.simplexes:
+    for simplex in gaussian.constraints.with_spares:
         expected[simplex.elements] -= expected[simplex.elements[-1]]
     shifts = np.abs(gaussian.completed(cholesky.solve(expected))) / gaussian.sds
     if cholesky.elimination is not None:

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from quappy.fit.field_grids import on_fine_grids
 from quappy import limits
 from quappy.approximations.approximation import Approximation
 from quappy.approximations.chains import Chains
@@ -163,7 +164,8 @@ class Posterior:
     def refit(self, data: Any, *, constants: Mapping[str, Any] | None = None) -> Self:
         """What the same call would give on other data, without parsing or compiling again."""
         inputs, reader = self.inputs.with_data(data, constants)
-        return replace(self, inputs=inputs, result=fitted(inputs, reader))
+        inputs, result = on_fine_grids(inputs, reader, fitted)
+        return replace(self, inputs=inputs, result=result)
 
     def save(self, path: str | os.PathLike[str], *, data: bool = False) -> None:
         """Write the posterior and its model into one file, for `quappy.load`. With `data`, the fitted rows too."""

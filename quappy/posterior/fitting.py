@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from quappy.fit.field_grids import on_fine_grids
 from quappy.arrays import Seed, quietly
 from quappy.errors import QuappyError
 from quappy.fit.gridded import grid_settings
@@ -55,7 +56,7 @@ def quap(
     inputs, reader = inputs_of(
         model, data, constants=constants, start=start, missing=missing, method=method, integrate=integrate
     )
-    return Fit(inputs, fitted(inputs, reader))
+    return Fit(*on_fine_grids(inputs, reader, fitted))
 
 
 @quietly
@@ -94,7 +95,7 @@ def ulam(
     inputs, reader = inputs_of(
         model, data, constants=constants, start=start, missing=missing, method="ulam", settings=settings
     )
-    return Fit(inputs, fitted(inputs, reader))
+    return Fit(*on_fine_grids(inputs, reader, fitted))
 
 
 @quietly
@@ -150,7 +151,7 @@ def grid(
     inputs, reader = inputs_of(
         model, data, constants=constants, missing=missing, method="grid", settings=grid_settings(points, axes)
     )
-    return Posterior(inputs, fitted(inputs, reader))
+    return Posterior(*on_fine_grids(inputs, reader, fitted))
 
 
 @quietly
@@ -183,7 +184,7 @@ def nuts(
     inputs, reader = inputs_of(
         model, data, constants=constants, start=start, missing=missing, method="nuts", settings=settings
     )
-    return Posterior(inputs, fitted(inputs, reader))
+    return Posterior(*on_fine_grids(inputs, reader, fitted))
 
 
 def _plain_seed(seed: Seed) -> int | None:

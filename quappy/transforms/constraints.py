@@ -30,7 +30,6 @@ class Constraints:
         self.lower, self.upper, self.size = lower, upper, len(lower)
         self.all_joint, self.plain = joint, plain
         self.joint = [transform for transform in joint if transform.elements[0] not in plain]
-        self.simplexes = [transform for transform in self.joint if isinstance(transform, Simplex)]
         self.with_spares = [transform for transform in self.joint if isinstance(transform, Simplex | SumToZero)]
         has_lower, has_upper = lower > -np.inf, upper < np.inf
         self.bounded = (has_lower | has_upper).nonzero()[0]

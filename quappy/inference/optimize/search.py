@@ -215,9 +215,9 @@ def _ranked(optima: Sequence[Optimum]) -> list[Optimum]:
 
 def _as_mode(problem: Problem, optimum: Optimum) -> Mode:
     gaussian, expansion = None, optimum.expansion
-    if optimum.end in MODES and expansion.natural is not None and problem.constraints.simplexes:
+    if optimum.end in MODES and expansion.natural is not None and problem.constraints.with_spares:
         ones = np.ones(problem.constraints.size)
-        tangents = [simplex.tangent() for simplex in problem.constraints.simplexes]
+        tangents = [simplex.tangent() for simplex in problem.constraints.with_spares]
         gaussian = expansion.natural.transformed(ones, 0 * ones, tangents).factor()
     elif optimum.end is End.PEAK and expansion.natural is None:
         gaussian = optimum.factor
