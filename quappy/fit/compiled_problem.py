@@ -1,6 +1,6 @@
 """A model as inference sees it: an objective, its space, and a plan for finding its modes."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,15 +12,16 @@ from quappy.density.log_posterior import LogPosterior
 from quappy.density.many_points import row_log_densities
 from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import subsample
+from quappy.density.term import Term
 from quappy.density.unconstrained import Unconstrained
 from quappy.distributions.continuous import FLAT, UNIFORM
 from quappy.inference.optimize.newton import is_near, newton
-from quappy.language.spec import Density
-from quappy.language.spec import flatten
+from quappy.language.spec import Density, flatten
 from quappy.model.groups import spread_parameters
 from quappy.model.model import Model
 from quappy.model.priors import Prior
 from quappy.model.reader import Reader
+from quappy.partitioned.survey import Survey
 from quappy.starts import centres
 from quappy.starts.equation_spans import starts_by_growing_spans
 from quappy.starts.guesses import guesses
@@ -46,15 +47,22 @@ class CompiledProblem:
         start: Mapping[str, Any] | None = None,
         *,
         is_sampled: bool = False,
+        survey: Survey | None = None,
     ) -> None:
         self.model, self.constraints, self.start = model, model.constraints, start
         self.reader, self.builder = reader or model.reader(), TermBuilder()
         self.local = eliminable(model)
         self.full_terms = self._likelihood_terms(self.builder)
-        self.likelihood_terms = [
-            self.builder.shrunk(*each, is_sampled=is_sampled)
-            for each in zip(model.spec.likelihoods, self.full_terms, strict=True)
-        ]
+        self.survey = survey
+        self.row_terms = (
+            survey.stand_ins(self.full_terms)
+            if survey
+            else [
+                self.builder.shrunk(*each, is_sampled=is_sampled)
+                for each in zip(model.spec.likelihoods, self.full_terms, strict=True)
+            ]
+        )
+        self.likelihood_terms = self._on_all_rows(self.row_terms, self.builder)
         self.prior_terms = self.builder.priors(model.priors)
         self.objective = self._objective([*self.likelihood_terms, *self.prior_terms])
         self._softened: dict[float, LogPosterior] = {}
@@ -63,7 +71,10 @@ class CompiledProblem:
     def _likelihood_terms(self, builder: TermBuilder) -> list[RowTerm]:
         return [builder.term(each, self.reader, self.model.rows_of(each)) for each in self.model.spec.likelihoods]
 
-    def _objective(self, terms: list[RowTerm]) -> LogPosterior:
+    def _on_all_rows(self, terms: list[RowTerm], builder: TermBuilder) -> Sequence[Term]:
+        return self.survey.on_all_rows(terms, builder) if self.survey else terms
+
+    def _objective(self, terms: Sequence[Term]) -> LogPosterior:
         return LogPosterior(terms, self.model.layout.size, self.local)
 
     def independent_blocks(self) -> LogPosterior | None:
@@ -95,7 +106,7 @@ class CompiledProblem:
 
     @property
     def cost(self) -> int:
-        return sum((term.joint or term).size for term in self.likelihood_terms)
+        return self.survey.count if self.survey else sum((term.joint or term).size for term in self.row_terms)
 
     @property
     def has_flat_prior(self) -> Array:
@@ -105,12 +116,14 @@ class CompiledProblem:
 
     @property
     def is_wide(self) -> bool:
-        return self.is_linear and any(term.width > _WIDE for term in self.likelihood_terms)
+        return self.is_linear and any(term.width > _WIDE for term in self.row_terms)
 
     @cached_property
     def subsample_objective(self) -> LogPosterior | None:
         fewest = _SUBSAMPLE_ROWS if self.is_linear and not self.is_wide else _SUBSAMPLE_ROWS // 4
         size = max(fewest, 20 * self.model.layout.size)
+        if self.survey:
+            return self._sampled(size)
         # A single row that a subsample leaves out can rule its mode out.
         if any(each.risks for each in self.model.spec.likelihoods):
             return None
@@ -123,7 +136,7 @@ class CompiledProblem:
         return self._sampled(self.cost // 8) if self.cost > 24 * _SUBSAMPLE_ROWS else None
 
     def _sampled(self, size: int) -> LogPosterior:
-        return self._objective([*(subsample(term, size) for term in self.likelihood_terms), *self.prior_terms])
+        return self._objective([*(subsample(term, size) for term in self.row_terms), *self.prior_terms])
 
     def softened(self, softness: float) -> LogPosterior | None:
         if not any(term.is_rough for term in self.objective.terms):
@@ -131,7 +144,7 @@ class CompiledProblem:
         if softness not in self._softened:
             builder = TermBuilder(softness)
             self._softened[softness] = self._objective(
-                [*self._likelihood_terms(builder), *builder.priors(self.model.priors)]
+                [*self._on_all_rows(self._likelihood_terms(builder), builder), *builder.priors(self.model.priors)]
             )
         return self._softened[softness]
 
@@ -253,7 +266,7 @@ class CompiledProblem:
         )
         if not heavy.any() and all(each.family.log_concave for each in self.model.spec.likelihoods):
             return
-        alone = self._objective([subsample(term, _SUBSAMPLE_ROWS // 4) for term in self.likelihood_terms])
+        alone = self._objective([subsample(term, _SUBSAMPLE_ROWS // 4) for term in self.row_terms])
         u = self.constraints.unconstrain(peak)
         own = newton(Unconstrained(alone, self.constraints), u, tolerance=1e-2, iterations=15)
         if not is_near(u, own, 1.0) and self.constraints.contains(point := self.constraints.constrain(own.u)):

@@ -11,17 +11,20 @@ from quappy import limits
 from quappy.approximations.approximation import Approximation
 from quappy.approximations.gaussian import Gaussian
 from quappy.arrays import Array
+from quappy.data.partitions import Partitions, is_partitioned
 from quappy.data.source import Source
 from quappy.density.builder import check_dense_size, eliminable
 from quappy.distributions.continuous import FLAT
 from quappy.errors import ModelError, QuappyError, warn
 from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.numerical import NumericalProblem, has_density, nears_an_edge
+from quappy.fit.progress import progress
 from quappy.inference.problem import Problem
 from quappy.model.groups import Groups, find_groups
 from quappy.model.model import Model, Text, bind, parse
 from quappy.model.reader import Reader
 from quappy.options import check_choice
+from quappy.partitioned.survey import Survey, bind_partitions
 from quappy.predictive.prior_draws import allowed_draws, log_prior_mass
 from quappy.predictive.rows import fitted_rows
 
@@ -54,11 +57,26 @@ class Inputs:
     function: Callable[[Array], float] | None = None
     """A log-density written in Python. The model then only names its parameters."""
     absent_rows: AbsentRows | None = None
+    partitions: Partitions | None = None
+    """The Dask DataFrame that was fitted. The model has a sample of its rows while it is fitted, and none after."""
+    survey: Survey | None = None
+    """While the model has only a sample, what joins it with the other rows."""
+
+    @property
+    def row_count(self) -> int:
+        return self.model.table.size if self.survey is None else self.survey.count
+
+    def with_rows(self) -> "Inputs":
+        """Ready to be fitted again. For a Dask DataFrame, that takes a pass."""
+        if self.partitions is not None and self.absent_rows is not None:
+            return self.with_data(self.partitions.frame, None)[0]
+        fitted_rows(self.model)
+        return self
 
     def problem(self, reader: Reader | None = None, *, is_sampled: bool = False) -> Problem:
-        fitted_rows(self.model)
         if self.function is None:
-            return CompiledProblem(self.model, reader, self.options.start, is_sampled=is_sampled)
+            whole = self.with_rows()
+            return CompiledProblem(whole.model, reader, self.options.start, is_sampled=is_sampled, survey=whole.survey)
         start = np.concatenate([np.ravel(values) for values in self.options.start.values()])
         return NumericalProblem(self.function, self.model.constraints, start)
 
@@ -86,15 +104,15 @@ class Inputs:
 
     def log_likelihood(self, point: Array) -> float:
         self._require_text("log-likelihood of its own")
-        fitted_rows(self.model)
-        return CompiledProblem(self.model).log_likelihood(point)
+        whole = self.with_rows()
+        return CompiledProblem(whole.model, survey=whole.survey).log_likelihood(point)
 
     def with_data(self, data: Any, constants: Mapping[str, Any] | None) -> tuple["Inputs", Reader]:
         """The same text and options. Constants that are not given again keep their values."""
         self._require_text("data to replace")
         options = self.options
         if options.constants:
-            given = Source(data, constants)
+            given = Source(Partitions(data).empty if is_partitioned(data) else data, constants)
             kept = {name: self.model.as_given(name) for name in options.constants if name not in given}
             constants = kept | given.constants
         return inputs_of(
@@ -134,24 +152,29 @@ def inputs_of(
     """The reader already holds the columns' values that checking the model needed."""
     check_choice("missing", missing, ("raise", "drop", "impute"))
     start = plain_start(start)
-    source = Source(data, constants)
+    partitions = Partitions(data, progress) if is_partitioned(data) and method != "prior" else None
+    source = Source(data if partitions is None else partitions.empty, constants)
     text = text if isinstance(text, Text) else parse(text, start)
     # To prior, data={} says that there are no outcomes, and no data at all that they are yet to come.
     may_be_priors_alone = method in ("ulam", "nuts") or (method == "prior" and isinstance(data, Mapping) and not data)
-    model, reader = bind(
-        text,
-        source,
-        drop=missing == "drop",
-        impute=missing == "impute",
-        prior_only=method == "prior",
-        needs_likelihood=not may_be_priors_alone,
-    )
+    survey = None
+    if partitions is not None:
+        model, reader, survey = bind_partitions(text, partitions, source, missing)
+    else:
+        model, reader = bind(
+            text,
+            source,
+            drop=missing == "drop",
+            impute=missing == "impute",
+            prior_only=method == "prior",
+            needs_likelihood=not may_be_priors_alone,
+        )
     for notice in model.spec.warnings:
         warn(*notice)
     chosen = None if integrate is None else (integrate,) if isinstance(integrate, str) else tuple(integrate)
     used = tuple(name for name in source.constants if model.holds(name))
     options = Options(used, start, missing, method, chosen, dict(settings or {}))
-    return Inputs(model, options), reader
+    return Inputs(model, options, partitions=partitions, survey=survey), reader
 
 
 def plain_start(start: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -150,7 +150,7 @@ def _unfairness(inputs: Inputs, problem: Problem, modes: Sequence[Mode], gaussia
         falls = fairness.falls_at_ends(objective, gaussian, at_mode, np.arange(len(gaussian.mean)))
         gentle = np.flatnonzero(falls.max(axis=0) < _GENTLEST_FALL)
         return f"The density of {describe(gentle)} falls far more slowly than a bell curve" if len(gentle) else ""
-    if len(pulled := fairness.pulled_modes(objective, gaussian, inputs.model.table.size)):
+    if len(pulled := fairness.pulled_modes(objective, gaussian, inputs.row_count)):
         return f"Among so many elements, the mode of {describe(pulled)} is far from the mean"
     return ""
 

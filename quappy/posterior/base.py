@@ -55,6 +55,21 @@ class Posterior:
     inputs: Inputs
     result: Result
 
+    def __post_init__(self) -> None:
+        partitions = self.inputs.partitions
+        if partitions is not None and self.inputs.absent_rows is None:
+            # The sample that the fit started from is let go.
+            bare = self._inputs_without_rows(self.inputs.row_count)
+            object.__setattr__(self, "inputs", replace(bare, partitions=partitions))
+
+    def without_rows(self) -> Self:
+        """With the same draws."""
+        return replace(self, inputs=self._inputs_without_rows(self.nobs))
+
+    def _inputs_without_rows(self, count: int) -> Inputs:
+        local = replace(self.inputs, partitions=None, survey=None)
+        return without_rows(local, count, lambda each: replace(self, inputs=each).summary_points())
+
     @property
     def method(self) -> str:
         """How it was computed: "laplace", "nested", "refined", "sampled", "nuts", "grid" or "prior"."""
@@ -94,7 +109,7 @@ class Posterior:
             return self.inputs.absent_rows.count
         model = self.model
         has_data = any(name in model.table for name in model.spec.needs.spans())
-        return model.table.size if model.spec.likelihoods and has_data else 0
+        return self.inputs.row_count if model.spec.likelihoods and has_data else 0
 
     @property
     def index(self) -> pd.Index:
@@ -171,10 +186,7 @@ class Posterior:
         """Write the posterior and its model into one file, for `quappy.load`. With `data`, the fitted rows too."""
         if not isinstance(data, bool | np.bool_):
             raise QuappyError("data must be True or False.", remedy="data=True keeps the rows that were fitted.")
-        inputs = self.inputs
-        if not data:
-            inputs = without_rows(inputs, self.nobs, lambda each: replace(self, inputs=each).summary_points())
-        archive.save(inputs, self.result, path)
+        archive.save((self if data else self.without_rows()).inputs, self.result, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (archive.to_bytes(self.inputs, self.result), self.inputs.function)
@@ -364,7 +376,7 @@ class Fit(Posterior):
 def fitted(inputs: Inputs, reader: Reader | None = None) -> Result:
     """Run the method that the options name."""
     if inputs.options.method != "prior" or inputs.rows_limit_draws:
-        fitted_rows(inputs.model)
+        inputs = inputs.with_rows()
     try:
         return METHODS[inputs.options.method](inputs, reader)
     except NotConverged as error:
