@@ -111,11 +111,17 @@ def test_an_oscillation_too_fast_to_follow_is_given_up_early(steps):
     assert len(steps) <= 400
 
 
-def test_a_short_dose_is_not_stepped_over():
+def test_a_short_dose_is_not_stepped_over(steps):
     is_dosing = apply("both", less(50, T), less(2 * T, 100.02))
     (state,) = solved([X], [where(is_dosing, A, ZERO) - B * X], [ZERO], T, ZERO)
     expected = [0, 100 / 0.1 * -np.expm1(-0.1 * 0.01) * np.exp(-0.1 * 29.99)]
     assert_allclose(run([state], [50.0, 80.0], 100, 0.1)[0], expected, rtol=1e-6)
+    assert len(steps) < 30, "the jumps should cost no rejected steps"
+
+
+def test_a_smooth_pulse_is_not_stepped_over():
+    (state,) = solved([X], [exp(-(((T - A) / 0.5) ** 2))], [ONE], T, ZERO)
+    assert_allclose(run([state], 100.0, np.linspace(20, 90, 15))[0], 1 + 0.5 * np.sqrt(np.pi), rtol=1e-6)
 
 
 def test_a_kink_at_a_fitted_time():
