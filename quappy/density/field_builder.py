@@ -76,7 +76,9 @@ def _link_term(prior: Prior, links: Links, outer: Collection[str]) -> RowTerm:
         prior.density.walls,
     )
     designs = [design_of(affine, reader, size) for affine in form.predictors]
-    designs += [Design(None, [Indexed(elements)]) for elements in ends]
+    # Beside an indexed argument, a part needs codes to say which cells they share.
+    codes = np.arange(size) if any(isinstance(part, Indexed) for each in designs for part in each.parts) else None
+    designs += [Design(None, [Indexed(elements, codes)]) for elements in ends]
     return RowTerm(kernel, designs, [*map(reader.value, form.inputs), *links.inputs, *_NO_SOFTNESS], size)
 
 
