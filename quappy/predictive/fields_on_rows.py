@@ -70,13 +70,18 @@ class FieldsOnRows:
         return self._once("log density", likelihood, block, compute)
 
     def simulate(self, likelihood: Density, block: Block) -> Array:
+        return block.value(likelihood.argument_nodes[0]) + self.residuals(likelihood, block)
+
+    def residuals(self, likelihood: Density, block: Block) -> Array:
+        """Simulated, around the mean."""
+
         def compute(own: Block, field: Covariance | None, scalars: list[Any]) -> Array:
             rng = own.rng(likelihood)
             if field is not None and self.is_joint and isinstance(rng, np.random.Generator):
                 return field.sample(rng, scalars, own.shape[1])
             return np.sqrt(self._variances(likelihood, field, scalars)) * rng.standard_normal(own.shape)
 
-        return block.value(likelihood.argument_nodes[0]) + self._once("residuals", likelihood, block, compute)
+        return self._once("residuals", likelihood, block, compute)
 
     def _once(self, what: str, likelihood: Density, block: Block, compute: Callable[..., Array]) -> Array:
         rows = self.evaluator.reader.rows_where(likelihood.condition)
