@@ -70,9 +70,9 @@ def newton(
         if factor is None or not is_quadratic:
             factor = here.curvature.factor(free)
         step = factor.solve(here.gradient)
-        length, conditional_variances = sqrt(max(float(here.gradient @ step), 0.0)), factor.conditional_variances
+        length, variances = sqrt(max(float(here.gradient @ step), 0.0)), factor.rough_variances
         if factor.is_definite and length < 2:
-            change = 0.0 if is_quadratic else _change(conditional_variances, last_variances)
+            change = 0.0 if is_quadratic else _change(variances, last_variances)
             if change <= max(0.05, 30 * tolerance):
                 stalls += last_length / 2 < length < 1e-2
                 if stalls > 2 or _is_last_step(length, last_length, change, tolerance):
@@ -92,10 +92,10 @@ def newton(
         if moved is None:
             break
         u, here, was_newton = moved
-        last_length, last_variances = length if was_newton else 0.0, conditional_variances
+        last_length, last_variances = length if was_newton else 0.0, variances
         if len(unconstrained.constraints.curved) and len(spiking := _spiking(unconstrained, u, origin)):
             return Optimum(End.SPIKE, u, here.value, here, None, spiking)
-    pull = np.abs(step) / np.sqrt(conditional_variances + 1e-300)
+    pull = np.abs(step) / np.sqrt(variances + 1e-300)
     suspects = np.flatnonzero(pull >= 0.3 * pull.max())
     return Optimum(End.STUCK, u, here.value, here, factor, suspects, is_gaining=moved is not None and length > _IDLE)
 
@@ -104,9 +104,9 @@ def is_near(u: Array, peak: Optimum, sds: float) -> bool:
     return peak.factor is not None and bool((np.square(u - peak.u) <= sds**2 * peak.factor.conditional_variances).all())
 
 
-def _change(conditional_variances: Array, last: Array | None) -> float:
+def _change(variances: Array, last: Array | None) -> float:
     """The largest relative change in a variance."""
-    return inf if last is None else float((np.abs(conditional_variances - last) / np.maximum(last, 1e-300)).max())
+    return inf if last is None else float((np.abs(variances - last) / np.maximum(last, 1e-300)).max())
 
 
 def _is_last_step(length: float, last_length: float, change: float, tolerance: float) -> bool:
@@ -130,8 +130,8 @@ def _at_rest(
         return End.RIDGE, factor.flat
     if idle > _MOST_IDLE_STEPS:
         return End.RUNAWAY, np.flatnonzero(
-            (np.abs(factor.conditional_variances - last_variances) > 0.05 * last_variances)
-            | (factor.conditional_variances == factor.conditional_variances.max())
+            (np.abs(factor.rough_variances - last_variances) > 0.05 * last_variances)
+            | (factor.rough_variances == factor.rough_variances.max())
         )
     return None
 
