@@ -28,7 +28,7 @@ _MATCHING_STEPS = 4
 
 
 class BlockQuadrature:
-    """`point` is the mode, as the objective takes it."""
+    """The nodes are centred on `point`, which is on the objective's scale."""
 
     def __init__(self, objective: GroupedObjective, point: Array, laplace: Cholesky, nodes: int) -> None:
         assert laplace.elimination is not None

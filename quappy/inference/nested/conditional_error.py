@@ -22,6 +22,7 @@ from quappy.arrays import Array
 from quappy.inference.nested.marginal import Conditional
 from quappy.inference.nested.marginal_mode import MarginalMode
 from quappy.inference.nested.probes import REACH, Probes
+from quappy.linalg.cholesky import Cholesky
 from quappy.inference.nested.tolerance import INTERVAL_SHIFT, share_of_tolerance
 
 # Pairs of draws. Within these limits, as many as take about as long as the search for the mode.
@@ -93,9 +94,10 @@ def _magnitudes(count: int) -> Array:
     return magnitudes / np.sqrt(np.square(magnitudes).mean())
 
 
-def next_terms(conditional: Conditional, noise: Array) -> NextTerms:
+def next_terms(conditional: Conditional, noise: Array, factor: Cholesky | None = None) -> NextTerms:
+    """With another `factor` than the conditional's own, for just the elements that it moves."""
     mean = conditional.laplace_mean
-    factor = conditional.laplace
+    factor = factor or conditional.laplace
     marginal = conditional.marginal
     offsets = factor.unwhiten(noise)
     values, gradients = marginal.unconstrained.gradient(mean + np.vstack([offsets, -offsets]))
@@ -105,7 +107,7 @@ def next_terms(conditional: Conditional, noise: Array) -> NextTerms:
     odd = (forward - back) / 2 + noise
     log_density = values.mean() - conditional.joint_log_density + factor.rank / 2 + np.vecdot(even, even).mean() / 6
 
-    variances = np.where(marginal.is_latent, np.square(offsets).mean(axis=0), 1)
+    variances = np.where(offsets.any(axis=0), np.square(offsets).mean(axis=0), 1)
     pulls = factor.unwhiten(even) / np.sqrt(variances)
     # For a skewness of s, r_even = s (z² - 1)/2.
     half_squared_skews = np.square(pulls).mean(axis=0)
@@ -130,11 +132,24 @@ def uncorrected_shares(conditional: Conditional) -> Array:
     return shares
 
 
+def _parts_of_correction(conditional: Conditional, terms: NextTerms, noise: Array) -> Array:
+    """What is added to Laplace's log-density, and how much of that is only the first term of a series."""
+    if not conditional.marginal.block_nodes:
+        return np.array([terms.log_density, terms.log_density])
+    # For the blocks, quadrature sums the whole series.
+    blocks = conditional.blocks_alone
+    of_the_rest = terms.log_density - next_terms(conditional, noise[:, -blocks.rank :], blocks).log_density
+    (at_mean,) = conditional.marginal.unconstrained.log_density(conditional.laplace_mean[None])
+    of_the_blocks = at_mean - conditional.joint_log_density + conditional.held_quadrature.correction
+    return np.array([of_the_blocks + of_the_rest, of_the_rest])
+
+
 def laplace_correction(probes: Probes, at_mode: NextTerms, noise: Array) -> Correction:
     """Every θ gets the same noise, so that it cancels from the differences."""
     terms = {each: next_terms(each, noise) for pair in probes.pairs for each in pair} | {probes.mode: at_mode}
-    tilt = probes.first_differences(lambda each: terms[each].log_density)
-    curvature = probes.second_differences(lambda each: terms[each].log_density)
+    parts = {each: _parts_of_correction(each, terms[each], noise) for each in terms}
+    tilt, doubtful_tilt = probes.first_differences(parts.__getitem__).T
+    curvature = probes.second_differences(parts.__getitem__)[:, 0]
     relative = np.mean([each.variance for each in terms.values()], axis=0)
     ratio = _SERIES_RATIO * relative.max()
     if not (np.isfinite(tilt).all() and ratio < _DIVERGENT):
@@ -149,11 +164,14 @@ def laplace_correction(probes: Probes, at_mode: NextTerms, noise: Array) -> Corr
         sd=shares * excess / variances / 2 * (1 + _SERIES_RATIO * relative),
     )
     drift = math.sqrt(tilt @ probes.covariance @ tilt)
-    hyper = share_of_tolerance(mean=ratio * drift, sd=curvature * probes.covariance.diagonal() / 2)
+    bends = np.abs(curvature) * probes.covariance.diagonal()
+    # The tilt was measured around the old mode, and it changes on the way to the new one.
+    doubt = ratio * math.sqrt(doubtful_tilt @ probes.covariance @ doubtful_tilt) + drift * bends.max(initial=0)
+    hyper = share_of_tolerance(mean=doubt, sd=bends / 2)
     # An exponential through the probes has curvature / tilt = 2 tanh(rate h / 2) / h.
     half_turns = np.arctanh(np.nan_to_num(REACH * curvature / (2 * tilt)).clip(-_STEEPEST, _STEEPEST))
     slopes = tilt * np.exp(2 * half_turns) / special.exprel(4 * half_turns)
-    return Correction(at_mode.log_density, slopes, 2 * half_turns / REACH, max(latent, hyper))
+    return Correction(parts[probes.mode][0], slopes, 2 * half_turns / REACH, max(latent, hyper))
 
 
 def quadrature_error(mode: MarginalMode, conditional: Conditional, nodes: int) -> float:

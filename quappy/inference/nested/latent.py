@@ -2,7 +2,7 @@
 
 Gaussian         exact
 Laplace          with the next term of its series added to the marginal, and the one after taken as the error
-  with blocks    the same, and each eliminated block gets its own moments by quadrature
+  with blocks    the same, but quadrature integrates each eliminated block, given the other latent elements
 quadrature       if only one factor's effects and a few coefficients are latent; those become hyperparameters
 """
 
@@ -39,11 +39,11 @@ def integrate_latent(hierarchy: Hierarchy, mode: MarginalMode, *, may_give_up: b
         return uncorrected(probe(mode), 0.0)
     others = here.laplace.root.shape[1]
     if not (here.node_ladder and others == len(hierarchy.coefficients) <= _MOST_COEFFICIENTS):
-        return _by_laplace(hierarchy, mode, ALLOWED if may_give_up else math.inf, with_blocks=True)
+        return _without_quadrature(hierarchy, mode, ALLOWED if may_give_up else math.inf)
     # With so few hyperparameters, quadrature is as cheap as checking Laplace's method.
     if len(here.theta) + others <= LATTICE_AXES:
         return _by_quadrature(hierarchy, mode) or uncorrected(probe(mode), math.inf)
-    laplace = _by_laplace(hierarchy, mode, SMALL, with_blocks=False)
+    laplace = _by_laplace(hierarchy, mode, SMALL) or uncorrected(probe(mode), math.inf)
     if laplace is None or laplace[1].error <= SMALL:
         return laplace
     if may_give_up and hierarchy.is_small and len(fewest_axes(*laplace).axes) > LATTICE_AXES:
@@ -55,22 +55,27 @@ def uncorrected(probes: Probes | None, error: float) -> Integrated | None:
     return None if probes is None else (probes, Correction.none(len(probes.axes), error))
 
 
-def _by_laplace(hierarchy: Hierarchy, mode: MarginalMode, limit: float, *, with_blocks: bool) -> Integrated | None:
-    """If the error at the mode is over `limit`, it looks no further."""
+def _without_quadrature(hierarchy: Hierarchy, mode: MarginalMode, limit: float) -> Integrated | None:
     here = mode.conditional
     marginal = here.marginal
+    if here.node_ladder and not marginal.natural.edge_below[marginal.objective.local].any():
+        plain = _by_laplace(hierarchy, mode, SMALL)
+        if plain is not None and plain[1].error <= SMALL:
+            return plain
+        mode = replace(mode, conditional=replace(here, marginal=replace(marginal, block_nodes=here.node_ladder[1])))
+    return _by_laplace(hierarchy, mode, limit) or uncorrected(probe(mode), math.inf)
+
+
+def _by_laplace(hierarchy: Hierarchy, mode: MarginalMode, limit: float) -> Integrated | None:
+    """None if the error at the mode is already over `limit`."""
+    here = mode.conditional
     noise = paired_noise(here.laplace.rank, hierarchy.rows)
     at_mode = next_terms(here, noise)
-    if with_blocks and here.node_ladder and at_mode.error > SMALL:
-        is_bounded = marginal.natural.edge_below[marginal.objective.local].any()
-        here = replace(here, marginal=replace(marginal, block_nodes=0 if is_bounded else here.node_ladder[1]))
-    probes = probe(replace(mode, conditional=here))
     shares = uncorrected_shares(here)
-    error = share_of_tolerance(mean=shares * at_mode.mean, sd=shares * at_mode.variance / 2)
-    if probes is None or error > limit:
-        # The hyperparameters have not been checked, so this must not pass.
-        return uncorrected(probes, math.inf)
-    return probes, laplace_correction(probes, at_mode, noise)
+    if share_of_tolerance(mean=shares * at_mode.mean, sd=shares * at_mode.variance / 2) > limit:
+        return None
+    probes = probe(mode)
+    return None if probes is None else (probes, laplace_correction(probes, at_mode, noise))
 
 
 def _by_quadrature(hierarchy: Hierarchy, laplace: MarginalMode) -> Integrated | None:

@@ -163,14 +163,24 @@ class Conditional:
         e = self.laplace.elimination
         if e is None or not self.marginal.block_nodes:
             return self.laplace_mean, self.laplace, np.zeros(0 if e is None else e.factor.rank)
-        # Quadrature gives each block's moments with the other latent elements held. Its shift replaces Laplace's own.
-        objective, local = self.marginal.objective, e.local.ravel()
-        quadrature = BlockQuadrature(objective, self.optimum.u, self.laplace, self.marginal.block_nodes)
-        mean, factor, skews = quadrature.moments(self.u, self.marginal.natural)
-        held = objective.volume_gradient(self.optimum.u, replace(self.laplace, root=self.laplace.root[:, :0]))
-        mean += self.laplace_mean - self.u
-        mean[local] -= e.factor.solve(held[local])
-        return mean, factor, skews
+        mean, factor, skews = self.held_quadrature.moments(self.laplace_mean, self.marginal.natural)
+        # A Newton step of the rest, on the exact gradient with the blocks integrated out. To that is added the share of
+        # -½ ∇ log det H that comes from the rest's own variance.
+        pull = self._volume_gradient - self.marginal.objective.volume_gradient(self.optimum.u, self.blocks_alone)
+        pull[e.rest] += self.held_quadrature.gradient[e.rest]
+        return mean + self.laplace.solve(pull), factor, skews
+
+    @cached_property
+    def blocks_alone(self) -> Cholesky:
+        """With the other latent elements held."""
+        return replace(self.laplace, root=self.laplace.root[:, :0])
+
+    @cached_property
+    def held_quadrature(self) -> BlockQuadrature:
+        """Over the blocks, with the other latent elements held at their means."""
+        marginal = self.marginal
+        point = marginal.constraints.constrain(self.laplace_mean)
+        return BlockQuadrature(marginal.objective, point, self.laplace, marginal.block_nodes)
 
     @cached_property
     def laplace_mean(self) -> Array:
