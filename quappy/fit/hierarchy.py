@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from quappy.model.groups import Groups, spread_parameters
 from quappy.model.model import Model
 from quappy.model.priors import Prior, element_reader
 from quappy.model.reader import Reader
+from quappy.partitioned.survey import Survey
 from quappy.starts.hyperparameters import HierarchyStarts
 from quappy.transforms.constraints import Constraints
 
@@ -44,7 +46,12 @@ def coordinates(model: Model, hyper: Array) -> Constraints:
 
 
 def hierarchy_of(
-    model: Model, reader: Reader, groups: Groups, start: Mapping[str, Any] | None, tick: Callable[[], object]
+    model: Model,
+    reader: Reader,
+    groups: Groups,
+    start: Mapping[str, Any] | None,
+    tick: Callable[[], object],
+    survey: Survey | None = None,
 ) -> Hierarchy:
     spec, layout = model.spec, model.layout
     multipliers = _multipliers(model, groups)
@@ -58,7 +65,8 @@ def hierarchy_of(
     shrunk = [builder.shrunk(*pair, is_sampled=True) for pair in zip(likelihoods, full, strict=True)]
     if model.learned.fields:
         shrunk = [piece for term in shrunk for piece in narrow_pieces(term)]
-    terms = [*shrunk, *_prior_terms(model, builder, bounded)]
+    of_rows = shrunk if survey is None else survey.on_all_rows(full, builder, partial(_in_coordinates, bounded=bounded))
+    terms = [*of_rows, *_prior_terms(model, builder, bounded)]
 
     hyper_elements = layout.elements(sorted(hyper))
     natural = coordinates(model, hyper_elements)

@@ -19,7 +19,7 @@ def nested_approximation(inputs: Inputs, reader: Reader, groups: Groups, *, veri
     to start from. Otherwise it integrates as well as it can, whatever its diagnostics say.
     """
     with progress("Integrating group effects") as tick:
-        hierarchy = hierarchy_of(inputs.model, reader, groups, inputs.options.start, tick)
+        hierarchy = hierarchy_of(inputs.model, reader, groups, inputs.options.start, tick, inputs.survey)
         try:
             nested = nest(hierarchy, verify=verify)
         except np.linalg.LinAlgError:
