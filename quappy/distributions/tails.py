@@ -11,7 +11,7 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.distributions.family import Family
 from quappy.graph.codegen import Program, generate
-from quappy.graph.functions import equal, less, log_difference, where
+from quappy.graph.functions import equal, less, log1mexp, log_difference, where
 from quappy.graph.node import ONE, ZERO, Node, apply, constant, lift, variable
 
 INFINITY = constant(math.inf)
@@ -58,6 +58,7 @@ def log_ccdf(family: Family, x: Node, *arguments: Any) -> Node:
     return log_tail(family, x, 1, *arguments)
 
 
+@lru_cache(maxsize=256)  # Each level of a combination asks the one inside it for the same tails several times.
 def log_tail(family: Family, x: Node, side: int, *arguments: Any) -> Node:
     assert family.log_tail is not None
     if x is INFINITY or x is IMPOSSIBLE:
@@ -89,6 +90,8 @@ def log_mass(family: Family, low: Node, high: Node, *arguments: Any) -> Node:
     below = just_below(family, low)
     if low is IMPOSSIBLE:
         return log_cdf(family, high, *arguments)
+    if high is INFINITY and low is ONE and family.support.whole:
+        return log1mexp(-log_density_anywhere(family, ZERO, *arguments))
     if high is INFINITY:
         return log_ccdf(family, below, *arguments)
     up_to, onward = log_cdf(family, high, *arguments), log_ccdf(family, below, *arguments)

@@ -7,10 +7,10 @@ from typing import Any
 from quappy.distributions import amounts, counts
 from quappy.distributions.family import COUNT, NON_NEGATIVE, PROBABILITY, Argument, Family, Rule
 from quappy.distributions.mixtures import mixture
-from quappy.distributions.tails import IMPOSSIBLE, log_density_anywhere
+from quappy.distributions.tails import IMPOSSIBLE, INFINITY, log_density_anywhere, log_mass
 from quappy.distributions.truncated import without_zero
-from quappy.graph.functions import equal, log, log1m, log1mexp, log_mix, where
-from quappy.graph.node import ZERO, Node
+from quappy.graph.functions import equal, log, log1m, log_mix, where
+from quappy.graph.node import ONE, ZERO, Node
 
 ZERO_CHANCE = Argument("p", PROBABILITY, ("prob", "p_zero"))
 
@@ -54,7 +54,7 @@ def zero_inflated(family: Family) -> Family:
         return replace(hurdle(family), name=f"zero_inflated {family.name}")
 
     def log_density(x: Node, p: Node, *arguments: Any) -> Node:
-        at_zero = log_mix(p, ZERO, _log_zero(family, *arguments))
+        at_zero = log_mix(p, ZERO, log_density_anywhere(family, ZERO, *arguments))
         return where(equal(x, 0), at_zero, log1m(p) + family.log_density_at(x, *arguments))
 
     return replace(_with_zeros("zero_inflated", family, family), log_density=log_density)
@@ -66,15 +66,11 @@ def hurdle(family: Family) -> Family:
     is_count = family.support.whole
 
     def log_density(x: Node, p: Node, *arguments: Any) -> Node:
-        log_positive = log1mexp(-_log_zero(family, *arguments)) if is_count else ZERO
+        log_positive = log_mass(family, ONE, INFINITY, *arguments) if is_count else ZERO
         return where(equal(x, 0), log(p), log1m(p) + family.log_density_at(x, *arguments) - log_positive)
 
     result = _with_zeros("hurdle", family, without_zero(family) if is_count else family)
     return replace(result, log_density=log_density, log_concave=family.log_concave)
-
-
-def _log_zero(family: Family, *arguments: Any) -> Node:
-    return log_density_anywhere(family, ZERO, *arguments)
 
 
 ZERO_INFLATED_POISSON = replace(zero_inflated(counts.POISSON), name="zero_inflated_poisson", aliases=("dzipois",))

@@ -12,6 +12,7 @@ import numpy as np
 
 from quappy.graph.node import Node, Output, apply, constant, walk
 from quappy.graph.primitives import PRIMITIVES
+from quappy.graph.special import with_shared_tables
 
 # Called with the known inputs, it does the work that needs nothing else and returns a function of the variables.
 Program: TypeAlias = Callable[..., Callable[..., tuple[Any, ...]]]
@@ -22,7 +23,10 @@ _TERMS_PER_LINE = 50  # Python's compiler recurses once for each term of a sum.
 
 def generate(outputs: Sequence[Node], inputs: Sequence[Node], variables: Sequence[Node]) -> Program:
     namespace: dict[str, Any] = {**PRIMITIVES, "float64": np.float64, "inf": np.inf, "nan": np.nan}
-    if any(node.op == "external" for node in walk(outputs)):
+    operations = {node.op for node in walk(outputs)}
+    if "tail_table" in operations:
+        outputs = with_shared_tables(outputs)
+    if "external" in operations:
         outputs, functions = _with_joint_calls(outputs)
         namespace |= functions
     exec(compile(source_of(outputs, inputs, variables), "<quappy kernel>", "exec"), namespace)

@@ -3,13 +3,13 @@
 `incomplete` has the mathematics. A `side` is -1 for log P(X <= x), and 1 for log P(X > x).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from quappy.graph.cumulants import Orders, moments_of, orders_within
-from quappy.graph.functions import exp, less, lgamma, log, log1mexp, log_beta, softplus, where
+from quappy.graph.functions import exp, less, lgamma, log, log1mexp, log_beta, rewrite, softplus, where
 from quappy.graph.incomplete import BETA, BETA_BINOMIAL, GAMMA
-from quappy.graph.node import ONE, ZERO, Node, apply, constant
+from quappy.graph.node import ONE, ZERO, Node, apply, constant, walk
 
 _USUAL_ORDER = 3  # The second and third derivatives share one table.
 
@@ -38,6 +38,13 @@ def _cumulant(orders: Orders, *operands: Node) -> Node:
     """A derivative in the shapes of the log tail without its normaliser."""
     table = apply("tail_table", constant(1 if sum(orders) == 1 else max(sum(orders), _USUAL_ORDER)), *operands)
     return apply("tail_cumulant", *map(constant, orders), table, *operands)
+
+
+def with_shared_tables(roots: Sequence[Node]) -> list[Node]:
+    """Where a table of higher derivatives is computed anyway, read the first ones from it too."""
+    tables = sorted((node for node in walk(roots) if node.op == "tail_table"), key=lambda node: node.args[0].value)
+    fullest = {table.args[1:]: table for table in tables}
+    return rewrite(roots, lambda node: fullest.get(node.args[1:], node) if node.op == "tail_table" else node)
 
 
 def _slope_in_u(kind: Node, u: Node, side: Node, a: Node, b: Node, size: Node) -> Node:

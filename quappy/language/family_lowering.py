@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ _USAGE = {
     "zero_inflated": "zero_inflated(p, poisson(rate))",
     "hurdle": "hurdle(p, poisson(rate))",
 }
+_DEEPEST = 8  # Each truncation doubles the formula of the one around it.
 _LIMIT_NAMES = {"lb": "lower", "low": "lower", "min": "lower", "ub": "upper", "high": "upper", "max": "upper"}
 
 
@@ -53,6 +54,7 @@ class FamilyLowering:
     """Lowers an argument that is not a scalar."""
     outcome: Nodes
     """Empty for a prior."""
+    depth: int = 0
 
     def lower(self, call: Call) -> Lowered:
         call = respelled(call)
@@ -97,7 +99,13 @@ class FamilyLowering:
             )
         if family_called(expression) is None:
             raise unknown_family(expression.function)
-        inner = self.lower(expression)
+        if self.depth == _DEEPEST:
+            raise ModelError(
+                f"Distributions may be nested {_DEEPEST} deep.",
+                expression.function.span,
+                "One mixture takes any number of components, and one truncation both limits.",
+            )
+        inner = replace(self, depth=self.depth + 1).lower(expression)
         if inner.family.is_weighted or (inner.family.is_censored and name != "weighted"):
             kind = expression.function.name
             raise ModelError(

@@ -38,6 +38,7 @@ _ROWS = 1500  # Enough to see a component with 1% of them.
 _RANDOM_SPLITS = 4  # For each component of a mixture of regressions.
 _RIVAL = 10.0  # Log mass below the best mode, beyond which another is not worth following up.
 _MOST_RIVALS = 3
+_MOST_COMPONENTS = 12  # The time grows as the fourth power of their number.
 _MOST_CLIMBS = 4  # From each batch of splits. A climb costs as much as ten fits to a split.
 _MOST_OWN = 20  # More elements than this in a component are group effects, which their prior holds in place.
 _SAME = 0.02  # Modes whose log masses are this close are taken for one, or for mirror images.
@@ -63,7 +64,7 @@ def mixture_starts(
             search = _Search(
                 model, _Rows(likelihood, few[position]), partial(with_term, position), starts[0] if starts else centre
             )
-            starts = search.run() or starts
+            starts = (search.run() if search.is_worthwhile else []) or starts
     for group in exchangeable(model, objective_of(few), starts[0]) if starts else ():
         starts = [group.ordered(start) for start in starts]
     return starts
@@ -163,6 +164,11 @@ class _Search:
         )
         self.mixed = Unconstrained(objective_with(rows.term), self.constraints, jacobian=True)
         self.found: list[tuple[float, Optimum]] = []
+
+    @property
+    def is_worthwhile(self) -> bool:
+        """Components that are fixed leave only their weights, which have one mode."""
+        return any(map(len, self.own)) and self.rows.count <= _MOST_COMPONENTS
 
     def _owners(self, ordering: Ordered) -> list[int]:
         """The component of each element in turn, if the ordering is one of all the components."""

@@ -15,7 +15,16 @@ K = np.array([0, 1, 3, 5])
 FLAG = np.array([0, 1, 0, 1])
 HIGH = np.array([0.4, 2.0, np.inf, 3.75])
 W = np.array([2.5, 0, 1, 3])
-DATA = {"y": Y, "k": K, "flag": FLAG, "high": HIGH, "low": [-np.inf, *Y[1:]], "w": W, "start": [0, 1, 2, 3.5], "minus": [1, -1, 1, 1]}
+DATA = {
+    "y": Y,
+    "k": K,
+    "flag": FLAG,
+    "high": HIGH,
+    "low": [-np.inf, *Y[1:]],
+    "w": W,
+    "start": [0, 1, 2, 3.5],
+    "minus": [1, -1, 1, 1],
+}
 A = 1.7
 GAMMA, POISSON, NORMAL = stats.gamma(A, 0, 2), stats.poisson(A), stats.norm(A)
 IS_ZERO = K == 0
@@ -35,6 +44,7 @@ MEANINGS = {
     "y ~ truncated(gamma(a, 0.5), lower = 0.2, upper = high + 1)": GAMMA.pdf(Y)
     / (GAMMA.cdf(HIGH + 1) - GAMMA.cdf(0.2)),
     "y ~ truncated(normal(a, 1), -Inf, 3.5)": NORMAL.pdf(Y) / NORMAL.cdf(3.5),
+    "k + 1 ~ truncated(dnbinom(a, 0.3), 1)": stats.nbinom(A, 0.3).pmf(K + 1) / stats.nbinom(A, 0.3).sf(0),
     "k ~ truncated(poisson(a), upper = 5)": POISSON.pmf(K) / POISSON.cdf(5),
     "y ~ censored(gamma(a, 0.5), right = flag)": np.where(FLAG, GAMMA.sf(Y), GAMMA.pdf(Y)),
     "y ~ censored(normal(a, 1), left = y < 1, right = y > 3)": [NORMAL.cdf(0.4), *NORMAL.pdf(Y[1:3]), NORMAL.sf(3.5)],
@@ -113,6 +123,7 @@ def test_meaning(likelihood):
         ("y ~ mixture(0.5, nromal(a, 1), normal(0, 1))", "Did you mean 'normal'"),
         ("y ~ truncated(censored(normal(a, 1), right = flag), 0)", r"outside: censored\(truncated"),
         ("k ~ hurdle(0.5, beta(a, 1))", "row 1, which is neither 0 nor"),
+        ("y ~ " + "truncated(" * 9 + "normal(a, 1)" + ", 0)" * 9, "nested 8 deep"),
         ("k ~ hurdle(poisson(a), 0.5)", "chance of a zero first"),
         ("y ~ custom(poisson_lpmf(start | a))", "row 3"),
         ("y ~ normal(a, b); b ~ weighted(normal(0, 1), 2)", "weighted is for an outcome"),
