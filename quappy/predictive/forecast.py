@@ -10,11 +10,10 @@ from quappy.arrays import Array
 from quappy.language.spec import Density
 from quappy.predictive.argument_checks import checked_arguments
 from quappy.predictive.evaluator import Block
-from quappy.predictive.likelihoods import piecewise, require_generative
+from quappy.predictive.likelihoods import draw_outcome, piecewise, require_generative
 from quappy.predictive.outcomes import Outcome
 from quappy.predictive.prepared_rows import PreparedRows, prepare_rows
 from quappy.predictive.rows import Rows
-from quappy.predictive.sampling import sample_from
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Forecast:
         def both(law: Density, part: Block) -> dict[str, Any]:
             require_generative(law)
             arguments = checked_arguments(part, law)
-            drawn = sample_from(law, part.rng(law), part.shape, arguments)[law.names.index(self.outcome.name)]
+            drawn = draw_outcome(law, part, arguments)[law.names.index(self.outcome.name)]
             new = drawn if self.scores is None else self.scores[drawn.astype(np.intp)]
             return {"mean": self._mean(law, arguments), "new": new}
 

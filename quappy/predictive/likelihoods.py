@@ -98,13 +98,17 @@ def simulate(likelihoods: Sequence[Density], block: Block) -> dict[str, Array]:
 
     def draw(likelihood: Density, part: Block) -> dict[str, Array]:
         require_generative(likelihood)
-        if isinstance(likelihood.family, Structure) and part.evaluator.fields:
-            return {likelihood.names[0]: part.evaluator.fields.simulate(likelihood, part)}
-        drawn = sample_from(likelihood, part.rng(likelihood), part.shape, checked_arguments(part, likelihood))
+        drawn = draw_outcome(likelihood, part, checked_arguments(part, likelihood))
         return dict(zip(likelihood.names, drawn, strict=True))
 
     drawn = piecewise(block, likelihoods, draw)
     return {name: np.broadcast_to(drawn.get(name, np.nan), block.shape) for name in likelihoods[0].names}
+
+
+def draw_outcome(likelihood: Density, block: Block, arguments: Sequence[Any]) -> list[Array]:
+    if isinstance(likelihood.family, Structure) and block.evaluator.fields:
+        return [arguments[0] + block.evaluator.fields.residuals(likelihood, block)]
+    return sample_from(likelihood, block.rng(likelihood), block.shape, arguments)
 
 
 def require_generative(likelihood: Density) -> None:

@@ -15,6 +15,8 @@ from quappy.options import as_numbers, check_output
 from quappy.predictive.prepared_rows import PreparedRows
 
 _REMEDY = "Start from extract_samples."
+# A field that does not sum to zero still predicts, so it may be set at will.
+_FAULTS = {"ordered": "not in rising order", "correlation": "no correlation matrix", "simplex": "no simplex"}
 
 
 def points_from(post: Any, prepared: PreparedRows) -> Array:
@@ -72,6 +74,12 @@ def _used_elements(prepared: PreparedRows) -> Array:
     layout, is_used = prepared.model.layout, np.zeros(prepared.model.layout.size, bool)
     for leaf in parameters_in(prepared.nodes):
         is_used[layout[leaf.name].select(leaf.keys if isinstance(leaf, Element) else ())] = True
+        if leaf.name in prepared.model.learned.fields and prepared.source is not None:
+            # New rows may lie where the field is drawn from its conditional distribution.
+            parents = (
+                name for prior in prepared.model.spec.priors if leaf.name in prior.names for name in prior.parents
+            )
+            is_used |= layout.mask([leaf.name, *parents])
     return np.flatnonzero(is_used)
 
 
@@ -83,6 +91,6 @@ def _check_possible(model: Model, points: Array, used: Array) -> None:
     if len(outside := used[~inside.all(axis=1)]):
         raise DataError(f"post has draws of {describe(outside)} that are outside its bounds.", remedy=_REMEDY)
     for transform in constraints.all_joint:
-        if np.isin(transform.elements, used).all() and not np.all(transform.contains(points.T)):
-            fault = "not in rising order" if transform.kind == "ordered" else "no correlation matrix"
+        fault = _FAULTS.get(transform.kind)
+        if fault and np.isin(transform.elements, used).all() and not np.all(transform.contains(points.T)):
             raise DataError(f"post has draws of {describe(transform.elements)} that are {fault}.", remedy=_REMEDY)
