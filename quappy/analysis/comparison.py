@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from quappy.analysis.criteria import FEWEST_PSIS_DRAWS, LARGE_PENALTY, PSIS, WAIC, Score, Var, psis_score, waic_score
+from quappy.analysis.criteria import FEWEST_PSIS_DRAWS, PSIS, WAIC, Score, Var, psis_score, waic_score
 from quappy.analysis.leave_one_out import leave_one_out
 from quappy.analysis.prediction import link, sim
 from quappy.arrays import Array, Seed, quietly
@@ -16,6 +16,7 @@ from quappy.options import brief, check_count, check_output, generator
 from quappy.posterior.base import Posterior, as_posterior, model_of
 from quappy.predictive.observations import Observations, observations_of
 from quappy.predictive.outcomes import Outcome, outcome_named
+from quappy.predictive.pointwise import LARGE_PENALTY
 from quappy.predictive.rows import Groups, Rows, checked_groups
 from quappy.predictive.selection import Pars, pick
 

@@ -1,25 +1,26 @@
 """Pointwise log-likelihoods, and the information criteria that are built on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from quappy.analysis.leave_one_out import leave_one_out
+from quappy.analysis.partition_sums import waic_report, waic_sums
 from quappy.arrays import Array, Seed, quietly
 from quappy.errors import listing, warn
 from quappy.options import check_count, check_output
 from quappy.posterior.base import Posterior, model_of
 from quappy.posterior.fitting import refine
+from quappy.posterior.partition_questions import PartitionedRows, partitioned_rows, plain_seed
 from quappy.predictive.observations import Observations, observations_of
-from quappy.predictive.pointwise import by_observation, largest_k, log_mean, standard_error, waic_terms
+from quappy.predictive.pointwise import LARGE_PENALTY, by_observation, largest_k, log_mean, standard_error, waic_terms
 from quappy.predictive.rows import Groups, Rows
 
 Var = str | Sequence[str] | None
 
-LARGE_PENALTY = 0.4  # A row's, above which WAIC's expansion fails (Vehtari, Gelman and Gabry).
 FEWEST_PSIS_DRAWS = 25  # With fewer, the tail is too short to fit.
 _LARGE_DISTORTION = 0.5  # The sd of a bell curve's error in log-density. The book's tadpole tanks have 1.2.
 _MOST_ROWS_AN_ELEMENT = 10  # Penalties sum to about the number of elements, so with more rows few can be large.
@@ -118,6 +119,8 @@ def WAIC(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: Var = Non
     >>> qp.WAIC(fit).round().to_dict()
     {'WAIC': 141.0, 'lppd': -69.0, 'penalty': 1.0, 'std_err': 0.0}
     """
+    if (partitioned := partitioned_rows(model_of(x, "WAIC")[0], None)) is not None:
+        return _partitioned_waic(x, partitioned, var, check_count("n", n, 2), plain_seed(seed), pointwise)
     return waic_score(*_observations(x, None, var, None, "WAIC"), n, seed).report(pointwise)
 
 
@@ -144,6 +147,14 @@ def waic_score(posterior: Posterior, observations: Observations, n: int, seed: S
         posterior = refine(posterior)
         fit, penalty = by_observation(observations, waic_terms, posterior.points(n, seed), seed)
     return Score("WAIC", posterior, observations, fit, penalty)
+
+
+def _partitioned_waic(x: Posterior, rows: PartitionedRows, var: Var, n: int, seed: int | None, pointwise: bool) -> Any:
+    sums = waic_sums(rows, var, n, seed)
+    if sums.swaying > sums.rows / 2 and x.distortion() > _LARGE_DISTORTION:
+        rows = replace(rows, posterior=refine(x).without_rows())
+        sums = waic_sums(rows, var, n, seed)
+    return waic_report(rows, sums, var, n, seed, pointwise=pointwise)
 
 
 def psis_score(posterior: Posterior, observations: Observations, n: int, seed: Seed, whose: str = "") -> Score:

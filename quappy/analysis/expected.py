@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quappy.analysis.partition_sums import averaged_over_partitions
 from quappy.arrays import Array, Seed, quietly
 from quappy.errors import QuappyError
 from quappy.options import brief, check_count, check_output
 from quappy.posterior.base import Posterior, model_of
+from quappy.posterior.partition_questions import partitioned_rows, plain_seed
 from quappy.predictive.averages import averaged, row_weights
 from quappy.predictive.forecast import forecast_of
 from quappy.predictive.noise import independent_noise
@@ -47,6 +49,9 @@ def expected(
     n = check_count("n", n)
     if not isinstance(average, bool | np.bool_ | str):
         raise QuappyError(f"average must be True, False or the name of a column, not {brief(average)}.")
+    column = average if isinstance(average, str) else None
+    if average and (partitioned := partitioned_rows(posterior, data, groups, also=[column] if column else [])):
+        return averaged_over_partitions(partitioned, column, var, n, plain_seed(seed))
     rows = Rows(model, data, groups, are_independent=True)
     outcome = outcome_named(model, var)
     forecast = forecast_of(rows, outcome)

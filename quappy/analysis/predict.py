@@ -1,6 +1,7 @@
 """`predict`: a summary for each row, in memory that does not grow with draws x rows."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from quappy.analysis.intervals import percentiles
 from quappy.arrays import Array, Seed, quietly
 from quappy.options import check_choice, check_count, check_seed, tails_of
 from quappy.posterior.base import Posterior, model_of
+from quappy.posterior.partition_questions import EVERY_ELEMENT, partitioned_rows, plain_seed
 from quappy.predictive.closed_form import closed_form
 from quappy.predictive.evaluator import Block
 from quappy.predictive.forecast import Forecast, forecast_of
@@ -31,7 +33,7 @@ def predict(
     groups: Groups = None,
     seed: Seed = None,
 ) -> pd.DataFrame:
-    """A row for each row of `data`, on its index.
+    """A row for each row of `data`, on its index. For a Dask DataFrame, it is a lazy one.
 
     `mean`, `lower` and `upper` describe the expected outcome, and `sim_lower` and `sim_upper` a new one.
     A row gets the same numbers alone as in any batch. ``missing="nan"`` leaves incomplete rows blank.
@@ -51,10 +53,33 @@ def predict(
     tails = tails_of(prob)
     check_count("n", n)
     check_seed(seed)
+    if (partitioned := partitioned_rows(posterior, data, groups)) is not None:
+        outcome_named(model, var)
+        return partitioned.lazily(partial(_of_partition, var, missing, tails, n, plain_seed(seed)), list(_COLUMNS))
     forecast = forecast_of(Rows(model, data, groups), outcome_named(model, var), missing)
+    return _summaries(posterior, forecast, forecast.prepared.size, tails, n, seed)
+
+
+def _of_partition(
+    var: str | None,
+    missing: str,
+    tails: tuple[float, float],
+    n: int,
+    seed: Seed,
+    posterior: Posterior,
+    rows: Rows,
+    _: int,
+) -> pd.DataFrame:
+    forecast = forecast_of(rows, outcome_named(rows.model, var), missing)
+    return _summaries(posterior, forecast, EVERY_ELEMENT, tails, n, seed)
+
+
+def _summaries(
+    posterior: Posterior, forecast: Forecast, reads: int, tails: tuple[float, float], n: int, seed: Seed
+) -> pd.DataFrame:
     table = closed_form(posterior.approximation, forecast, tails)
     if table is None:
-        table = _from_draws(forecast, posterior.points_for(forecast.prepared.size, n, seed), tails, seed)
+        table = _from_draws(forecast, posterior.points_for(reads, n, seed), tails, seed)
     prepared = forecast.prepared
     return pd.DataFrame(prepared.with_blanks(table).T, prepared.index.copy(), _COLUMNS.copy(), copy=False)
 

@@ -27,7 +27,18 @@ def row_weights(outcome: Outcome, rows: Rows) -> Array:
 
 
 def averaged(forecast: Forecast, codes: Array, weights: Array, points: Array, seed: Seed, noise: Noise) -> Array:
-    """Labels x draws. Rows that no likelihood covers are left out. `codes` and `weights` broadcast to the rows."""
+    """Labels x draws."""
+    totals, counts = sums_by_label(forecast, codes, weights, points, seed, noise)
+    return totals / counts
+
+
+def sums_by_label(
+    forecast: Forecast, codes: Array, weights: Array, points: Array, seed: Seed, noise: Noise
+) -> tuple[Array, Array]:
+    """Of the expected outcome, and of the weights, without the rows that no likelihood covers.
+
+    `codes` and `weights` broadcast to the rows.
+    """
     from scipy import sparse
 
     prepared = forecast.prepared
@@ -51,4 +62,4 @@ def averaged(forecast: Forecast, codes: Array, weights: Array, points: Array, se
     for present, total, count in prepared.run(sums, points, seed, noise):
         totals[present] += total
         counts[present] += count
-    return totals / counts
+    return totals, counts

@@ -10,6 +10,7 @@ from quappy.predictive.evaluator import Block
 from quappy.predictive.observations import Observations, without_nan
 
 _LOW_PEAK = 4
+LARGE_PENALTY = 0.4  # A row's, above which WAIC's expansion fails (Vehtari, Gelman and Gabry).
 
 
 def by_observation(

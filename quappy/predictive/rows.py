@@ -132,7 +132,8 @@ class Rows:
 def fitted_rows(model: Model) -> Table:
     if not model.has_rows:
         raise DataError(
-            "This needs the rows that were fitted, and the posterior was saved without them.",
+            "This needs the rows that were fitted, and the posterior does not hold them. "
+            "It was saved without them, or fitted to a Dask DataFrame.",
             remedy="Pass the rows as data where the call takes it, or save the fit with data=True.",
         )
     return model.table
