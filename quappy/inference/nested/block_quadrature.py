@@ -33,6 +33,7 @@ class BlockQuadrature:
     def __init__(self, objective: GroupedObjective, point: Array, laplace: Cholesky, nodes: int) -> None:
         assert laplace.elimination is not None
         self.objective = objective
+        self.point = point
         self.laplace = laplace
         self.elimination = laplace.elimination
         self.local = laplace.elimination.local

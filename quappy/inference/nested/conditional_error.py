@@ -19,6 +19,7 @@ from scipy import special
 
 from quappy.approximations.skewed import natural_moments, skewness_of
 from quappy.arrays import Array
+from quappy.inference.nested.block_quadrature import BlockQuadrature
 from quappy.inference.nested.marginal import Conditional
 from quappy.inference.nested.marginal_mode import MarginalMode
 from quappy.inference.nested.probes import REACH, Probes
@@ -133,22 +134,24 @@ def uncorrected_shares(conditional: Conditional) -> Array:
 
 
 def _parts_of_correction(conditional: Conditional, terms: NextTerms, noise: Array) -> Array:
-    """What is added to Laplace's log-density, and how much of that is only the first term of a series."""
+    """What is added to Laplace's log-density, how much of it is a series' first term, and what more nodes add."""
     if not conditional.marginal.block_nodes:
-        return np.array([terms.log_density, terms.log_density])
+        return np.array([terms.log_density, terms.log_density, 0.0])
     # For the blocks, quadrature sums the whole series.
     blocks = conditional.blocks_alone
     of_the_rest = terms.log_density - next_terms(conditional, noise[:, -blocks.rank :], blocks).log_density
     (at_mean,) = conditional.marginal.unconstrained.log_density(conditional.laplace_mean[None])
-    of_the_blocks = at_mean - conditional.joint_log_density + conditional.held_quadrature.correction
-    return np.array([of_the_blocks + of_the_rest, of_the_rest])
+    coarse = conditional.held_quadrature
+    finer = BlockQuadrature(coarse.objective, coarse.point, coarse.laplace, conditional.node_ladder[2])
+    of_the_blocks = at_mean - conditional.joint_log_density + finer.correction
+    return np.array([of_the_blocks + of_the_rest, of_the_rest, finer.correction - coarse.correction])
 
 
 def laplace_correction(probes: Probes, at_mode: NextTerms, noise: Array) -> Correction:
     """Every θ gets the same noise, so that it cancels from the differences."""
     terms = {each: next_terms(each, noise) for pair in probes.pairs for each in pair} | {probes.mode: at_mode}
     parts = {each: _parts_of_correction(each, terms[each], noise) for each in terms}
-    tilt, doubtful_tilt = probes.first_differences(parts.__getitem__).T
+    tilt, series_tilt, node_tilt = probes.first_differences(parts.__getitem__).T
     curvature = probes.second_differences(parts.__getitem__)[:, 0]
     relative = np.mean([each.variance for each in terms.values()], axis=0)
     ratio = _SERIES_RATIO * relative.max()
@@ -163,10 +166,12 @@ def laplace_correction(probes: Probes, at_mode: NextTerms, noise: Array) -> Corr
         mean=shares * np.mean([each.mean for each in terms.values()], axis=0),
         sd=shares * excess / variances / 2 * (1 + _SERIES_RATIO * relative),
     )
-    drift = math.sqrt(tilt @ probes.covariance @ tilt)
+    drift = probes.drift(tilt)[1]
     bends = np.abs(curvature) * probes.covariance.diagonal()
-    # The tilt was measured around the old mode, and it changes on the way to the new one.
-    doubt = ratio * math.sqrt(doubtful_tilt @ probes.covariance @ doubtful_tilt) + drift * bends.max(initial=0)
+    # The density was measured around the old mode, and its curvature changes on the way to the new one.
+    change = bends.max(initial=0) + drift * np.abs(probes.third_derivatives).max(initial=0) / 2
+    doubtful = ratio * np.abs(series_tilt) + np.abs(node_tilt) / 2
+    doubt = math.sqrt(doubtful @ probes.covariance @ doubtful) + drift * change
     hyper = share_of_tolerance(mean=doubt, sd=bends / 2)
     # An exponential through the probes has curvature / tilt = 2 tanh(rate h / 2) / h.
     half_turns = np.arctanh(np.nan_to_num(REACH * curvature / (2 * tilt)).clip(-_STEEPEST, _STEEPEST))

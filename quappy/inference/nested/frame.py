@@ -41,13 +41,6 @@ class Frame:
         return self._root[len(self.axes) :] @ self.probes.axes
 
     @cached_property
-    def centre(self) -> Conditional:
-        """The mode, moved by the correction if that goes over half an sd. Less than that is followed linearly."""
-        mode = self.probes.mode
-        drift = self.probes.covariance @ self.correction.tilt
-        return (mode.moved(drift @ self.probes.axes) or mode) if drift @ self.correction.tilt > 0.5**2 else mode
-
-    @cached_property
     def log_volume(self) -> float:
         """Of the unit cube of `axes`, times the integral along the Gaussian axes."""
         log_determinant = np.linalg.slogdet(self._root @ self.probes.axes)[1]
@@ -77,14 +70,13 @@ class Frame:
         z = (conditional.theta - self.probes.mode.theta) @ self._to_probes
         tilt = self.correction.tilt
         # Corrections are not followed far beyond where it was measured.
-        middle = self.probes.covariance @ tilt
-        z = z.clip(middle - 2 * REACH, middle + 2 * REACH)
+        z = z.clip(-2 * REACH, 2 * REACH)
         log_density = conditional.log_density + self.correction.at(z, self.is_gaussian)
         if not len(self.gaussian_axes):
             return log_density, np.empty(0)
         rows = self._root[len(self.axes) :]
         newton_step = self.gaussian_axes @ conditional.gradient + rows @ tilt
-        log_density += newton_step @ newton_step / 2 + self._volume_tilt @ (z - middle)
+        log_density += newton_step @ newton_step / 2 + self._volume_tilt @ z
         return log_density, newton_step + rows @ self._volume_tilt
 
     @cached_property

@@ -126,7 +126,7 @@ def integrate(frame: Frame, *, may_give_up: bool) -> Rule:
     size = len(frame.axes)
     if not size:
         rule = Rule(frame)
-        rule.add(frame.centre, 0.0)
+        rule.add(frame.probes.mode, 0.0)
         return rule
     if size not in _LATTICE_STEPS:
         return _by_sampling(frame, may_give_up=may_give_up)
@@ -139,7 +139,7 @@ def integrate(frame: Frame, *, may_give_up: bool) -> Rule:
 def _on_lattice(frame: Frame, step: float) -> Rule:
     """Spread outward from the centre for as long as points matter."""
     size = len(frame.axes)
-    centre = frame.centre
+    centre = frame.probes.mode
     rule = Rule(frame)
     axes = _askew(size) @ frame.axes
     home = (0,) * size
@@ -195,7 +195,7 @@ def _by_sampling(frame: Frame, *, may_give_up: bool) -> Rule:
         places = proposal.points(count, attempt)
         steps = (places + skews * (np.hypot(1, places) - 1)) @ frame.axes
         log_volumes = np.log1p(skews * places / np.hypot(1, places)).sum(axis=1) - proposal.log_density(places)
-        conditionals = (frame.centre.moved(step, FOR_WEIGHTS) for step in steps)
+        conditionals = (frame.probes.mode.moved(step, FOR_WEIGHTS) for step in steps)
         log_weights = np.array(
             [
                 rule.add(conditional, log_volumes[number] - math.log(count), number * _REPLICATES // count)[0]

@@ -28,6 +28,9 @@ from quappy.inference.nested.probes import Probes, probe
 from quappy.inference.nested.tolerance import ALLOWED, SMALL, share_of_tolerance
 
 _MOST_COEFFICIENTS = 24
+# If the correction moves θ's mode by more sds than this, everything is measured again there.
+_SHORT_DRIFT = 0.5
+_MOST_RECENTRINGS = 4
 
 Integrated = tuple[Probes, Correction]
 
@@ -68,14 +71,26 @@ def _without_quadrature(hierarchy: Hierarchy, mode: MarginalMode, limit: float) 
 
 def _by_laplace(hierarchy: Hierarchy, mode: MarginalMode, limit: float) -> Integrated | None:
     """None if the error at the mode is already over `limit`."""
-    here = mode.conditional
-    noise = paired_noise(here.laplace.rank, hierarchy.rows)
-    at_mode = next_terms(here, noise)
-    shares = uncorrected_shares(here)
-    if share_of_tolerance(mean=shares * at_mode.mean, sd=shares * at_mode.variance / 2) > limit:
-        return None
-    probes = probe(mode)
-    return None if probes is None else (probes, laplace_correction(probes, at_mode, noise))
+    found = None
+    for _ in range(_MOST_RECENTRINGS):
+        here = mode.conditional
+        noise = paired_noise(here.laplace.rank, hierarchy.rows)
+        at_mode = next_terms(here, noise)
+        shares = uncorrected_shares(here)
+        error = share_of_tolerance(mean=shares * at_mode.mean, sd=shares * at_mode.variance / 2)
+        probes = probe(mode) if error <= limit else None
+        if probes is None:
+            return None if error > limit else found
+        correction = laplace_correction(probes, at_mode, noise)
+        found = probes, correction
+        step, length = probes.drift(correction.tilt)
+        # Under a tight limit there is a better method to turn to.
+        is_final = length < _SHORT_DRIFT or limit <= SMALL < correction.error
+        there = None if is_final else here.moved(step @ probes.axes)
+        if there is None:
+            break
+        mode = MarginalMode(there, probes.axes.T @ probes.covariance @ probes.axes)
+    return found
 
 
 def _by_quadrature(hierarchy: Hierarchy, laplace: MarginalMode) -> Integrated | None:

@@ -47,6 +47,12 @@ class Probes:
         falls = -self.first_differences(lambda each: each.gradient) @ self.axes.T
         return secant_covariance(np.eye(len(self.axes)), falls)
 
+    def drift(self, tilt: Array) -> tuple[Array, float]:
+        """The step in z to the mode, if this gradient is added, and its length in sds."""
+        gradient = self.axes @ self.mode.gradient + tilt
+        step = self.covariance @ gradient
+        return step, math.sqrt(step @ gradient)
+
     @cached_property
     def third_derivatives(self) -> Array:
         return self.second_differences(lambda each: each.gradient) @ self.axes.T
