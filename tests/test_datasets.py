@@ -131,8 +131,9 @@ def test_an_unknown_name(name, advice):
         load_data(name)
 
 
-def test_pooch_is_imported_on_first_use():
-    check = "import sys, quappy.datasets; sys.exit('pooch' in sys.modules)"
+def test_a_plain_fit_imports_no_downloader_or_adapter():
+    check = "import sys, quappy; quappy.quap('y ~ normal(m, 1); m ~ flat()', {'y': [1]}); "
+    check += "sys.exit(any(name in sys.modules for name in ('pooch', 'rdata', 'narwhals')))"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 
 

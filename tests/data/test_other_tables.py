@@ -1,6 +1,4 @@
 import datetime
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -105,9 +103,3 @@ def test_a_lazy_frame_is_to_be_collected():
 def test_an_arrow_table_can_repeat_a_name():
     with pytest.raises(qp.DataError, match="several columns with one name"):
         Source(pa.table([[1], [2]], names=["y", "y"]))
-
-
-def test_pandas_needs_no_adapter():
-    check = "import sys, quappy; quappy.quap('y ~ normal(m, 1); m ~ flat()', {'y': [1]}); "
-    check += "sys.exit('narwhals' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
