@@ -42,6 +42,15 @@ islands["log_population"] = np.log(islands["population"])
 tools = qp.quap(tools_model, islands)
 print("\nTools", qp.precis(tools).round(2), sep="\n")
 
+# A model of how tools are gained and lost has no link, and predicts none where there are no people.
+innovation_model = """
+    total_tools ~ poisson(exp(a[contact])*population^b[contact]/g)
+    a ~ normal(1, 1)
+    c(b, g) ~ exponential(1)
+"""
+innovation = qp.ulam(innovation_model, islands)
+print("\nInnovation and loss", qp.precis(innovation).round(2), sep="\n")
+
 figure, panels = plt.subplots(2, 2, figsize=(11, 7.5), layout="constrained")
 qp.plot_coefs(chimps, ax=panels[0, 0]).set_xlabel("log-odds of pulling left")
 qp.plot_fit(tools, "log_population", by="contact", ax=panels[0, 1])

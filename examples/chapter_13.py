@@ -24,7 +24,12 @@ pooled = qp.quap(survival + population, tanks)
 print(qp.precis(pooled, depth=1).round(2))
 
 # Two more parameters, and yet a smaller penalty.
-ranking = qp.compare({"separate": separate, "pooled": pooled})
+fits = {"separate": separate, "pooled": pooled}
+penalties = {name: qp.WAIC(fit)["penalty"] for name, fit in fits.items()}
+print(f"\nWAIC's penalty: {penalties['separate']:.1f} separate, {penalties['pooled']:.1f} pooled")
+
+# With an effect for each row, WAIC flatters both. PSIS scores each tank as if it had not been seen.
+ranking = qp.compare(fits, func=qp.PSIS)
 print(ranking.round(1))
 
 # A tank with few tadpoles says little for itself, so its estimate moves furthest towards the rest.
