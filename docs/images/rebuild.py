@@ -12,14 +12,17 @@ from PIL import Image
 FOLDER = Path(__file__).resolve().parent
 PROJECT = FOLDER.parents[1]
 EXAMPLES = ["quickstart", "trust", "eight_schools", "chapter_08", "chapter_13"]
-PICTURES = [*EXAMPLES, "trust_contours", "tutorial_prior", "tutorial_fit"]
+PICTURES = [*EXAMPLES, "trust_contours", "tutorial_prior", "tutorial_fit", "plots"]
+PAGES = ["tutorial", "plots"]
 
 with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
     for name in EXAMPLES:
         runpy.run_path(str(PROJECT / "examples" / f"{name}.py"))
-    tutorial = (PROJECT / "docs" / "tutorial.md").read_text(encoding="utf-8")
-    Path("tutorial.py").write_text("".join(re.findall(r"```python\n(.*?)```", tutorial, re.DOTALL)), encoding="utf-8")
-    runpy.run_path("tutorial.py")
+    for name in PAGES:
+        page = (PROJECT / "docs" / f"{name}.md").read_text(encoding="utf-8")
+        script = Path(f"{name}.py")
+        script.write_text("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), encoding="utf-8")
+        runpy.run_path(str(script))
     plt.close("all")
     for name in PICTURES:
         # A palette makes the files a third of the size.

@@ -160,8 +160,9 @@ def brief(value: Any) -> str:
 
 def _along_number(plotted: Plotted, name: str, distinct: Array, limits: Limits) -> Varied:
     numbers = _numbers(plotted, name)
-    is_whole = bool((distinct % 1 == 0).all())
-    if limits is None and is_whole and (len(distinct) <= _FEW_VALUES or np.ptp(distinct) <= _FEW_STEPS):
+    # Doses of 1, 3, 10 and 30 are samples of a curve, and straight lines between them would misdraw it.
+    is_even = len(set(np.diff(distinct))) == 1 and len(distinct) <= _FEW_STEPS
+    if limits is None and (distinct % 1 == 0).all() and (is_even or np.ptp(distinct) <= _FEW_VALUES):
         return Varied(distinct, distinct, numbers, is_discrete=True)
     is_count = plotted.outcome.is_discrete and not plotted.is_binary and plotted.outcome.categories is None
     values = np.linspace(*_range(distinct, limits), _POINTS_FOR_COUNTS if is_count else _POINTS)
