@@ -173,3 +173,9 @@ def test_a_known_distribution_serves_only_for_gaps():
     assert_allclose(log_density(text, {"a": 0.3, **X_GAPS}), expected)
     with pytest.raises(qp.ModelError, match="has no parameter in it"):
         log_density(text, {"a": 0.3}, DATA.assign(x=X))
+
+
+def test_a_value_that_takes_an_argument_out_of_its_domain_has_no_share_in_the_sum():
+    data = {"k": [0, 1], "c": [NAN, 0]}
+    expected = np.log(0.5 * stats.poisson.pmf([0, 1], 0.3)).sum()
+    assert_allclose(log_density("k ~ poisson(a - c); c ~ bernoulli(0.5)", {"a": 0.3}, data), expected)

@@ -92,3 +92,17 @@ def test_categories_that_are_words_count_from_1():
     assert qp.precis(fit, pars="g_impute")["mean"].tolist() == [1, 2]
     with pytest.raises(qp.ModelError, match="cannot be part of a formula"):
         qp.draws(fit, "g_impute + 1")
+
+
+def test_gaps_are_drawn_independently_given_the_parameters(fit):
+    before = qp.extract_prior(fit, 4000)
+    residuals = before[["c_impute[1002]", "c_impute[1007]"]].sub(before.p, axis=0)
+    assert abs(residuals.corr().iloc[0, 1]) < 0.06
+
+
+def test_under_the_prior_an_amount_follows_the_summed_gap_of_its_row():
+    model = "y ~ normal(x + a, 1); x ~ normal(50*c, 1); c ~ bernoulli(0.5); a ~ normal(0, 1)"
+    data = {"y": [0, 0], "x": [None, 0], "c": [None, 0]}
+    before = qp.extract_samples(qp.prior(model, data, missing="impute"), 200)
+    assert_array_equal(before["x_impute[0]"] > 25, before["c_impute[0]"])
+    assert 0.35 < before["c_impute[0]"].mean() < 0.65
