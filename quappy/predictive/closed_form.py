@@ -33,6 +33,7 @@ Tails: TypeAlias = tuple[float, float]
 Summary: TypeAlias = Callable[[Array, Array, Any], Sequence[Array]]
 
 _MOST_VIOLATIONS = 0.005  # Cutting this share of a bell curve away moves its mean by 0.015 sd.
+_FEWEST_ROWS = 256  # In a block, so that the products of a wide model run at BLAS's speed.
 _MOST_COUPLING = 0.03  # A scale's relative sd times its correlation. Ignoring it moves an end by under 0.025 sd.
 
 
@@ -88,7 +89,7 @@ def closed_form(approximation: Approximation, forecast: Forecast, tails: Tails) 
         for column, values in zip(table, plan.summary(mean, variance, take(other, rows)), strict=True):
             column[rows] = values
 
-    step = min(max(4 * BLOCK_CELLS // (len(plan.predictor.loadings) + 1), 256), BLOCK_CELLS)
+    step = min(max(4 * BLOCK_CELLS // (len(plan.predictor.loadings) + 1), _FEWEST_ROWS), BLOCK_CELLS)
     list(in_parallel(summarise, blocks(prepared.size, step)))
     return table
 

@@ -28,6 +28,7 @@ _BINS = 2048
 _LOOKED_UP = 256  # Larger counts lie closer together than bins do.
 _TABULATED = 1024  # From this shape on, the cumulants' leading terms place a quantile to a millionth of an sd.
 _NOISELESS = 1e12  # A Poisson count this large equals its rate, to six digits.
+_LARGEST_COUNT = 1e15  # Not far beyond, floats skip whole numbers and bisection would never end.
 
 
 def poisson_quantile(probability: float, mean: Array, variance: Array) -> Array:
@@ -133,7 +134,7 @@ def _least(suffices: Callable[[Array, Array | slice], Array], guess: Array) -> A
         is_open = high - low > 1
         rows, low, high = rows[is_open], low[is_open], high[is_open]
         trial = np.where(np.isinf(high), low + step, np.maximum(high - step, np.floor((low + high) / 2)))
-        is_enough = suffices(trial, rows) | (trial > 1000 * _NOISELESS)
+        is_enough = suffices(trial, rows) | (trial > _LARGEST_COUNT)
         low, high = np.where(is_enough, low, trial), np.where(is_enough, trial, high)
         step *= 2
     return guess

@@ -1,4 +1,4 @@
-"""One likelihood's part in prediction: where it applies, what it simulates, and what it expects."""
+"""One likelihood's part in prediction: where it applies, the laws inside it, and what it simulates."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace

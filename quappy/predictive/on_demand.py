@@ -25,7 +25,7 @@ from quappy.model.model import Model
 from quappy.transforms.constraints import Constraints
 
 _FEWEST_ELEMENTS = 4000  # With fewer, all the draws together take under 32 MB, and are simply kept.
-MOST_SHARED = 2000
+MOST_SHARED = 2000  # The elements that all rows share are drawn whole, and kept.
 _MOST_VIOLATIONS = 0.5  # Of a bell curve's bounds. Rejection then keeps at least half of the draws.
 _BATCH = 1000  # Fixed, so that draw i does not depend on how many are wanted.
 

@@ -9,7 +9,7 @@ from quappy.inference.importance import pareto
 from quappy.predictive.evaluator import Block
 from quappy.predictive.observations import Observations, without_nan
 
-_LOW_PEAK = 4
+_LOW_PEAK = 4  # With no weight over this many times the mean, at least a quarter of the draws count.
 LARGE_PENALTY = 0.4  # A row's, above which WAIC's expansion fails (Vehtari, Gelman and Gabry).
 
 
