@@ -53,7 +53,7 @@ def test_derivatives_to_the_third(node, variables, points):
 
 def test_students_tail_is_smooth_through_its_centre():
     node = log_cdf(FAMILIES["student_t"], U, A, ZERO, constant(1))
-    z = np.array([0, 1e-9, 0.02, -0.021, 0.03])
+    z = np.array([0, 1e-9, 0.02, -0.022, 0.2])
     assert_allclose(compiled(node, [U, A])(z, 4.0), stats.t(4).logcdf(z), rtol=1e-11)
     for _ in range(3):
         node = gradients([node])[0][U]
