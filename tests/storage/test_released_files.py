@@ -18,7 +18,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 )
 def test_a_file_opens_with_its_recorded_numbers(file, reopened):
     recorded = json.loads(file.with_suffix(".json").read_bytes())
-    for x in (qp.load(file), reopened(qp.load(file))):
+    for x in (qp.load(file), reopened(qp.load(file), data="index" in recorded)):
         found = numbers_of(x, has_rows="index" in recorded)
         assert (found["method"], found.get("index")) == (recorded["method"], recorded.get("index"))
         assert_frame_equal(pd.DataFrame(**found["precis"]), pd.DataFrame(**recorded["precis"]), atol=1e-3)
