@@ -27,7 +27,7 @@ def conditional_sampler(
     model = inputs.model
     if not model.has_structures or (groups := inputs.groups()) is None:
         return None
-    hierarchy = hierarchy_of(model, reader or model.reader(), groups, inputs.options.start, tick)
+    hierarchy = hierarchy_of(model, reader or model.reader(), groups, inputs.options.start, tick, inputs.survey)
     if len(hierarchy.marginal.hyper) > _MOST_HYPERPARAMETERS:
         return None
     try:

@@ -30,9 +30,11 @@ _Part = TypeVar("_Part")
 
 _LEAST_PIVOT = 1e-13  # A squared pivot that is a smaller share of its diagonal is rounding error.
 _SHIFTS = 10.0 ** np.arange(-12, 20, 2)  # Shares of the diagonal to add, until a matrix is definite.
+_NOTABLE = 1e-3  # The share of the largest move along a flat direction that makes an element a suspect.
 _MOST_CELLS = 2 * limits.DENSE_ELEMENTS**2
 _WORTH_FORGETTING = 2**17  # Cells.
-_REMEMBERED = 4
+_REMEMBERED = 2
+_WORKSPACE = 64  # LAPACK's largest block size.
 _SAVED = ("rows", "columns", "values", "sums", "singles")
 
 
@@ -50,12 +52,12 @@ class SparseStorage:
         high = np.maximum(rows[is_off], columns[is_off])
         low = np.minimum(rows[is_off], columns[is_off])
         codes, keys = pd.factorize(high * size + low)
-        self.positions = rows.copy()
+        self.positions = rows.astype(np.int32)
         self.positions[is_off] = size + codes
         self.length = size + len(keys)
         high, low = np.divmod(keys, size)
-        self.rows = np.append(np.arange(size), high)
-        self.columns = np.append(np.arange(size), low)
+        self.rows = np.append(np.arange(size), high).astype(np.int32)
+        self.columns = np.append(np.arange(size), low).astype(np.int32)
         self.order = elimination_order(size, high, low, independent)
         self.places = np.argsort(self.order.elements)
         ends = self.places[self.rows], self.places[self.columns]
@@ -84,10 +86,9 @@ class SparseStorage:
         return part
 
     def unpack(self, cells: Array) -> "SparseMatrix":
-        values = cells.copy()
-        # A cell has received its mirror image too.
-        values[self.size :] /= 2
-        return SparseMatrix(self, values)
+        """In place: a cell has received its mirror image too."""
+        cells[self.size :] /= 2
+        return SparseMatrix(self, cells)
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,21 @@ class SparseMatrix:
         if not (np.square(root.pivots) > _LEAST_PIVOT * values[storage.order.elements]).all():
             raise np.linalg.LinAlgError
         return root
+
+    @property
+    def reflections(self) -> tuple[Array, Array]:
+        """The QR factorisation, as LAPACK's Householder vectors and their factors."""
+        return self.storage.remembered(self.known, "reflections", self._reflected)
+
+    def _reflected(self) -> tuple[Array, Array]:
+        storage = self.storage
+        count = len(storage.pinned)
+        directions = np.zeros((2 * count, storage.size))
+        directions[:count] = storage.sums[storage.order.elements] == np.arange(count)[:, None]
+        directions[:count] /= np.sqrt(storage.set_sizes)[:, None]
+        directions[count + np.arange(count), storage.places[storage.pinned]] = np.sqrt(self.pins)
+        vectors, factors, _, _ = lapack.dgeqrf(self.root.forward(directions).T, lwork=_WORKSPACE * 2 * count)
+        return vectors, factors
 
     def total(self) -> float:
         return float(self.values.sum())
@@ -156,14 +172,12 @@ class SparseMatrix:
         reach = np.abs(weakest) * np.sqrt(scale)
         if shift > _SHIFTS[1]:
             return replace(factor, rising=weakest / reach.max())
-        return replace(factor, flat=np.flatnonzero(reach > 1e-3 * reach.max()))
+        return replace(factor, flat=np.flatnonzero(reach > _NOTABLE * reach.max()))
 
 
 @dataclass(frozen=True)
 class SparseFactor:
     matrix: SparseMatrix
-    reflections: tuple[Array, Array] | None
-    """Q, as LAPACK's Householder vectors and their factors."""
     release: Array
     """A root of inv(I - U U')."""
     log_volume: float
@@ -173,23 +187,17 @@ class SparseFactor:
     @classmethod
     def of(cls, matrix: SparseMatrix) -> "SparseFactor":
         """Raises LinAlgError unless the matrix is positive definite where the sums are 0."""
-        storage = matrix.storage
-        count = len(storage.pinned)
-        root = matrix.root
-        log_volume = -float(np.log(root.pivots).sum())
+        count = len(matrix.storage.pinned)
+        log_volume = -float(np.log(matrix.root.pivots).sum())
         if not count:
-            return cls(matrix, None, np.empty((0, 0)), log_volume)
-        directions = np.zeros((2 * count, storage.size))
-        directions[:count] = storage.sums[storage.order.elements] == np.arange(count)[:, None]
-        directions[:count] /= np.sqrt(storage.set_sizes)[:, None]
-        directions[count + np.arange(count), storage.places[storage.pinned]] = np.sqrt(matrix.pins)
-        vectors, factors, _, _ = lapack.dgeqrf(root.forward(directions).T, lwork=128 * count)
+            return cls(matrix, np.empty((0, 0)), log_volume)
+        vectors = matrix.reflections[0]
         upper = np.triu(vectors[count : 2 * count, count:])
         remaining = DenseRoot.of(np.eye(count) - upper @ upper.T)
         if not remaining.pivots.min() ** 2 > _LEAST_PIVOT:
             raise np.linalg.LinAlgError
         log_volume -= np.log(np.abs(vectors.diagonal()[:count]) * remaining.pivots).sum()
-        return cls(matrix, (vectors, factors), remaining.backward(np.eye(count)).T, log_volume)
+        return cls(matrix, remaining.backward(np.eye(count)).T, log_volume)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "SparseFactor":
@@ -273,10 +281,11 @@ class SparseFactor:
 
     def _rotate(self, vectors: Array, transpose: str) -> Array:
         """Q v, or Q' v."""
-        assert self.reflections is not None
         if not len(vectors):
             return vectors
-        return lapack.dormqr("L", transpose, *self.reflections, vectors.T, 64 * len(vectors) + 4160)[0].T
+        return lapack.dormqr(
+            "L", transpose, *self.matrix.reflections, vectors.T, _WORKSPACE * (len(vectors) + _WORKSPACE + 1)
+        )[0].T
 
 
 def factor_of(matrix: Any, sums: Array) -> SparseFactor:

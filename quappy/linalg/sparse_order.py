@@ -15,6 +15,7 @@ from quappy.arrays import Array
 
 _SMALL = 64  # Up to this size, a dense factorisation takes less time than the calls that would avoid it.
 _MOST_BORDERS = 4
+_FEW_NEIGHBOURS = 8  # Those of a chain or a map. Among fewer, a fall means nothing.
 _MOST_NEIGHBOURS = 512  # Eliminating a single joins all its neighbours to each other.
 
 
@@ -63,8 +64,7 @@ def _band_and_border(graph: Any) -> Order:
     size = graph.shape[0]
     degrees = np.diff(graph.indptr)
     busiest = np.argsort(-degrees, kind="stable")
-    # Beside the few neighbours of a chain or a map, a fall means nothing.
-    floored = np.maximum(degrees[busiest], 8)
+    floored = np.maximum(degrees[busiest], _FEW_NEIGHBOURS)
     falls = floored[:-1] / floored[1:]
     steep = np.flatnonzero(falls >= 2)
     best = Order(np.arange(size), 0, 0, 0)

@@ -69,9 +69,6 @@ class FieldsOnRows:
 
         return self._once("log density", likelihood, block, compute)
 
-    def simulate(self, likelihood: Density, block: Block) -> Array:
-        return block.value(likelihood.argument_nodes[0]) + self.residuals(likelihood, block)
-
     def residuals(self, likelihood: Density, block: Block) -> Array:
         """Simulated, around the mean."""
 
