@@ -7,24 +7,27 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.density.design import design_of
-from quappy.density.form import input_slot, predictor_slot, split
+from quappy.density.form import Affine, input_slot, predictor_slot, split
 from quappy.density.many_points import StackedDesigns, as_column
 from quappy.graph.codegen import generate
 from quappy.graph.derivative import gradients
-from quappy.graph.node import ONE, Node
+from quappy.graph.node import ONE, ZERO, Node
 from quappy.model.reader import Reader
-from quappy.transforms.constraints import Constraints
+from quappy.transforms.constraints import NO_ELEMENTS, Constraints
 
 
 class RowFunctions:
-    """Some node has a parameter in it. Values broadcast to rows x points."""
+    """Values broadcast to rows x points."""
 
     def __init__(self, nodes: Sequence[Node], reader: Reader, size: int, constraints: Constraints) -> None:
         form = split(tuple(nodes))
-        self.designs = StackedDesigns([design_of(affine, reader, size) for affine in form.predictors], size)
+        # Where no node has a parameter, an empty predictor keeps the shapes.
+        affines = form.predictors or [Affine(ZERO, ())]
+        self.designs = StackedDesigns([design_of(affine, reader, size) for affine in affines], size)
         self.elements, self.constraints = constraints.around(self.designs.elements)
+        self.parents = self.elements if form.predictors else NO_ELEMENTS
         self.used = np.searchsorted(self.elements, self.designs.elements)
-        slots = [predictor_slot(k) for k in range(len(form.predictors))]
+        slots = [predictor_slot(k) for k in range(len(affines))]
         slopes = {
             (output, slots.index(slot)): slope
             for output, gradient in enumerate(gradients(form.skeleton))

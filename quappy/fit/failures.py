@@ -25,8 +25,7 @@ _FAILURES = {
     ),
     End.SPIKE: (
         "The density grows without limit as {names} {near} a bound, so there is no mode to approximate.",
-        "If that is a scale, the model may fit the data exactly. Give it a prior such as lognormal(0, 1), "
-        "or, if a vector has an element for each row, name that vector in integrate=.",
+        "If that is a scale, the model may fit the data exactly. Give it a prior such as lognormal(0, 1).",
     ),
     End.STUCK: ("The search found no peak: {names} did not settle.", f"Pass start=. Or l{_SAMPLED[1:]}"),
     End.BOUND: ("The mode has {names} on a bound, where the posterior has no bell curve.", _SAMPLED),
@@ -44,7 +43,8 @@ def refuse_hopeless(model: Model, problem: Problem, best: Mode) -> None:
     """Raise if the search shows that no method can integrate the density."""
     if best.end is End.NO_DENSITY:
         raise no_density(model, problem)
-    if len(collapsed := problem.collapsed(best.point)):
+    # With an element for each row any data is fitted exactly, but in so small a volume that it holds no mass.
+    if len(collapsed := problem.collapsed(best.point)) and model.layout.size <= model.table.size:
         raise failure(model, End.SPIKE, collapsed)
     # A proper prior leaves any ridge or slope with a finite mass.
     can_run = problem.has_flat_prior & ~problem.constraints.edge_above

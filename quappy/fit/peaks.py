@@ -23,6 +23,8 @@ _MOST_PEAKS = 6
 _MOST_HELD_STARTS = 8
 _SOFTNESS = (1.0, 0.03, 1e-3, 1e-6)
 _GOOD_FIT = 4.0
+_COLLAPSED = 1e-6  # As a share of the centre of its prior.
+_LEVEL_SD = 3.0
 _JITTER = 0.3  # For coordinates that have no bell curve.
 
 
@@ -58,10 +60,10 @@ def peaks_from_modes(problem: Problem, modes: Sequence[Mode]) -> list[Peak]:
     return _peaks(problem, starts, None)
 
 
-def peaks_with_scales_held(problem: CompiledProblem, is_held: Array, is_pooling: Array) -> list[Peak]:
+def peaks_with_scales_held(problem: CompiledProblem, is_held: Array, is_reset: Array) -> list[Peak]:
     """A multilevel posterior has no joint peak, but it has one at any given scales."""
-    # A start that was itself found by a search may have let a population's scale collapse.
-    starts = [np.where(is_pooling, problem.centre, start) for start in problem.first_starts()]
+    # A start that was itself found by a search may have let a scale collapse.
+    starts = [np.where(is_reset, problem.centre, start) for start in problem.first_starts()]
     if problem.dense_size > limits.DENSE_ELEMENTS // 5:
         return _as_points(problem, starts)
     peaks = _peaks(problem, starts, ~is_held)
@@ -71,6 +73,13 @@ def peaks_with_scales_held(problem: CompiledProblem, is_held: Array, is_pooling:
     # Masses are comparable only at the same scales.
     held = problem.constraints.constrain(peaks[0].u) if peaks else starts[0]
     return _peaks(problem, [np.where(is_held, held, start) for start in starts], ~is_held)
+
+
+def is_collapsed(problem: CompiledProblem, peak: Peak) -> bool:
+    """Whether a scale has run down the neck of a funnel, where its logarithm is all but level."""
+    is_level = peak.variances > _LEVEL_SD**2 if peak.cholesky else True
+    is_tiny = problem.constraints.constrain(peak.u) < _COLLAPSED * problem.centre
+    return bool((problem.is_spread & problem.constraints.edge_below & is_tiny & is_level).any())
 
 
 def _peaks(problem: Problem, starts: Sequence[Array], free: Array | None) -> list[Peak]:

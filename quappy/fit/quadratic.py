@@ -8,6 +8,7 @@ from scipy import special
 
 from quappy.approximations.gaussian import Gaussian
 from quappy.arrays import Array
+from quappy.density.builder import eliminable
 from quappy.errors import FitError, listing, warn
 from quappy.fit import failures
 from quappy.fit.compiled_problem import CompiledProblem
@@ -26,6 +27,7 @@ from quappy.model.groups import Groups, find_groups, pooled_scalars, unsigned_sc
 from quappy.model.reader import Reader
 
 _NOTABLE_SHARE = 0.05
+_MANY_LABELS = 10
 _TIE = 1e-4  # In nats.
 _GENTLEST_FALL = 0.4  # A bell curve falls by 1.28 at the ends of its 89% interval.
 
@@ -45,13 +47,15 @@ def verified(inputs: Inputs, reader: Reader | None) -> Result:
     if best.end is End.SPIKE and pooled_scalars(model.spec) is not None:
         return sampler.result()
     failures.refuse_hopeless(model, problem, best)
-    if best.end is End.PEAK and best.gaussian is not None:
+    if len(collapsed := problem.collapsed(best.point)):
+        objection = failures.no_bell_curve(model, replace(best, end=End.SPIKE, suspects=collapsed))
+    elif best.end is End.PEAK and best.gaussian is not None:
         gaussian = Gaussian(best.point, best.gaussian, model.constraints)
         if not (objection := _unfairness(inputs, problem, modes, gaussian)):
             return Result("laplace", gaussian, best.point, best.log_mass)
     else:
         objection = failures.no_bell_curve(model, best)
-    groups = _many_labels(inputs, problem)
+    groups = None if problem.independent_blocks() else _long_vectors(inputs)
     result = sampler.result() if groups is None else _nested_or_sampled(sampler, groups)
     plain = 'Pass method="laplace" for the plain bell curve.' if best.gaussian and not inputs.function else ""
     warn(f"{objection}, so this fit is not the bell curve: it was {_HOW[result.method]}.", remedy=plain)
@@ -70,6 +74,8 @@ def plain(inputs: Inputs, reader: Reader | None) -> Result:
     model = inputs.model
     problem, (best, *_) = _search(inputs, reader)
     failures.refuse_hopeless(model, problem, best)
+    if len(collapsed := problem.collapsed(best.point)):
+        raise failures.failure(model, End.SPIKE, collapsed)
     if best.gaussian is None:
         raise failures.failure(model, best.end, best.suspects)
     if (groups := inputs.groups()) is not None:
@@ -163,11 +169,9 @@ def _rival(modes: Sequence[Mode]) -> Array | None:
     return modes[1 + shares[1:].argmax()].point if 1 - shares[0] > _NOTABLE_SHARE else None
 
 
-def _many_labels(inputs: Inputs, problem: Problem) -> Groups | None:
-    """Long vectors with fixed priors, which are as well integrated as any group effects."""
-    if not isinstance(problem, CompiledProblem) or problem.local is None or problem.independent_blocks():
+def _long_vectors(inputs: Inputs) -> Groups | None:
+    """Those with fixed priors are integrated as well as any group effects."""
+    model = inputs.model
+    if inputs.function or (local := eliminable(model, fewest=_MANY_LABELS)) is None:
         return None
-    is_local = np.zeros(problem.constraints.size, bool)
-    is_local[problem.local] = True
-    names = tuple(name for name, each in inputs.model.layout.parameters.items() if is_local[each.start])
-    return find_groups(inputs.model, names)
+    return find_groups(model, tuple(name for name, each in model.layout.parameters.items() if each.start in local))

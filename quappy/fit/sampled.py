@@ -18,7 +18,7 @@ from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.field_route import conditional_sampler, has_dear_gradients
 from quappy.fit.inputs import Inputs
 from quappy.fit.mixture_priors import Redraws, mixture_priors
-from quappy.fit.peaks import Peak, one_of_each, peaks_from_modes, peaks_with_scales_held, population
+from quappy.fit.peaks import Peak, is_collapsed, one_of_each, peaks_from_modes, peaks_with_scales_held, population
 from quappy.fit.progress import progress
 from quappy.fit.reparameterise import reparameterisations
 from quappy.fit.result import NotConverged, Result
@@ -97,18 +97,25 @@ class Sampler:
     @cached_property
     def starts(self) -> tuple[list[Peak], Side | None]:
         problem, free = self.problem, None
-        if self.is_multilevel and isinstance(problem, CompiledProblem):
-            groups = self.inputs.groups()
-            is_pooling = problem.model.layout.mask(groups.scales if groups else ())
-            for change in self.target.changes:
-                is_pooling[change.parents] |= problem.constraints.edge_below[change.parents]
-            free = ~(problem.is_spread | is_pooling)
-            peaks = peaks_with_scales_held(problem, ~free, is_pooling)
-        else:
-            peaks = peaks_from_modes(problem, self.modes)
+        peaks = [] if self.is_multilevel else peaks_from_modes(problem, self.modes)
+        if isinstance(problem, CompiledProblem):
+            has_collapsed = bool(peaks) and all(is_collapsed(problem, peak) for peak in peaks)
+            peaks = [peak for peak in peaks if not is_collapsed(problem, peak)]
+            if self.is_multilevel or has_collapsed:
+                is_reset = self._is_pooling(problem) | (has_collapsed & problem.is_spread)
+                free = ~(problem.is_spread | is_reset)
+                peaks = peaks_with_scales_held(problem, ~free, is_reset)
         if not peaks:
             raise failures.no_density(self.inputs.model, problem)
         return one_of_each(problem, peaks, free)
+
+    def _is_pooling(self, problem: CompiledProblem) -> Array:
+        """For each element, whether it sets the spread of group effects."""
+        groups = self.inputs.groups()
+        is_pooling = problem.model.layout.mask(groups.scales if groups else ())
+        for change in self.target.changes:
+            is_pooling[change.parents] |= problem.constraints.edge_below[change.parents]
+        return is_pooling
 
     def result(self) -> Result:
         check_output(self.ess, self.inputs.model.layout.size, 'Ask for a smaller ess, or use method="nested".')
@@ -144,8 +151,8 @@ class Sampler:
     def by_importance(self) -> tuple[WeightedDraws, float] | None:
         problem, (peaks, side) = self.problem, self.starts
         size, unconstrained = problem.constraints.size, self.target.unconstrained
-        choleskys = [peak.cholesky for peak in peaks if peak.cholesky is not None]
-        if not choleskys:
+        choleskys = [peak.cholesky for peak in peaks if peak.cholesky is not None and peak.cholesky.rank == size]
+        if len(choleskys) < len(peaks):
             return None
         stream = int(self.rng.integers(2**32)) if self.inputs.options.settings.get("seed") is not None else 0
         independent = problem.independent_blocks() if size > _FEW_ELEMENTS and len(peaks) == 1 and not side else None

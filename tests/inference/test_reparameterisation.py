@@ -17,6 +17,8 @@ MODELS = {
     "centred": "y ~ normal(a[g], s); a[g] ~ student_t(4, m + n, t)" + SCALES,
     "non_centred": "y ~ normal(m + n*x + z[g]*t*s, 1); z ~ normal(0, 2)" + SCALES,
     "two_levels": "y ~ normal(a[g], 1); a[g] ~ normal(m, u[g]); u[g] ~ lognormal(n, s*t)" + SCALES,
+    "a_row_each": "y ~ normal(m + t*x*u[i], s); x ~ normal(u[i], 2); u[i] ~ normal(n, 1)" + SCALES,
+    "a_row_each_and_a_fixed_prior": "y ~ normal(m + n*x + u[i], s*t); u[i] ~ normal(0, 1)" + SCALES,
     "beta": "k ~ binomial(3, p[g]); p[g] ~ beta2(inv_logit(m + n), s + t)" + SCALES,
     "gamma": "k ~ poisson(r[g]); r[g] ~ gamma(s, t*exp(m + n))" + SCALES,
     "correlated": "y ~ normal(a[g] + b[g]*x + d[g]*x^2, s); c(a, b, d)[g] ~ multi_normal(c(m, n, 0), R, t)"

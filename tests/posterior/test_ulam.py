@@ -42,6 +42,14 @@ def test_a_funnel_whichever_way_it_is_written(text, noise):
     assert posterior.method == "sampled" and table["ess"].min() >= 1000 and table["rhat"].max() < 1.02
 
 
+def test_noise_and_effects_that_only_their_priors_tell_apart():
+    y = np.random.default_rng(0).normal(size=40)
+    s, t = np.meshgrid(*[np.linspace(0.005, 2.5, 250)] * 2)
+    marginal = stats.norm.logpdf(y[:, None, None], 0, np.hypot(s, t)).sum(axis=0) - s - t
+    posterior = qp.ulam("y ~ normal(u[i], s); u[i] ~ normal(0, t); c(s, t) ~ exponential(1)", {"y": y})
+    assert_verified(posterior, "s", moments(s, marginal))
+
+
 def test_a_prior_alone():
     post = qp.extract_samples(qp.ulam("v ~ normal(0, 3); x ~ normal(0, exp(v))", {}))
     assert_allclose([post["v"].std(), (post["x"] / np.exp(post["v"])).std()], [3, 1], rtol=0.1)

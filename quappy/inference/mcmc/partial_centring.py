@@ -20,6 +20,8 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.density.row_functions import RowFunctions
 from quappy.density.unconstrained import Unconstrained
+from quappy.inference.mcmc.exact_site import ExactSite
+from quappy.transforms.constraints import NO_ELEMENTS
 from quappy.transforms.correlation import Correlation
 
 _STEP = 1e-3  # For the likelihood's curvature, as a share of the draws' spread.
@@ -35,6 +37,7 @@ class _Component(NamedTuple):
     tau: Array
     explained: Any
     """The part of (u - location)/tau that the earlier components explain."""
+    p: Array
     r: Array
     pull: Array
     """h - p f m."""
@@ -54,6 +57,8 @@ class PartialCentring:
     p: Array
     """Components x labels x 1, as is h."""
     h: Array
+    site: ExactSite | None = None
+    """In their place, for one component with f = 1."""
 
     @property
     def elements(self) -> Array:
@@ -61,7 +66,8 @@ class PartialCentring:
 
     @property
     def parents(self) -> Array:
-        return np.append(self.prior.elements, self.correlation.elements if self.correlation else self.blocks[0, :0])
+        correlations = self.correlation.elements if self.correlation else NO_ELEMENTS
+        return np.concatenate([self.prior.parents, correlations, self.site.parents if self.site else NO_ELEMENTS])
 
     def forward(self, u: Array) -> tuple[Array, Any]:
         components, tape = self._components(u, is_inverse=False)
@@ -75,12 +81,14 @@ class PartialCentring:
         for elements, each in zip(self.blocks, self._components(u, is_inverse=True)[0], strict=True):
             z.T[elements] = each.z
 
-    def _components(self, u: Array, *, is_inverse: bool) -> tuple[list[_Component], tuple[Any, Any, Any]]:
+    def _components(self, u: Array, *, is_inverse: bool) -> tuple[list[_Component], tuple[Any, ...]]:
         outputs, prior_tape = self.prior.forward(u)
         partials = u[:, self.correlation.elements] if self.correlation else None
         cholesky = self.correlation.cholesky(partials)[0] if self.correlation else None
+        ps, hs, site_tape = self.site.forward(u) if self.site else (self.p, self.h, None)
         components: list[_Component] = []
-        for k, (elements, p, h) in enumerate(zip(self.blocks, self.p, self.h, strict=True)):
+        for k, elements in enumerate(self.blocks):
+            p, h = (ps, hs) if self.site else (ps[k], hs[k])
             m, tau, f = outputs[3 * k : 3 * k + 3]
             s = tau
             explained: Any = 0.0
@@ -97,21 +105,21 @@ class PartialCentring:
             else:
                 z = u.T[elements]
                 w = r * t * pull + np.sqrt(r) * z
-            components.append(_Component(m, s, f, tau, explained, r, pull, w, z))
-        return components, (prior_tape, partials, cholesky)
+            components.append(_Component(m, s, f, tau, explained, p, r, pull, w, z))
+        return components, (prior_tape, site_tape, partials, cholesky)
 
     def pull_back(self, tape: Any, gradient: Array) -> None:
         """Reverse mode through `forward`. d_x is the derivative of the log-density in x."""
-        components, prior_tape, partials, cholesky = tape
+        components, prior_tape, site_tape, partials, cholesky = tape
         d_cholesky = None if cholesky is None else np.zeros_like(cholesky)
         d_ws: list[Any] = [0.0] * len(components)
         d_outputs: list[Any] = []
         for k in reversed(range(len(components))):
-            m, s, f, tau, explained, r, pull, w, z = components[k]
+            m, s, f, tau, explained, p, r, pull, w, z = components[k]
             d_u = gradient.T[self.blocks[k]]
             d_w = d_u * s + d_ws[k]
             gradient.T[self.blocks[k]] = d_z = d_w * np.sqrt(r)
-            ptr = self.p[k] * (f * s) * r
+            ptr = p * (f * s) * r
             d_t = d_w * r * pull * (2 * r - 1) - ptr * (d_z * z + 1)
             d_fm = -d_w * ptr
             d_m = d_u + d_fm * f
@@ -123,6 +131,10 @@ class PartialCentring:
                 for j in range(k):
                     d_cholesky[:, k, j] = (d_explained * components[j].w).sum(axis=0)
                     d_ws[j] = d_ws[j] + d_explained * cholesky[:, k, j]
+            if self.site:
+                d_h = d_w * r * s
+                d_p = -d_h * (m + r * s**2 * pull) - 0.5 * r * s**2 * (d_z * z + 1)
+                self.site.pull_back(site_tape, d_p, d_h, gradient)
             d_f = d_t * s + d_fm * m if np.ndim(f) else None
             d_outputs[:0] = [d_m, d_tau, d_f]
         self.prior.pull_back(prior_tape, d_outputs, gradient)
@@ -131,6 +143,8 @@ class PartialCentring:
 
     def adapted(self, u: Array, gradient: Array) -> Self:
         """p is the likelihood's mean curvature in f u, and h gives the bell curve its mean slope."""
+        if self.site:
+            return self
         factors = self.prior.forward(u)[0][2::3]
         slopes = self.likelihood.gradient(u)[1].T
         # Random signs cancel, on average, the curvature between labels.
