@@ -241,21 +241,26 @@ def test_an_improper_scale_is_refused():
         qp.quap("y ~ normal(a[g], 1); a[g] ~ normal(mu, tau); c(mu, tau) ~ flat()", {"y": [1, 5], "g": [1, 2]})
 
 
-def test_crossed_counts_are_corrected_beyond_laplaces_method():
-    # The second factor is held at 0, so the first can be integrated group by group. Laplace's own s is 0.25 sd low.
+@pytest.mark.parametrize(("n", "spread", "groups"), [(4, 0.7, 4000), (4, 0.5, 100), (12, 1.5, 24)])
+def test_crossed_counts_are_corrected_beyond_laplaces_method(n, spread, groups):
+    # The second factor is held at 0, so the first can be integrated group by group.
     rng = np.random.default_rng(9)
-    k = rng.binomial(6, special.expit(rng.normal(0, 0.8, 600)))
-    counts = np.bincount(k, minlength=7)
+    k = rng.binomial(n, special.expit(rng.normal(0, spread, groups)))
+    k[0] = n
+    counts = np.bincount(k, minlength=n + 1)
 
     def log_density(s):
-        return np.log(binomial_groups(np.arange(7), 6, 0 * s, s)[1].sum(axis=-1)) @ counts - s
+        return np.log(binomial_groups(np.arange(n + 1), n, 0 * s, s)[1].sum(axis=-1)) @ counts - s
 
-    points, mass, log_evidence = on_a_grid(log_density, s=midpoints(0.4, 1.3, 60))
-    text = "k ~ binomial(6, inv_logit(a[g] + b[h])); a ~ normal(0, s); b ~ normal(0, 1e-4); s ~ exponential(1)"
-    fit = qp.quap(text, {"k": k, "g": range(600), "h": np.arange(600) % 30})
+    points, mass, log_evidence = on_a_grid(log_density, s=midpoints(0, 4 * spread, 200))
+    text = f"k ~ binomial({n}, inv_logit(a[g] + b[h])); a ~ normal(0, s); b ~ normal(0, 1e-4); s ~ exponential(1)"
+    fit = qp.quap(text, {"k": k, "g": range(groups), "h": np.arange(groups) % 7}, integrate=["a", "b"])
     assert fit.method == "nested"
-    assert_moments(fit, points, mass, mean=0.15)
-    assert fit.log_evidence == pytest.approx(log_evidence, abs=0.3)
+    assert_moments(fit, points, mass, mean=0.08, sd=0.1)
+    assert fit.log_evidence == pytest.approx(log_evidence, abs=0.15)
+    effects, weights = binomial_groups(np.array([n]), n, 0 * points["s"], points["s"])
+    weights = weights / weights.sum(axis=-1, keepdims=True) * mass[:, None, None]
+    assert_moments(fit, {"a[0]": effects}, weights, sd=0.04)
 
 
 def test_what_is_not_verified_is_sampled_unless_nested_is_asked_for():
