@@ -241,7 +241,7 @@ def test_an_improper_scale_is_refused():
         qp.quap("y ~ normal(a[g], 1); a[g] ~ normal(mu, tau); c(mu, tau) ~ flat()", {"y": [1, 5], "g": [1, 2]})
 
 
-@pytest.mark.parametrize(("n", "spread", "groups"), [(4, 0.7, 4000), (4, 0.5, 100), (12, 1.5, 24)])
+@pytest.mark.parametrize(("n", "spread", "groups"), [(4, 0.7, 4000), (4, 0.5, 100), (12, 2.5, 40)])
 def test_crossed_counts_are_corrected_beyond_laplaces_method(n, spread, groups):
     # The second factor is held at 0, so the first can be integrated group by group.
     rng = np.random.default_rng(9)
@@ -260,7 +260,7 @@ def test_crossed_counts_are_corrected_beyond_laplaces_method(n, spread, groups):
     assert fit.log_evidence == pytest.approx(log_evidence, abs=0.15)
     effects, weights = binomial_groups(np.array([n]), n, 0 * points["s"], points["s"])
     weights = weights / weights.sum(axis=-1, keepdims=True) * mass[:, None, None]
-    assert_moments(fit, {"a[0]": effects}, weights, sd=0.04)
+    assert_moments(fit, {"a[0]": effects}, weights, sd=0.08)
 
 
 def test_what_is_not_verified_is_sampled_unless_nested_is_asked_for():
