@@ -117,7 +117,7 @@ class Cholesky:
         """Variances, but for eliminated elements given the rest, which is much cheaper."""
         return self._with_local(lambda factor: factor.variances)
 
-    @cached_property
+    @property
     def rough_variances(self) -> Array:
         """Enough to see whether the curvature has changed, and far cheaper still for a sparse factor."""
         return self._with_local(lambda factor: factor.rough_variances)

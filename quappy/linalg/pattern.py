@@ -103,5 +103,6 @@ class Pattern:
         """The cells of D that are used, with the row and the column of each, in order of rows."""
         cells, first = np.unique(self.storage.positions, return_index=True)
         rows, columns = (each[first] for each in self._within)
+        del self._within
         order = np.argsort(rows, kind="stable")
         return cells[order], rows[order], columns[order]

@@ -241,7 +241,7 @@ def test_an_improper_scale_is_refused():
         qp.quap("y ~ normal(a[g], 1); a[g] ~ normal(mu, tau); c(mu, tau) ~ flat()", {"y": [1, 5], "g": [1, 2]})
 
 
-@pytest.mark.parametrize(("n", "spread", "groups"), [(4, 0.7, 4000), (4, 0.5, 100), (12, 2.5, 40)])
+@pytest.mark.parametrize(("n", "spread", "groups"), [(4, 0.7, 4000), (4, 0.4, 300), (12, 2.5, 40)])
 def test_crossed_counts_are_corrected_beyond_laplaces_method(n, spread, groups):
     # The second factor is held at 0, so the first can be integrated group by group.
     rng = np.random.default_rng(9)
@@ -256,7 +256,7 @@ def test_crossed_counts_are_corrected_beyond_laplaces_method(n, spread, groups):
     text = f"k ~ binomial({n}, inv_logit(a[g] + b[h])); a ~ normal(0, s); b ~ normal(0, 1e-4); s ~ exponential(1)"
     fit = qp.quap(text, {"k": k, "g": range(groups), "h": np.arange(groups) % 7}, integrate=["a", "b"])
     assert fit.method == "nested"
-    assert_moments(fit, points, mass, mean=0.08, sd=0.1)
+    assert_moments(fit, points, mass, mean=0.05, sd=0.08)
     assert fit.log_evidence == pytest.approx(log_evidence, abs=0.15)
     effects, weights = binomial_groups(np.array([n]), n, 0 * points["s"], points["s"])
     weights = weights / weights.sum(axis=-1, keepdims=True) * mass[:, None, None]

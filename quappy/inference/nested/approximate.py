@@ -114,8 +114,9 @@ def _plan(hierarchy: Hierarchy, modes: list[MarginalMode], *, verify: bool) -> _
         return None
     probes, correction = found
     frame = _frame(hierarchy, probes, correction)
+    within_groups = 0.0 if hierarchy.is_linear else far_error(probes.mode)
     errors = {
-        "other modes": math.inf if has_rival else 0.0 if hierarchy.is_linear else far_error(probes.mode),
+        "other modes": math.inf if has_rival else within_groups,
         "latent elements": correction.error,
         "constraints": _constraint_error(probes),
         "points": math.inf if verify and not _is_affordable(hierarchy, frame) else 0.0,

@@ -23,8 +23,8 @@ from quappy.inference.nested.block_quadrature import BlockQuadrature
 from quappy.inference.nested.marginal import Conditional
 from quappy.inference.nested.marginal_mode import MarginalMode
 from quappy.inference.nested.probes import REACH, Probes
-from quappy.linalg.cholesky import Cholesky
 from quappy.inference.nested.tolerance import INTERVAL_SHIFT, share_of_tolerance
+from quappy.linalg.cholesky import Cholesky
 
 # Pairs of draws. Within these limits, as many as take about as long as the search for the mode.
 _FEWEST_PAIRS = 12
@@ -50,10 +50,6 @@ class NextTerms:
     mean: Array
     variance: Array
     conditional_variances: Array
-
-    @property
-    def error(self) -> float:
-        return share_of_tolerance(mean=self.mean, sd=self.variance / 2)
 
 
 @dataclass(frozen=True)

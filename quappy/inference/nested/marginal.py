@@ -121,9 +121,9 @@ class Conditional:
             gradient[marginal.hyper] = self._responses @ (self.optimum.expansion.gradient + self._volume_gradient)
         return marginal.constraints.gradient(self.u, gradient, True)[marginal.hyper]
 
-    @cached_property
+    @property
     def _responses(self) -> Array:
-        """As `slopes`, on the objective's scale."""
+        """As `slopes`, on the objective's scale. It is as large as they are, and is not kept."""
         hyper = self.marginal.hyper
         responses = -self.laplace.solve(self.optimum.expansion.curvature.columns(hyper))
         responses[np.arange(len(hyper)), hyper] = 1
