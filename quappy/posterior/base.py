@@ -186,6 +186,8 @@ class Posterior:
         """Write the posterior and its model into one file, for `quappy.load`. With `data`, the fitted rows too."""
         if not isinstance(data, bool | np.bool_):
             raise QuappyError("data must be True or False.", remedy="data=True keeps the rows that were fitted.")
+        if data:
+            fitted_rows(self.model)
         archive.save((self if data else self.without_rows()).inputs, self.result, path)
 
     def __reduce__(self) -> tuple[Any, ...]:

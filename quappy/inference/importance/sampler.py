@@ -9,13 +9,15 @@ import numpy as np
 from quappy.approximations.weighted_draws import WeightedDraws, resample
 from quappy.arrays import Array
 from quappy.inference import accuracy
-from quappy.inference.importance.proposal import Proposal as Proposal
+from quappy.inference.importance.proposal import Proposal
 from quappy.inference.importance.weights import Weights, sd_error, weighted
 from quappy.transforms.constraints import Constraints
 
 _ADAPTATIONS = 6
 _EVEN_ENOUGH = 0.6  # The share of effective points at which adapting stops. A t around a normal gives about 0.8.
 _HOPELESS = 0.08  # A share below which the proposal is of the wrong shape, and would miss a tail.
+# Where under half of the points count, the shape is off, and weights must show a finite variance (k < 0.5) with room.
+_ROUGH_SHARE, _ROUGH_K = 0.5, 0.4
 _CHEAP_CELLS = 2**22  # So much work takes a few milliseconds, and buys more accuracy than was asked for.
 _CHEAP_POINTS = 8192
 _MOST_CELLS = 2**26
@@ -67,7 +69,9 @@ def importance_sample(
         draws, log_evidence, is_reliable = (
             weighted(values, log_weights[0]) if count == 1 else _by_block(sampling, values, log_weights)
         )
-        if not is_reliable or draws.ess * len(proposals) < _HOPELESS * points:
+        share = draws.ess * len(proposals) / len(us)
+        may_miss_a_tail = count == 1 and share < _ROUGH_SHARE and draws.k > _ROUGH_K
+        if not is_reliable or share < _HOPELESS or may_miss_a_tail:
             return None
         shortfall = accuracy.shortfall(ess, draws.ess, sd_error(draws) if count == 1 else 0.0)
         if shortfall <= 1:
