@@ -13,7 +13,7 @@ from quappy.transforms.constraints import Constraints
 
 _NEGLIGIBLE = 2e-6  # The share of the mass that an outermost slice of cells may hold.
 _TRIAL_POINTS = {1: 200, 2: 48, 3: 24, 4: 14}
-_FIRST_REACH, _WIDENING, _MOST_WIDENINGS = 2.5, 0.5, 10  # In t, so from 6 sds to about a thousand.
+_FIRST_REACH, _WIDENING, _MOST_WIDENINGS = 2.5, 0.5, 12  # In t, so from 6 sds to a few thousand.
 _FULLEST = 0.12  # The share of the mass in one even cell, above which cells are warped instead.
 _ALONE = 0.05
 
