@@ -66,14 +66,14 @@ def test_shortcut(name, monkeypatch):
     text, data, was_taken = CASES[name]
     monkeypatch.setattr(problem, "_SUBSAMPLE_ROWS", 400)
     monkeypatch.setattr(term, "_KEPT_CELLS", 10_000)
-    quick = qp.quap(text, data)
+    quick = qp.quap(text, data, method="laplace")
     assert was_taken(CompiledProblem(quick.model))
     table, covariance, log_density = qp.precis(quick), quick.vcov, quick.log_posterior
 
     monkeypatch.setattr(problem, "_SUBSAMPLE_ROWS", 10**9)
     monkeypatch.setattr(terms, "_WORTH_SHRINKING", 10**9)
     monkeypatch.setattr(problem, "eliminable", lambda model, **options: terms.eliminable(model, fewest=10**9))
-    plain = qp.quap(text, data)
+    plain = qp.quap(text, data, method="laplace")
     sd = np.sqrt(np.diag(plain.vcov))
     assert_allclose((table["mean"] - plain.coef) / sd, 0, atol=1e-3)
     assert_allclose(table["sd"], sd, rtol=2e-4)

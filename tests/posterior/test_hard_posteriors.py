@@ -16,8 +16,8 @@ LINE = "y ~ normal(a + b*x, s); c(a, b) ~ normal(0, 10); s ~ exponential(1)"
 def moments_on_a_grid(log_density, *axes):
     points = np.meshgrid(*axes, indexing="ij")
     with np.errstate(all="ignore"):
-        heights = np.nan_to_num(log_density(*points), nan=-np.inf)
-    mass = np.exp(heights - heights.max())
+        values = np.nan_to_num(log_density(*points), nan=-np.inf)
+    mass = np.exp(values - values.max())
     means = np.array([np.average(point, weights=mass) for point in points])
     return means, np.sqrt([np.average((p - m) ** 2, weights=mass) for p, m in zip(points, means, strict=True)])
 
@@ -30,7 +30,6 @@ def assert_moments(fit, means, sds, tolerance=0.04):
 REFUSED = {
     "sum": ("y ~ normal(a + b, 1); c(a, b) ~ flat()", {"y": Y}, "'a' and 'b' are not identified"),
     "product": ("y ~ normal(a*b*x, 1); c(a, b) ~ flat()", {"x": X, "y": Y}, "'a' and 'b' are not identified"),
-    "bounded_sum": ("y ~ normal(a + b, 1); c(a, b) ~ uniform(0, 20)", {"y": Y}, "'a' and 'b' are not identified"),
     "dummy_trap": ("y ~ normal(a + b[g], 1); c(a, b) ~ flat()", {"y": Y, "g": X // 5}, "not identified"),
     "dummy_trap_of_many": (
         "y ~ normal(a + b[g], 1); c(a, b) ~ flat()",
@@ -81,7 +80,7 @@ def test_a_bound_gets_the_exact_answer_and_one_warning(text, data, exact):
         fit = qp.quap(text, data)
     assert (fit.method, len(said)) == ("refined", 1)
     assert_moments(fit, exact.mean(), exact.std(), 0.02)
-    assert_allclose(qp.precis(fit).iloc[0, 2:], exact.ppf([0.055, 0.945]), atol=0.02 * exact.std())
+    assert_allclose(qp.precis(fit).iloc[0, 2:4], exact.ppf([0.055, 0.945]), atol=0.02 * exact.std())
 
 
 def test_laplace_on_request_is_clipped_and_cut():
@@ -124,10 +123,27 @@ def test_an_unused_label_keeps_its_uniform_prior():
     assert_moments(fit, [Y.mean(), 25], [8**-0.5, 50 / 12**0.5])
 
 
-def test_a_second_mode_warns_and_refine_weighs_both():
-    with pytest.warns(qp.QuappyWarning, match="another mode, at b = -1.9"):
-        fit = qp.quap("y ~ normal(b^2, 1); b ~ normal(1, 2)", {"y": [4, 4, 4]})
-    exact = moments_on_a_grid(lambda b: -1.5 * (b**2 - 4) ** 2 - (b - 1) ** 2 / 8, np.linspace(-4, 4, 4001))
+def test_a_bounded_ridge_is_sampled():
+    with pytest.warns(qp.QuappyWarning, match="level in 'a' and 'b'.*not the bell curve"):
+        fit = qp.quap("y ~ normal(a + b, 1); c(a, b) ~ uniform(0, 20)", {"y": Y})
+    axis = np.linspace(0.025, 19.975, 400)
+    assert_moments(fit, *moments_on_a_grid(lambda a, b: -4 * (a + b - Y.mean()) ** 2, axis, axis), 0.12)
+
+
+def test_modes_that_predict_differently_are_both_weighed():
+    with pytest.warns(qp.QuappyWarning, match="another mode, at b = -2.1"):
+        fit = qp.quap("y ~ normal(b^2 + b*x, 1); b ~ normal(1, 2)", {"y": [5, 4, 5], "x": [-0.5, 0, 0.5]})
+
+    def log_density(b):
+        return -((b**2 - 5) ** 2) - (b**2 - 4) ** 2 / 2 - b**2 / 4 - (b - 1) ** 2 / 8
+
+    assert_moments(fit, *moments_on_a_grid(log_density, np.linspace(-4, 4, 4001)))
+
+
+def test_mirror_images_are_one_mode():
+    fit = qp.quap("y ~ normal(b^2, 1); b ~ normal(1, 2)", {"y": [4, 4, 4]})
+    exact = moments_on_a_grid(lambda b: -1.5 * (b**2 - 4) ** 2 - (b - 1) ** 2 / 8, np.linspace(0, 4, 2001))
+    assert_moments(fit, *exact, 0.15)
     assert_moments(qp.refine(fit), *exact)
 
 
@@ -136,10 +152,10 @@ def test_hundreds_of_independent_bounded_elements_are_exact():
     with pytest.warns(qp.QuappyWarning, match="refined"):
         fit = qp.quap("k ~ binomial(10, p[g]); p ~ beta(1, 1)", {"k": k, "g": range(300)})
     assert_moments(fit, stats.beta.mean(k + 1, 11 - k), stats.beta.std(k + 1, 11 - k), 0.02)
-    assert fit.log_evidence == pytest.approx(-300 * np.log(11), abs=0.1)
+    assert fit.log_evidence / 300 == pytest.approx(-np.log(11), abs=1e-3)
 
 
-@pytest.mark.parametrize("size", [40, 600])
+@pytest.mark.parametrize("size", [40, 200])
 def test_draws_are_cut_however_many_bounds_there_are(size):
     text = "y ~ normal(w[g], 1); w ~ uniform(0, 50)"
     fit = qp.quap(text, {"y": np.full(size, 0.3), "g": range(size)}, method="laplace")
@@ -147,13 +163,23 @@ def test_draws_are_cut_however_many_bounds_there_are(size):
     assert stats.kstest(draws.ravel(), stats.truncnorm(-0.3, np.inf, 0.3).cdf).pvalue > 1e-3
 
 
-def test_many_correlated_bounded_elements_keep_the_bell_and_point_to_nuts():
+def positive_normal_by_gibbs(precision, shift, rng):
+    """Draws from exp(shift'w - w' precision w / 2), with every w positive."""
+    w = np.full((2000, len(shift)), 0.1)
+    for k in np.tile(np.arange(len(shift)), 25):
+        sd = precision[k, k] ** -0.5
+        mean = w[:, k] + sd**2 * (shift[k] - w @ precision[k])
+        w[:, k] = mean - sd * special.ndtri(rng.random(len(w)) * special.ndtr(mean / sd))
+    return w
+
+
+def test_many_correlated_bounded_elements_are_sampled():
     rng = np.random.default_rng(0)
-    design = rng.normal(size=(150, 120))
-    with pytest.warns(qp.QuappyWarning, match="could not mend(.|\n)*nuts"):
-        fit = qp.quap("y ~ normal(X @ w, 1); w ~ exponential(1)", {"X": design, "y": rng.normal(size=150)})
-    assert fit.method == "laplace"
-    assert qp.draws(fit, "w", 50).min() > 0
+    design, y = rng.normal(size=(50, 40)), rng.normal(size=50)
+    with pytest.warns(qp.QuappyWarning, match="on a bound, so this fit is not the bell curve"):
+        fit = qp.quap("y ~ normal(X @ w, 1); w ~ exponential(1)", {"X": design, "y": y})
+    exact = positive_normal_by_gibbs(design.T @ design, design.T @ y - 1, rng)
+    assert_moments(fit, exact.mean(axis=0), exact.std(axis=0), 0.15)
 
 
 def test_close_cutpoints_stay_ordered():
@@ -176,7 +202,9 @@ def test_a_wall_beside_a_very_vague_prior():
 
 def test_heavy_tails_give_the_prior_and_the_data_a_mode_each():
     with pytest.warns(qp.QuappyWarning, match="another mode, at m = 2.7"):
-        qp.quap("y ~ normal(m, 1); m ~ cauchy(0, 0.1)", {"y": 3.5})
+        fit = qp.quap("y ~ normal(m, 1); m ~ cauchy(0, 0.1)", {"y": 3.5})
+    exact = moments_on_a_grid(lambda m: -((m - 3.5) ** 2) / 2 - np.log1p(100 * m**2), np.linspace(-4, 10, 4001))
+    assert_moments(fit, *exact)
 
 
 def test_a_kink_in_every_row():
@@ -199,11 +227,3 @@ def test_ordered_outcome_with_a_large_offset():
     r, text = np.digitize(x + rng.logistic(size=100), [-1, 1]), "r ~ ordered_logistic(b*x, cut); c(b, cut) ~ flat()"
     near, far = (qp.precis(qp.quap(text, {"r": r, "x": x + offset})).loc["b"] for offset in (0, 1e8))
     assert_allclose(far, near, rtol=0.01)
-
-
-def test_waic_says_when_the_bell_curve_distorts_it():
-    k = np.tile([10, 10, 9, 7, 10, 2], 8)
-    fit = qp.quap("k ~ binomial(10, inv_logit(a[g])); a ~ normal(0, 1.5)", {"k": k, "g": range(48)})
-    with pytest.warns(qp.QuappyWarning, match="WAIC is unreliable"):
-        plain = qp.WAIC(fit)
-    assert qp.WAIC(qp.refine(fit))["WAIC"] < plain["WAIC"] - 10

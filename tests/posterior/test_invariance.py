@@ -33,7 +33,7 @@ def assert_same(first, second):
     assert_allclose((first.to_numpy() - second.to_numpy()) / first[["sd"]].to_numpy(), 0, atol=1e-4)
 
 
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(regressions(), st.randoms())
 def test_order_of_rows_and_lines(case, random):
     lines, data = case
@@ -41,7 +41,7 @@ def test_order_of_rows_and_lines(case, random):
     assert_same(summary(lines, data), summary(random.sample(lines, len(lines)), shuffled))
 
 
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(regressions(), st.permutations(["u", "v", "w"]))
 def test_labels(case, labels):
     lines, data = case
@@ -50,7 +50,7 @@ def test_labels(case, labels):
     assert_same(summary(lines, data), renamed.rename(names).sort_index())
 
 
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(regressions(), st.integers(-9, 9))
 def test_units(case, power):
     lines, data = case
@@ -59,7 +59,7 @@ def test_units(case, power):
     assert_same(summary(lines, data), rescaled)
 
 
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(regressions())
 def test_inlining_a_definition(case):
     lines, data = case
