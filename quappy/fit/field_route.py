@@ -4,11 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from quappy.distributions.continuous import NORMAL
+from quappy.fit.field_trends import refuse_free_trends
 from quappy.fit.hierarchy import hierarchy_of
 from quappy.fit.inputs import Inputs
 from quappy.inference.nested.approximate import modes_of
 from quappy.inference.nested.field_sampling import ConditionalSampler
 from quappy.model.fields import structured
+from quappy.model.groups import spread_parameters
 from quappy.model.model import Model
 from quappy.model.reader import Reader
 from quappy.structures.covariance import Covariance
@@ -18,6 +21,7 @@ from quappy.structures.covariance import Covariance
 _MOST_FACTORISED = 24
 _MOST_ROTATED = 600
 _MOST_HYPERPARAMETERS = 30
+_NEARLY_ALL = 0.9  # With fewer elements for each row, those left over keep the noise away from 0.
 
 
 def conditional_sampler(
@@ -30,6 +34,7 @@ def conditional_sampler(
     hierarchy = hierarchy_of(model, reader or model.reader(), groups, inputs.options.start, tick, inputs.survey)
     if len(hierarchy.marginal.hyper) > _MOST_HYPERPARAMETERS:
         return None
+    refuse_free_trends(model, hierarchy)
     try:
         modes = modes_of(hierarchy)
         sampler = ConditionalSampler(modes, rng) if modes else None
@@ -38,7 +43,18 @@ def conditional_sampler(
     return sampler if sampler and (hierarchy.is_linear or len(sampler.modes) == 1) else None
 
 
+def _can_interpolate(model: Model) -> bool:
+    """Whether a field could take all the noise of a normal likelihood, whose scale then has a funnel of its own."""
+    size = sum(bound.parameter.size for bound in model.learned.fields.values())
+    likelihoods = model.spec.likelihoods
+    is_normal = all(each.family is NORMAL for each in likelihoods) and any(map(spread_parameters, likelihoods))
+    return is_normal and size > _NEARLY_ALL * model.table.size
+
+
 def has_dear_gradients(model: Model) -> bool:
+    """Or so many of them that importance sampling is the better route."""
+    if _can_interpolate(model):
+        return True
     for bound in model.learned.fields.values():
         is_factorised = isinstance(bound.field, Covariance) and bound.field.separated is None
         if bound.length > (_MOST_FACTORISED if is_factorised else _MOST_ROTATED):

@@ -179,9 +179,14 @@ class Walk(Intrinsic):
         values[self._sequence] = values[self._sequence].cumsum(axis=0)
         values -= self._means(values)
         if self.order == 2:
-            times = self.sites[:, 1:] - self._means(self.sites[:, 1:])
+            times = self.centred_times
             values -= times * self._means(times * values) / self._means(times**2)
         return arguments[0] * values
+
+    @property
+    def centred_times(self) -> Array:
+        """Elements x 1: the direction of each series' trend."""
+        return self.sites[:, 1:] - self._means(self.sites[:, 1:])
 
     def _means(self, values: Array) -> Array:
         members = sparse.csr_array((np.ones(len(self.sums)), (self.sums, np.arange(len(self.sums)))))

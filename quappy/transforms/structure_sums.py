@@ -40,6 +40,10 @@ class SumToZero(JointTransform):
     def spare_log_density(self, u: Array) -> Array:
         return -0.5 * u.sum(axis=-1) ** 2 / len(self.elements) - LOG_SQRT_TAU
 
+    def second_order(self, u: Array, gradient: Array, jacobian: bool) -> tuple[Array, Array, Array]:
+        level = np.full((len(u), len(u)), 1 / len(u))
+        return self.pull_back(u, gradient, jacobian), np.eye(len(u)) - level, -level
+
     def tangent(self) -> tuple[Array, Array, Array]:
         """As for a simplex, whose sum is fixed too."""
         return Simplex(self.elements).tangent()

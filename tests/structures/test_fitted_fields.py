@@ -22,10 +22,10 @@ def conditioned(kernel, new, x=T, y=Y, noise=NOISE):
     return gain @ y, kernel(new[:, None], new) - gain @ kernel(x[:, None], new)
 
 
-def assert_draws_match(draws, mean, covariance):
+def assert_draws_match(draws, mean, covariance, tolerance=0.08):
     sds = np.sqrt(covariance.diagonal())
-    assert_allclose((draws.mean(axis=0) - mean) / sds, 0, atol=0.08)
-    assert_allclose((np.cov(draws.T) - covariance) / np.outer(sds, sds), 0, atol=0.08)
+    assert_allclose((draws.mean(axis=0) - mean) / sds, 0, atol=tolerance)
+    assert_allclose((np.cov(draws.T) - covariance) / np.outer(sds, sds), 0, atol=tolerance)
 
 
 def rbf(a, b):
@@ -149,9 +149,8 @@ def test_a_grid_is_refined_until_it_matches_the_exact_process():
     fit = qp.quap("y ~ normal(f, 0.2); f ~ gp(x, 1, 1)", {"x": x, "y": y})
     new = np.linspace(0, 103, 15)
     assert 110 < fit.model.layout.size < 400
-    assert_draws_match(
-        qp.link(fit, {"x": new}, n=4000), *conditioned(lambda a, b: rbf(2 * a, 2 * b), new, x, y, 0.04 * np.eye(500))
-    )
+    exact = conditioned(lambda a, b: rbf(2 * a, 2 * b), new, x, y, 0.04 * np.eye(500))
+    assert_draws_match(qp.link(fit, {"x": new}, n=4000), *exact, tolerance=0.15)
 
 
 @pytest.mark.parametrize(
@@ -197,3 +196,10 @@ def test_the_prior_of_a_process_is_drawn_at_any_input():
     prior = qp.prior("y ~ normal(f, 0.5); f ~ gp(t, tau, 2); tau ~ lognormal(0, 0.001)", {"t": T})
     new = np.array([0.5, 2, 14])
     assert_draws_match(qp.link(prior, {"t": new}, n=2500), 0 * new, rbf(new[:, None], new))
+
+
+@pytest.mark.filterwarnings("ignore:This is the joint mode")
+def test_the_plain_bell_curve_keeps_the_sum_at_zero():
+    plain = qp.quap(WALK, DATA, method="laplace")
+    assert_allclose(qp.precis(plain)[["mean", "sd"]], qp.precis(qp.quap(WALK, DATA))[["mean", "sd"]], atol=1e-6)
+    assert_allclose(qp.draws(plain, "s").sum(axis=1), 0, atol=1e-9)

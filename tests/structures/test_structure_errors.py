@@ -73,3 +73,9 @@ def test_a_new_row_needs_a_place(text, changes, new, words):
     fit = qp.quap(text, DATA | changes)
     with pytest.raises(qp.DataError, match=words):
         qp.sim(fit, new)
+
+
+def test_two_free_trends_are_not_identified():
+    text = "y ~ normal(e[t] + w[t], 1); e[t] ~ random_walk(1, order=2); w[t] ~ random_walk(2, order=2)"
+    with pytest.raises(qp.FitError, match="trend of 'e' and 'w' has a flat prior"):
+        qp.quap(text, DATA)
