@@ -25,13 +25,16 @@ _EVEN_ENOUGH = 0.55  # The share of effective points at which adapting stops.
 _HOPELESS = 0.1
 _NEGLIGIBLE = 10.0  # In nats of mass.
 _ROUNDS = 4
-_MOST_LOST = 0.02  # The share of the points within 3 sds whose latent elements may have no mode.
+_SURPLUS = 1.1  # So that a round seldom falls just short.
+_MOST_TAILS = 2
+_CENTRAL = 3.0  # In sds.
+_MOST_LOST = 0.02  # The share of the central points whose latent elements may have no mode.
 
 
 @dataclass
 class ConditionalSampler:
     modes: Sequence[MarginalMode]
-    """The heaviest first."""
+    """The heaviest first. Each has the proposal at the same position."""
     rng: np.random.Generator
     proposals: list[Proposal] = field(init=False)
     pilot: WeightedDraws | None = field(init=False, default=None)
@@ -66,9 +69,19 @@ class ConditionalSampler:
     def sample(self, ess: int) -> tuple[WeightedDraws, float] | None:
         """Draws on the model's own scale and the log evidence, or None if the diagnostics do not vouch for them."""
         share = self.adapt()
-        if share < _HOPELESS:
-            return None
-        count = 1.05 * ess / share
+        for _ in range(_MOST_TAILS + 1 if share >= _HOPELESS else 0):
+            draws, log_evidence, is_reliable = self._enough(ess, share)
+            if is_reliable and draws.ess >= ess:
+                return draws, log_evidence
+            if not (self._is_sound and self.modes[0].conditional.marginal.objective.is_gaussian):
+                break
+            self._cover_tail(draws)
+            share = _EVEN_ENOUGH * len(self.proposals)
+        return None
+
+    def _enough(self, ess: int, share: float) -> tuple[WeightedDraws, float, bool]:
+        """`share` is the effective number that is expected for one point from each proposal."""
+        count = _SURPLUS * ess / share
         points, log_weights = [], []
         for _ in range(_ROUNDS):
             _, more, more_weights = self._draw(math.ceil(count))
@@ -77,13 +90,25 @@ class ConditionalSampler:
             total = sum(map(len, points))
             draws, log_evidence, is_reliable = weighted(np.concatenate(points), np.concatenate(log_weights))
             if not (is_reliable and self._is_sound) or draws.ess * len(self.proposals) < _HOPELESS * total:
-                return None
+                return draws, log_evidence, False
             hyper = replace(draws, points=draws.points[:, self.modes[0].conditional.marginal.hyper])
             shortfall = accuracy.shortfall(ess, draws.ess, sd_error(hyper))
             if shortfall <= 1:
                 break
-            count = (1.1 * shortfall - 1) * total / len(self.proposals)
-        return (draws, log_evidence) if draws.ess >= ess else None
+            count = (_SURPLUS * shortfall - 1) * total / len(self.proposals)
+        return draws, log_evidence, True
+
+    def _cover_tail(self, draws: WeightedDraws) -> None:
+        """A scale that may be near 0 has a long tail in its logarithm. The heaviest point shows where that is."""
+        marginal = self.modes[0].conditional.marginal
+        theta = marginal.natural.unconstrain(draws.points[draws.weights.argmax()])[marginal.hyper]
+        nearest = int(np.argmax([proposal.log_density(theta) for proposal in self.proposals]))
+        proposal = self.proposals[nearest]
+        # It is stretched along the way from the bulk to that point, and centred on that way.
+        reach = (theta - proposal.centre) / 2
+        root = np.linalg.cholesky(proposal.root @ proposal.root.T + np.outer(reach, reach))
+        self.proposals.append(replace(proposal, centre=proposal.centre + reach, root=root))
+        self.modes = [*self.modes, self.modes[nearest]]
 
     def _draw(self, count: int) -> tuple[Array, Array, Array]:
         """`count` from each proposal: θ, the whole points, and their log weights."""
@@ -96,7 +121,7 @@ class ConditionalSampler:
             here = self.modes[number * len(self.modes) // len(thetas)].conditional
             points[number], log_weights[number] = self._pair(here.moved(theta - here.theta, FOR_WEIGHTS), here)
         densities = np.logaddexp.reduce([proposal.log_density(thetas) for proposal in self.proposals])
-        is_central = densities > densities.max() - 3**2 / 2 - thetas.shape[1] / 2
+        is_central = densities > densities.max() - _CENTRAL**2 / 2 - thetas.shape[1] / 2
         self._is_sound = bool(np.isnan(log_weights[is_central]).mean() <= _MOST_LOST)
         return thetas, points, np.fmax(log_weights - densities + math.log(len(self.proposals)), -np.inf)
 
