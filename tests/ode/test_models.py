@@ -80,14 +80,14 @@ def test_rates_and_definitions_may_use_each_other():
 
 
 def test_an_oscillation_is_found_without_start_values():
-    t = np.arange(60.0)
+    t = np.arange(40.0)
     truth = {"a": 0.9, "b": 0.04, "c": 1.3, "e": 0.02}
 
     def rates(_, y):
         return [y[0] * (truth["a"] - truth["b"] * y[1]), y[1] * (truth["e"] * y[0] - truth["c"])]
 
-    noise = np.random.default_rng(1).lognormal(0, 0.2, (2, 60))
-    prey, hunters = solve_ivp(rates, [0, 59], [30, 8], t_eval=t, rtol=1e-9).y * noise
+    noise = np.random.default_rng(1).lognormal(0, 0.2, (2, 40))
+    prey, hunters = solve_ivp(rates, [0, 39], [30, 8], t_eval=t, rtol=1e-9).y * noise
     model = """
         prey ~ lognormal(log(H), s)
         hunters ~ lognormal(log(L), s)
