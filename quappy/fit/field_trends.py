@@ -4,7 +4,7 @@ import numpy as np
 
 from quappy.distributions.continuous import FLAT
 from quappy.errors import FitError, listing
-from quappy.inference.nested.approximate import Hierarchy
+from quappy.inference.nested.hierarchical_problem import Hierarchy
 from quappy.model.fields import structured
 from quappy.model.model import Model
 from quappy.structures.intrinsic import Walk

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse, stats
+from scipy import interpolate, sparse, stats
 
 import quappy as qp
+from quappy.fit.inputs import inputs_of
+from quappy.fit.sampled import Sampler
 
 RNG = np.random.default_rng(0)
 T = np.array([0, 1, 2, 4, 5, 9, 10, 11])
@@ -203,3 +205,34 @@ def test_the_plain_bell_curve_keeps_the_sum_at_zero():
     plain = qp.quap(WALK, DATA, method="laplace")
     assert_allclose(qp.precis(plain)[["mean", "sd"]], qp.precis(qp.quap(WALK, DATA))[["mean", "sd"]], atol=1e-6)
     assert_allclose(qp.draws(plain, "s").sum(axis=1), 0, atol=1e-9)
+
+
+def test_a_spline_on_many_rows_is_the_same_in_pieces():
+    rng = np.random.default_rng(3)
+    x = rng.uniform(0, 10, 12_000)
+    noise = rng.uniform(1, 2, len(x))
+    y = rng.normal(np.sin(x), noise)
+    text = "y ~ normal(a + bspline(x) @ w, noise); w ~ random_walk(0.1, order=2); a ~ flat()"
+    fit = qp.quap(text, {"x": x, "y": y, "noise": noise})
+    basis = interpolate.BSpline.design_matrix(x, np.pad(np.quantile(x, np.linspace(0, 1, 15)), 3, "edge"), 3).toarray()
+    penalty = np.diff(np.eye(17), 2, axis=0) / 0.1
+    weights = np.linalg.lstsq(np.vstack([basis / noise[:, None], penalty]), np.append(y / noise, np.zeros(15)))[0]
+    assert_allclose(fit.coef["a"] + qp.precis(fit, pars="w")["mean"], weights, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    ["u[t] ~ random_walk(p)", "u[t] ~ ar1(m/9, p)", "u[t] ~ multi_normal(m, R*p)", "u[t] ~ multi_normal(m, R^p)"],
+)
+def test_a_field_without_its_funnel_has_the_right_gradient_and_inverse(prior):
+    text = f"y ~ normal(a + m + u[t], 0.5); {prior}; c(a, m) ~ normal(0, 1); p ~ exponential(1)"
+    inputs, reader = inputs_of(text, DATA, constants={"R": np.exp(-np.abs(T[:, None] - T))})
+    draws = np.random.default_rng(4).normal(0, 0.5, (40, inputs.model.layout.size))
+    target = Sampler(inputs, reader).target.adapted(draws, has_mixed=False)
+    z = target.inverse(draws[:2])
+    _, gradient, u = target.gradient(z)
+    assert_allclose(u, draws[:2], atol=1e-9)
+    steps = 1e-6 * np.eye(z.shape[1])
+    assert_allclose(
+        gradient[0], (target.gradient(z[0] + steps)[0] - target.gradient(z[0] - steps)[0]) / 2e-6, atol=1e-5
+    )
