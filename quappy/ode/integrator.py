@@ -20,7 +20,9 @@ _FIRST_MOVE = 1e-9  # A state that leaves 0 as a high power of t has the same re
 _SHORTEST_STEP = 1e-12  # As a share of the time elapsed. Steps shrink past this on the way to a singularity.
 _SAFETY = 0.8
 _STEP_CHANGE = (0.1, 6.0)
-_REVIEW_EVERY = 40  # Steps.
+_STIFFNESS_EVERY, _PACE_EVERY = 40, 200  # Steps between reviews. A transient can take a hundred.
+_GATHERING_SPEED = 3  # The growth in elapsed time between two reviews of pace. At a steady pace it is at most 2.
+_NOISE = 100 * _TOLERANCE * _DEPTH  # The error that many steps leave in a decayed state, as a share of its peak.
 _NEAR_INSTABILITY = 2.5  # Of step size x decay rate. The explicit method is accurate to about 1, and stable to 6.
 _WORTH_SWITCHING = 100  # Explicit steps still to go. A stiff step costs about five.
 
@@ -41,7 +43,7 @@ class _Front:
     per_input: Array
     """For each derivative, 1 over the product of its inputs: the size of a sensitivity, in units of its state."""
     reviewed: Array
-    """The time elapsed at the last review."""
+    """The time elapsed at the last review of pace."""
     pending: Array
     """The first output that has not been passed."""
 
@@ -91,7 +93,7 @@ class _Outputs:
             origin = self.origin[first[some]]
             y, _ = stepper.step(lanes.take(self.lane[at]), origin, self.y[:, first[some]], self.elapsed[at] - origin)
             # A state that has decayed to within its error of 0 would have a random sign, and so no logarithm.
-            is_noise = np.abs(y[:states]) < 100 * _TOLERANCE * _DEPTH * self.peak[:states, first[some]]
+            is_noise = np.abs(y[:states]) < _NOISE * self.peak[:states, first[some]]
             y[:states] = np.where(is_noise, np.abs(y[:states]), y[:states])
             values[:, at] = y
         self.passed[:] = 0
@@ -144,13 +146,13 @@ def _advance(front: _Front, all_lanes: Lanes, stepper: Stepper, outputs: _Output
             break
         _try_step(front, lanes, stepper, outputs)
         goes_on = (front.elapsed < front.span) & (front.step > _SHORTEST_STEP * front.elapsed + 1e-30 * front.span)
-        if count % _REVIEW_EVERY == 0:
-            if stepper is EXPLICIT and (is_stiff := goes_on & _is_stiff(front, lanes)).any():
-                stiff.append(front.take(is_stiff))
-                goes_on &= ~is_stiff
-            if count % (5 * _REVIEW_EVERY) == 0:
-                goes_on &= ~_is_hopeless(front, count, most_steps)
-                front.reviewed = front.elapsed
+        if stepper is EXPLICIT and count % _STIFFNESS_EVERY == 0:
+            is_stiff = goes_on & _is_stiff(front, lanes)
+            stiff += [front.take(is_stiff)] if is_stiff.any() else []
+            goes_on &= ~is_stiff
+        if count % _PACE_EVERY == 0:
+            goes_on &= ~_is_hopeless(front, count, most_steps)
+            front.reviewed = front.elapsed
         if not goes_on.all():
             front = front.take(goes_on)
             lanes = all_lanes.take(front.lane)
@@ -204,4 +206,4 @@ def _is_stiff(front: _Front, lanes: Lanes) -> Array:
 
 def _is_hopeless(front: _Front, count: int, most_steps: int) -> Array:
     """Whether a lane would run out of steps at its pace so far, and is not gathering speed, as after a transient."""
-    return (count * front.span > most_steps * front.elapsed) & (front.elapsed < 3 * front.reviewed)
+    return (count * front.span > most_steps * front.elapsed) & (front.elapsed < _GATHERING_SPEED * front.reviewed)

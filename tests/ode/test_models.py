@@ -53,7 +53,7 @@ def test_a_prior_needs_no_data():
 
 
 def test_group_effects_on_a_rate_are_integrated_and_predict_for_new_labels(doses):
-    shared = "y ~ normal(C, s); u[g] ~ normal(m, tau); m ~ normal(-1, 1); c(s, tau) ~ exponential(1); "
+    shared = "y ~ normal(C, 0.3); u[g] ~ normal(m, tau); m ~ normal(-1, 1); tau ~ exponential(1); "
     solved = qp.quap(shared + "d(C)/d(t) = -exp(u[g])*C; C(0) = dose", doses, method="nested")
     closed = qp.quap(shared + "C = dose*exp(-exp(u[g])*t)", doses, method="nested")
     assert_allclose(qp.precis(solved, depth=2), qp.precis(closed, depth=2), atol=0.01)

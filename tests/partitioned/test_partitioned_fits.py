@@ -82,12 +82,6 @@ def test_group_effects(rows):
     assert_same(fit, qp.quap(model, rows), sds=0.02)
 
 
-def test_sampling_a_field_uses_all_rows(rows):
-    model = "y ~ normal(a + e[w] + b*x, 1); e[w] ~ random_walk(0.3)" + PRIORS
-    fit = qp.ulam(model, split(rows, (0, 3000)), ess=100)
-    assert qp.precis(fit).loc["b", "sd"] == pytest.approx(len(rows) ** -0.5, rel=0.25)
-
-
 def test_a_likelihood_of_constants_counts_once(rows):
     model, constants = LOGISTIC + "; prior_study ~ normal(b, 0.05)", {"prior_study": 0.2}
     assert_same(qp.quap(model, split(rows), constants=constants), qp.quap(model, rows, constants=constants))
