@@ -3,6 +3,7 @@
 import numpy as np
 
 from quappy.arrays import quietly
+from quappy.fit.field_trends import refuse_free_trends
 from quappy.fit.hierarchy import hierarchy_of
 from quappy.fit.inputs import Inputs
 from quappy.fit.progress import progress
@@ -20,6 +21,7 @@ def nested_approximation(inputs: Inputs, reader: Reader, groups: Groups, *, veri
     """
     with progress("Integrating group effects") as tick:
         hierarchy = hierarchy_of(inputs.model, reader, groups, inputs.options.start, tick, inputs.survey)
+        refuse_free_trends(inputs.model, hierarchy)
         try:
             nested = nest(hierarchy, verify=verify)
         except np.linalg.LinAlgError:
