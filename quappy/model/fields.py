@@ -24,7 +24,7 @@ from quappy.structures.field import Field
 from quappy.structures.intrinsic import Map, Walk
 from quappy.structures.markov import Markov
 from quappy.structures.process import Points, process_field
-from quappy.structures.records import AR1, AUTOREGRESSION, GP, ICAR, RANDOM_WALK, Structure
+from quappy.structures.records import GP, ICAR, RANDOM_WALK, Structure
 
 _TRIALS = 24
 
@@ -119,7 +119,7 @@ def _bind(prior: Density, structure: Structure, layout: Layout, spec: Spec, read
 
     def of_series(count: int) -> Field:
         sites = np.column_stack([np.arange(count).repeat(len(times)), np.tile(times, count)])
-        return Markov(sites, AUTOREGRESSION) if structure.name == AR1.name else Walk(sites, structure.order)
+        return Markov(sites, structure.transition) if structure.transition else Walk(sites, structure.order)
 
     return BoundField(parameter, of_series, clock)
 

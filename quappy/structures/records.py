@@ -27,6 +27,12 @@ class Structure(Family):
     """The names of the square matrices that it reads."""
     formula: Formula | None = field(default=None, repr=False)
     """A covariance of the matrices, and of the arguments after the mean."""
+    transition: Transition | None = field(default=None, repr=False)
+    """How a stationary series steps from one time to the next."""
+
+    @property
+    def runs_in_time(self) -> bool:
+        return self.transition is not None or self.name == RANDOM_WALK.name
 
 
 def _joint(*_: Any) -> NoReturn:
@@ -50,13 +56,9 @@ def _structure(name: str, arguments: tuple[Argument, ...], written: tuple[str, .
     )
 
 
-RANDOM_WALK = _structure("random_walk", (_SIGMA,), ("sigma", "order"))
-AR1 = _structure("ar1", (Argument("rho", CORRELATION), _SIGMA), ("rho", "sigma"))
-ICAR = _structure("icar", (_SIGMA,), ("W", "sigma"))
-GP = _structure("gp", process.ARGUMENTS, ("x", "sigma", "length", "kernel"))
-COVARIANCE = _structure("multi_normal", (Argument("mu", REAL, ("Mu", "mean")),), ("mu", "K"), formula=None)
-
-STRUCTURES = {each.name: each for each in (RANDOM_WALK, AR1, ICAR, GP)}
+def stationary_series(name: str, transition: Transition) -> Structure:
+    written = tuple(argument.name for argument in transition.arguments)
+    return _structure(name, transition.arguments, written, transition=transition)
 
 
 def _autoregress(gap: Node, rho: Node, sigma: Node) -> tuple[Node, Node]:
@@ -66,7 +68,17 @@ def _autoregress(gap: Node, rho: Node, sigma: Node) -> tuple[Node, Node]:
     return decay, sigma**2 * (1 - decay**2) / (1 - rho**2)
 
 
-AUTOREGRESSION = Transition(AR1.arguments, variance=lambda rho, sigma: sigma**2 / (1 - rho**2), step=_autoregress)
+AUTOREGRESSION = Transition(
+    (Argument("rho", CORRELATION), _SIGMA), variance=lambda rho, sigma: sigma**2 / (1 - rho**2), step=_autoregress
+)
+
+RANDOM_WALK = _structure("random_walk", (_SIGMA,), ("sigma", "order"))
+AR1 = stationary_series("ar1", AUTOREGRESSION)
+ICAR = _structure("icar", (_SIGMA,), ("W", "sigma"))
+GP = _structure("gp", process.ARGUMENTS, ("x", "sigma", "length", "kernel"))
+COVARIANCE = _structure("multi_normal", (Argument("mu", REAL, ("Mu", "mean")),), ("mu", "K"), formula=None)
+
+STRUCTURES = {each.name: each for each in (RANDOM_WALK, AR1, ICAR, GP)}
 
 COVARIANCE_FUNCTIONS: dict[str, Callable[..., Node]] = {
     "cov_GPL1": lambda distance, etasq, rhosq, delta: etasq * exp(-rhosq * distance) + delta * IDENTITY,
