@@ -3,6 +3,7 @@
 A `python` block is run, a `pycon` block is run and its output checked, and a `model` block must parse.
 """
 
+import ast
 import doctest
 import inspect
 import re
@@ -189,6 +190,27 @@ def test_the_api_page_has_every_attribute_of_a_posterior():
     }
     assert {name for name in properties if not name.startswith("_")} - listed == set()
     assert listed - {name for kind in kinds for name in (*dir(kind), *kind.__dataclass_fields__)} == set()
+
+
+def test_the_readme_links_every_page():
+    readme = prose(ROOT / "README.md")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_architecture_names_every_layer_and_only_real_files():
+    package = ROOT / "quappy"
+    paths = {code for code in code_in(prose(ROOT / "docs" / "architecture.md")) if re.fullmatch(r"\S+(/|\.py)", code)}
+    assert {f"{each.parent.name}/" for each in package.glob("*/__init__.py")} - paths == set()
+    assert {path for path in paths if not (package / path).exists() and not (ROOT / path).exists()} == set()
+
+
+def test_every_quoted_message_is_in_the_code():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in (ROOT / "quappy").rglob("*.py"))
+    constants = (node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    strings = "\n".join(each for each in constants if isinstance(each, str))
+    cells = re.findall(r'^\| (".*?") \|', prose(ROOT / "docs" / "errors.md"), re.MULTILINE)
+    assert cells
+    assert [quote for cell in cells for quote in re.findall(r'"([^"]+)"', cell) if quote not in strings] == []
 
 
 def test_the_stated_limits_are_the_real_ones():
