@@ -101,7 +101,7 @@ def _after_value(source: str, statement: list[Token], token: Token, *, is_in_bra
         }
         return ModelError(f"'{token}' cannot stand inside brackets.", span, remedies[token.type])
     if token.type in _SIGNS:
-        runs_on = statement[0].line != token.line
+        runs_on = "\n" in span_of(source, statement[0]).through(span).text
         return ModelError(
             f"This statement already has its '~' or '=', so '{token}' is one too many.",
             span,

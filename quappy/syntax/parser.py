@@ -4,12 +4,13 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, Token, Transformer, UnexpectedToken
 
 from quappy import limits
 from quappy.errors import ModelError, Span
-from quappy.syntax.diagnosis import stray_character, stray_token
+from quappy.syntax.diagnosis import stray_token
 from quappy.syntax.left_side import split_at_bar, statement_of
+from quappy.syntax.lexer import Lexer
 from quappy.syntax.postlexer import check_brackets, lay_out, span_of
 from quappy.syntax.tables import load_parser
 from quappy.syntax.tree import Blank, Call, Chain, Expression, Index, Name, Number, Statement, String, Unary
@@ -56,11 +57,8 @@ def _parse(text: str, start: str) -> Any:
             remedy="Write many predictors as a matrix product, X @ w, and many groups as an index, a[g].",
         )
     _source.set(text)
-    parser = _parser().parse_interactive(text, start)
-    try:
-        tokens = list(parser.lexer_thread.lex(parser.parser_state))  # type: ignore[no-untyped-call]
-    except UnexpectedCharacters as error:
-        raise stray_character(text, error.pos_in_stream or 0) from None
+    parser = _parser().parse_interactive(start=start)
+    tokens = _lexer().tokens(text)
     fed: list[Token] = []
     try:
         for token in lay_out(text, tokens):
@@ -83,6 +81,11 @@ def _parse(text: str, start: str) -> Any:
 @cache
 def _parser() -> Lark:
     return load_parser(_Builder())
+
+
+@cache
+def _lexer() -> Lexer:
+    return Lexer(_parser())
 
 
 def _span(token: Token) -> Span:

@@ -24,7 +24,8 @@ def lay_out(source: str, tokens: list[Token]) -> Iterator[Token]:
     """The tokens that the parser should see."""
     opened: list[Token] = []
     previous, line_break = "", None
-    for token in _with_outcomes(_unwrap(source, tokens)):
+    tokens = _unwrap(source, tokens)
+    for token in _with_outcomes(tokens) if "custom" in source else tokens:
         kind = token.type
         if kind == "_NEWLINE":
             line_break = None if opened or previous in _OPERATORS else token
@@ -66,14 +67,12 @@ def _unclosed(source: str, bracket: Token) -> ModelError:
 
 def _with_outcomes(tokens: list[Token]) -> list[Token]:
     """Inside ``custom(...)``, ulam's ``!Y`` is one name. Anywhere else it is "not Y"."""
-    if "custom" not in tokens:
-        return tokens
     joined = tokens[:1]
     depth = 0
     for previous, token in pairwise(tokens):
         if depth or (previous == "custom" and token == "("):
             depth += (token == "(") - (token == ")")
-        if depth and previous == "!" and token == "Y" and previous.end_pos == token.start_pos:
+        if depth and previous == "!" and token == "Y" and token.start_pos == (previous.start_pos or 0) + 1:
             joined[-1] = Token.new_borrow_pos("NAME", OUTCOME, previous)
         else:
             joined.append(token)
