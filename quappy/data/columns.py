@@ -38,6 +38,8 @@ class Matrix:
 
 def as_array(raw: Any) -> Any:
     """A NumPy or pandas array with the same values, which may share memory with `raw`."""
+    if type(raw) is np.ndarray and raw.dtype.kind in "fiub":
+        return raw
     if isinstance(raw, pd.Series | pd.Index):
         return raw.values if isinstance(raw.dtype, np.dtype) else raw.array
     raw = foreign_column(raw)
@@ -118,6 +120,8 @@ def read_labels(raw: Any) -> Labelled:
     if isinstance(values, pd.Categorical):
         labels = [_label(label, lenient=True) for label in values.categories]
         return _merged(values.codes, labels, Levels((), is_declared=True, is_ordered=bool(values.ordered)))
+    if isinstance(values, np.ndarray) and values.dtype.kind == "i" and (counted := _counted(values)) is not None:
+        return counted
     try:
         codes, distinct = pd.factorize(values if shape else values.reshape(1))
     except (TypeError, NotImplementedError):
@@ -135,6 +139,19 @@ def read_labels(raw: Any) -> Labelled:
             problem.row = int((codes == code).argmax())
             raise
     return _merged(codes.reshape(shape), labels, Levels(()))
+
+
+def _counted(values: Array) -> Labelled | None:
+    """Whole numbers that lie close together need no hashing and no sorting. None for any others."""
+    if values.size < 2:
+        return None
+    low = int(values.min())
+    if int(values.max()) - low > values.size:
+        return None
+    offsets = values.astype(np.intp) - low
+    is_present = np.bincount(offsets) > 0
+    labels = is_present.nonzero()[0] + low
+    return Labelled((is_present.cumsum() - 1)[offsets], Levels(tuple(labels.tolist())))
 
 
 def holds_labels(raw: Any) -> bool:

@@ -113,6 +113,8 @@ def missing_value(table: Table, gaps: Mapping[str, Array], span: Span | None, re
 
 def _without_unread_labels(table: Table, rows: Mapping[str, Array]) -> Table:
     """A stray label would otherwise become an element of a parameter, or a category of an outcome."""
+    if not rows:
+        return table
     labels = dict(table.labels)
     for name in labels.keys() & rows.keys():
         codes = labels[name].codes
@@ -120,4 +122,4 @@ def _without_unread_labels(table: Table, rows: Mapping[str, Array]) -> Table:
             labels[name] = Labelled(
                 np.where(np.isin(codes, codes[rows[name]]), codes, -1), labels[name].levels
             ).compact()
-    return replace(table, labels=labels) if rows else table
+    return replace(table, labels=labels)

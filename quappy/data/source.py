@@ -1,7 +1,7 @@
 """The user's data, before anything has been read from it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -41,9 +41,8 @@ class Source:
         ):
             raise DataError("constants must be a mapping from names to values.", remedy='Write constants={"xbar": 45}.')
         self.constants = dict(constants or {})
-        self.names = {
-            name for name in (self.data.columns.tolist() if self.is_frame else self.data) if isinstance(name, str)
-        }
+        self._columns = self.data.columns.tolist() if self.is_frame else []
+        self.names = {name for name in (self._columns if self.is_frame else self.data) if isinstance(name, str)}
         if shared := sorted(self.names & self.constants.keys()):
             raise DataError(f"{listing(shared)} is both in the data and in constants.", remedy="Give it once.")
         self.names |= self.constants.keys()
@@ -80,9 +79,11 @@ class Source:
     def read_unchecked(self, needs: Needs) -> Unchecked:
         """The needed columns with their gaps, for a caller that knows only afterwards which rows matter."""
         spans = needs.spans()
-        raws = {name: self.raw(name, span) for name, span in spans.items()}
+        raws = self._plain_numbers(spans)
+        raws |= {name: self.raw(name, span) for name, span in spans.items() if name not in raws}
         index = self._index(raws)
         junk: list[Junk] = []
+        is_large = index is not None and len(index) > _WORTH_THREADS
 
         def read(reader: Callable[[Any], _Read], names: Mapping[str, Any]) -> dict[str, _Read]:
             def one(name: str) -> _Read:
@@ -95,7 +96,6 @@ class Source:
                     junk.append(Junk(name, parts[1], reader))
                     return reader(parts[0])
 
-            is_large = index is not None and len(index) > _WORTH_THREADS
             return dict(zip(names, (in_parallel if is_large else map)(one, list(names)), strict=True))
 
         numbers = read(read_numbers, needs.numbers)
@@ -127,6 +127,17 @@ class Source:
         if self.is_frame and isinstance(raw, pd.DataFrame) and self.data.columns.nlevels == 1:
             raise DataError(f"The data has {raw.shape[1]} columns named {name!r}.", span, "Drop or rename all but one.")
         return raw
+
+    def _plain_numbers(self, names: Container[str]) -> dict[str, Any]:
+        """Those of a DataFrame's columns that are NumPy's numbers. Making each a Series would be 5% of a small fit.
+
+        pandas has no public call for this, so without its private one they are all left to `raw`.
+        """
+        is_unique = len(set(self._columns)) == len(self._columns)
+        if not (self.is_frame and is_unique and hasattr(self.data, "_get_column_array")):
+            return {}
+        arrays = {name: self.data._get_column_array(at) for at, name in enumerate(self._columns) if name in names}
+        return {name: each for name, each in arrays.items() if type(each) is np.ndarray and each.dtype.kind in "fiub"}
 
     def _index(self, raws: Mapping[str, Any]) -> Any:
         """The rows' labels. Columns that have an index must agree, because rows are matched by position."""
