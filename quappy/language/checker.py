@@ -85,7 +85,11 @@ def check(
         refuse_unknown_outcomes(roles, scope)
         likelihoods = [builder.likelihood(*each) for each in roles.likelihoods]
         priors = [builder.prior(*each) for each in roles.priors]
-    sizes = {prior: sizes_of(each.statement, scope) for prior, (each, _) in zip(priors, roles.priors, strict=True)}
+    sizes = {
+        prior: sizes_of(each.statement, scope)
+        for prior, (each, _) in zip(priors, roles.priors, strict=True)
+        if each.statement.declaration
+    }
     refuse_fixed_likelihoods(likelihoods, with_gaps)
     priors += [Density(span, (name,), FLAT, (), (), ()) for name, span in flat.items()]
     refuse_repeats(likelihoods, priors)

@@ -307,6 +307,8 @@ def _not_a_prior(call: Call) -> ModelError:
 
 def unbounded_columns(densities: Sequence[Density]) -> set[str]:
     """The columns that may be infinite, since only a limit or the end of an interval reads them."""
+    if not any(argument.domain.infinite for density in densities for argument in density.family.arguments):
+        return set()
     limits, others = list[Node](), list[Node]()
     for density in densities:
         (limits if UNTIL in density.family.arguments else others).extend(flatten([density.outcome]))

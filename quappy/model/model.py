@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ from quappy.transforms.constraints import Constraints
 
 _KINDS = "kinds:"  # The fact that lists the data's names, which the table alone does not show.
 _SURVEY = "survey:"  # The fact that holds what the checker was told of the values, as its keywords.
+_LONGEST_REMEMBERED = 5000  # Characters. The trees of longer texts would hold megabytes.
 
 
 @dataclass(frozen=True)
@@ -156,9 +158,18 @@ class Model:
 
 
 def parse(text: str, start: Mapping[str, Any] | None = None) -> Text:
-    statements = parse_model(text)
-    names = frozenset(name.name for s in statements for part in s.expressions for name in names_in(part))
+    is_remembered = isinstance(text, str) and len(text) <= _LONGEST_REMEMBERED
+    statements, names = (_remembered if is_remembered else _parsed)(text)
     return Text(statements, names, tuple(str(name).partition("[")[0] for name in start or ()))
+
+
+def _parsed(text: str) -> tuple[Sequence[Statement], frozenset[str]]:
+    statements = tuple(parse_model(text))
+    return statements, frozenset(name.name for s in statements for part in s.expressions for name in names_in(part))
+
+
+# A loop of fits reads the same few texts, and parsing is a seventh of a small fit.
+_remembered = lru_cache(maxsize=16)(_parsed)
 
 
 def bind(

@@ -44,6 +44,11 @@ def bind_priors(spec: Spec, reader: Reader) -> list[Prior]:
     # A prior for one label goes before the prior for all.
     for density in sorted(spec.priors, key=lambda prior: -sum(not isinstance(key, Column) for key in prior.keys)):
         first = layout[density.names[0]]
+        if not first.axes and len(density.names) == 1:
+            # A scalar has just this prior, since a repeat has been refused.
+            is_covered[first.start] = True
+            bound[density] = _bind(density, np.array([[first.start]]), reader)
+            continue
         elements = first.select(density.keys).reshape(-1, 1)
         if density.family.shape != "correlation":
             own = elements[~is_covered[elements]]

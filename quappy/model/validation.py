@@ -1,5 +1,6 @@
 """Checks of values against the model: the same for fitted rows and for new ones."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from quappy.model.reader import Reader
 
 def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> None:
     """Refuse rows on which an expression of data is undefined, unless an ifelse passes it over."""
-    if all(isinstance(node.value, Element) for node in nodes):
+    if all(isinstance(node.value, Element) or (node.op == "constant" and math.isfinite(node.value)) for node in nodes):
         return
     if reader.learned.lookups:
         _check_lookups(nodes, reader)
