@@ -10,15 +10,34 @@ from pathlib import Path
 
 from harness import machine
 from harness.options import Options
-from sections import analysis, large, multilevel, sampling, small, textbook
+from sections import (
+    analysis,
+    equations,
+    large,
+    likelihoods,
+    multilevel,
+    partitioned,
+    sampling,
+    scoring,
+    slopes,
+    small,
+    structured,
+    textbook,
+)
 
 SECTIONS = {
     "small": small.run,
     "textbook": textbook.run,
     "large": large.run,
     "analysis": analysis.run,
+    "scoring": scoring.run,
     "sampling": sampling.run,
+    "likelihoods": likelihoods.run,
     "multilevel": multilevel.run,
+    "slopes": slopes.run,
+    "structured": structured.run,
+    "equations": equations.run,
+    "partitioned": partitioned.run,
 }
 
 
