@@ -1,5 +1,6 @@
-"""A model as inference sees it: an objective, its space, and a plan for finding its modes."""
+"""A model as inference sees it: an objective, its constraints, and what its structure says about its modes."""
 
+import weakref
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -13,9 +14,8 @@ from quappy.density.many_points import row_log_densities
 from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import subsample
 from quappy.density.term import Term
-from quappy.density.unconstrained import Unconstrained
 from quappy.distributions.continuous import FLAT, UNIFORM
-from quappy.inference.optimize.newton import is_near, newton
+from quappy.fit.start_plan import StartPlan
 from quappy.language.spec import Density, flatten
 from quappy.model.groups import spread_parameters
 from quappy.model.model import Model
@@ -23,20 +23,19 @@ from quappy.model.priors import Prior
 from quappy.model.reader import Reader
 from quappy.partitioned.survey import Survey
 from quappy.starts import centres
-from quappy.starts.equation_spans import starts_by_growing_spans
 from quappy.starts.guesses import guesses
-from quappy.starts.mixture_search import mixture_starts
-from quappy.starts.periods import scanned_starts
-from quappy.starts.residuals import Residuals, is_linear_gaussian, least_squares, residuals_of, with_scales_fitted
+from quappy.starts.residuals import Residuals, residuals_of
 from quappy.transforms.constraints import NO_ELEMENTS
 
 _LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
-_SUBSAMPLE_ROWS = 20_000
-_WIDE = 100
 _ROW_TRIALS = 32
-_MOST_RETREATS = 3
-_CONFLICT = 3.0  # A fall in a prior's log-density beyond which it may hold a mode of its own.
-_CANDIDATES, _GENERATIONS, _MOST_GUESSES = 256, 6, 24
+
+_SUBSAMPLE_ROWS = 20_000  # Under this, a pass over the rows costs little more than the calls that make it.
+_ROWS_PER_ELEMENT = 20  # With fewer, a subsample's mode is too far from the true one.
+_WIDE = 100  # Elements in a row, beyond which a Hessian costs many gradients.
+# How many times its own size the data must be, for a subsample to repay the extra steps.
+_WORTH_SUBSAMPLING, _WORTH_SUBSAMPLING_WIDE = 5, 3
+_LARGER_SHARE = 8  # The larger subsample holds one row in this many.
 
 
 class CompiledProblem:
@@ -49,8 +48,10 @@ class CompiledProblem:
         is_sampled: bool = False,
         survey: Survey | None = None,
     ) -> None:
-        self.model, self.constraints, self.start = model, model.constraints, start
-        self.reader, self.builder = reader or model.reader(), TermBuilder()
+        self.model = model
+        self.constraints = model.constraints
+        self.reader = reader or model.reader()
+        self.builder = TermBuilder()
         self.local = eliminable(model)
         self.full_terms = self._likelihood_terms(self.builder)
         self.survey = survey
@@ -64,9 +65,10 @@ class CompiledProblem:
         )
         self.likelihood_terms = self._on_all_rows(self.row_terms, self.builder)
         self.prior_terms = self.builder.priors(model.priors)
-        self.objective = self._objective([*self.likelihood_terms, *self.prior_terms])
+        self.objective = self.with_priors(self.likelihood_terms)
         self._softened: dict[float, LogPosterior] = {}
-        self._informed: Array | None = None
+        # Through a proxy, since a cycle would keep the rows in memory until the next garbage collection.
+        self._plan = StartPlan(weakref.proxy(self), start)
 
     def _likelihood_terms(self, builder: TermBuilder) -> list[RowTerm]:
         return [builder.term(each, self.reader, self.model.rows_of(each)) for each in self.model.spec.likelihoods]
@@ -74,8 +76,11 @@ class CompiledProblem:
     def _on_all_rows(self, terms: list[RowTerm], builder: TermBuilder) -> Sequence[Term]:
         return self.survey.on_all_rows(terms, builder) if self.survey else terms
 
-    def _objective(self, terms: Sequence[Term]) -> LogPosterior:
+    def sum_of(self, terms: Sequence[Term]) -> LogPosterior:
         return LogPosterior(terms, self.model.layout.size, self.local)
+
+    def with_priors(self, terms: Sequence[Term]) -> LogPosterior:
+        return self.sum_of([*terms, *self.prior_terms])
 
     def independent_blocks(self) -> LogPosterior | None:
         """The objective, if the posterior is a product of one small factor for each label."""
@@ -85,7 +90,7 @@ class CompiledProblem:
 
     def without(self, prior: Prior) -> LogPosterior:
         others = self.builder.priors([each for each in self.model.priors if each is not prior])
-        return self._objective([*self.likelihood_terms, *others])
+        return self.sum_of([*self.likelihood_terms, *others])
 
     @property
     def dense_size(self) -> int:
@@ -102,7 +107,7 @@ class CompiledProblem:
         return None
 
     def log_likelihood(self, point: Array) -> float:
-        return float(self._objective(self.likelihood_terms).log_density(point[None])[0])
+        return float(self.sum_of(self.likelihood_terms).log_density(point[None])[0])
 
     @property
     def cost(self) -> int:
@@ -120,30 +125,32 @@ class CompiledProblem:
 
     @cached_property
     def subsample_objective(self) -> LogPosterior | None:
+        # A search that takes many steps, or dear ones, gains from a smaller subsample.
         fewest = _SUBSAMPLE_ROWS if self.is_linear and not self.is_wide else _SUBSAMPLE_ROWS // 4
-        size = max(fewest, 20 * self.model.layout.size)
+        size = max(fewest, _ROWS_PER_ELEMENT * self.model.layout.size)
         if self.survey:
             return self._sampled(size)
         # A single row that a subsample leaves out can rule its mode out.
         if any(each.risks for each in self.model.spec.likelihoods):
             return None
-        if self.cost < (3 if self.is_wide else 5) * size:
+        if self.cost < (_WORTH_SUBSAMPLING_WIDE if self.is_wide else _WORTH_SUBSAMPLING) * size:
             return None
         return self._sampled(size)
 
     @property
     def larger_subsample(self) -> LogPosterior | None:
-        return self._sampled(self.cost // 8) if self.cost > 24 * _SUBSAMPLE_ROWS else None
+        size = self.cost // _LARGER_SHARE
+        return self._sampled(size) if size > 3 * _SUBSAMPLE_ROWS else None
 
     def _sampled(self, size: int) -> LogPosterior:
-        return self._objective([*(subsample(term, size) for term in self.row_terms), *self.prior_terms])
+        return self.with_priors([subsample(term, size) for term in self.row_terms])
 
     def softened(self, softness: float) -> LogPosterior | None:
         if not any(term.is_rough for term in self.objective.terms):
             return None
         if softness not in self._softened:
             builder = TermBuilder(softness)
-            self._softened[softness] = self._objective(
+            self._softened[softness] = self.sum_of(
                 [*self._on_all_rows(self._likelihood_terms(builder), builder), *builder.priors(self.model.priors)]
             )
         return self._softened[softness]
@@ -175,14 +182,14 @@ class CompiledProblem:
         """Whether the model is a generalised linear one, whose priors add no modes unless the data contradicts them."""
         spec = self.model.spec
         modelled = (*spec.likelihoods, *(prior for prior in spec.priors if prior.parents))
-        if not (self._has_linear_arguments and all(density.family.log_concave for density in modelled)):
+        if not (self.has_linear_arguments and all(density.family.log_concave for density in modelled)):
             return False
         return all(
             prior.density.family.log_concave or self.is_spread[prior.elements].all() for prior in self.model.priors
         )
 
     @cached_property
-    def _has_linear_arguments(self) -> bool:
+    def has_linear_arguments(self) -> bool:
         spec = self.model.spec
         nodes = flatten(
             value
@@ -197,122 +204,19 @@ class CompiledProblem:
         return centres.prior_centres(self.model)
 
     @cached_property
-    def _residuals(self) -> list[Residuals]:
+    def residuals(self) -> list[Residuals]:
         return residuals_of(self.model.spec.likelihoods, self.full_terms)
 
-    def _with_scales(self, points: Array) -> Array:
-        return with_scales_fitted(points, self._residuals, self.constraints)
-
     def collapsed(self, point: Array) -> Array:
-        exact = [each.density for each in self._residuals if each.has_collapsed(point)]
+        exact = [each.density for each in self.residuals if each.has_collapsed(point)]
         return (
             self.model.layout.elements(name for each in exact for name in spread_parameters(each))
             if exact
             else NO_ELEMENTS
         )
 
-    @cached_property
-    def _mixture_starts(self) -> list[Array]:
-        return mixture_starts(
-            self.model, self.full_terms, lambda terms: self._objective([*terms, *self.prior_terms]), self.centre
-        )
-
-    @cached_property
-    def _equation_starts(self) -> list[Array]:
-        if not (self.model.spec.scope.dynamics and self.full_terms):
-            return []
-        return starts_by_growing_spans(
-            self.model, self.reader, self.full_terms, lambda terms: self._objective([*terms, *self.prior_terms])
-        )
-
     def first_starts(self) -> Iterator[Array]:
-        if self.start:
-            yield centres.user_start(self.model, self.start, self.centre)
-        if own := self._equation_starts or self._mixture_starts:
-            yield from own
-            return
-        likelihoods = self.model.spec.likelihoods
-        if likelihoods and all(map(is_linear_gaussian, likelihoods)):
-            objective = self.subsample_objective or self.objective
-            self._informed = least_squares(self.centre, self._residuals, objective, self.constraints, self.is_spread)
-        yield self._with_scales(self.centre if self._informed is None else self._informed)
+        yield from self._plan.first()
 
     def further_starts(self, peak: Array | None) -> Iterator[Array]:
-        if peak is not None and self._equation_starts:
-            # Scattered guesses were among those. Over the whole span of time they find only poor modes, and slowly.
-            return
-        if self._informed is not None and (peak is None or self._has_conflict(self._informed)):
-            yield self._with_scales(self.centre)
-        if peak is not None and (self.is_linear or (self._mixture_starts and self._has_linear_arguments)):
-            return
-        if peak is not None:
-            yield from scanned_starts(self.model, peak, self._log_density)
-            yield from self._either_side_of_a_conflict(peak)
-        if peak is not None and (mirrored := self._mirrored(peak)) is not None:
-            yield mirrored
-        yield from self._screened_guesses(generations=0 if peak is not None else _GENERATIONS)
-
-    def _has_conflict(self, point: Array) -> bool:
-        """Whether the priors and the data are so far apart that a large sigma could reconcile them instead."""
-        pair = np.array([self.centre, np.where(self.is_spread, self.centre, point)])
-        log_densities = self._objective(self.prior_terms).log_density(pair)
-        return not log_densities[0] - log_densities[1] < _CONFLICT + 0.5 * len(point)
-
-    def _either_side_of_a_conflict(self, peak: Array) -> Iterator[Array]:
-        """With heavy tails, the data and a prior can each hold a mode: try the data's own, and each prior's."""
-        heavy = (
-            self._mask(name for prior in self.model.spec.priors if not prior.family.log_concave for name in prior.names)
-            & ~self.is_spread
-        )
-        if not heavy.any() and all(each.family.log_concave for each in self.model.spec.likelihoods):
-            return
-        alone = self._objective([subsample(term, _SUBSAMPLE_ROWS // 4) for term in self.row_terms])
-        u = self.constraints.unconstrain(peak)
-        own = newton(Unconstrained(alone, self.constraints), u, tolerance=1e-2, iterations=15)
-        if not is_near(u, own, 1.0) and self.constraints.contains(point := self.constraints.constrain(own.u)):
-            yield point
-        for element in np.flatnonzero(heavy)[:_MOST_RETREATS]:
-            yield np.where(np.arange(len(peak)) == element, self.centre, peak)
-
-    def _mirrored(self, peak: Array) -> Array | None:
-        """The peak with the signs of its factors changed, if that is nearly as good: b*d is (-b)*(-d)."""
-        signed = [
-            parameter
-            for _, parameter in sorted(self.model.layout.parameters.items())
-            if self.constraints.lower[parameter.start] < 0
-        ][:12]
-        flips = [{a.name, b.name} for i, a in enumerate(signed) for b in signed[i:]]
-        if not flips:
-            return None
-        points = np.where([self._mask(names) for names in flips], -peak, peak)
-        log_densities = self._log_density(np.vstack([peak, points]))
-        is_close = log_densities[1:] > log_densities[0] - 10
-        # A sign change near 0 stays on the same hill, where the halfway point is higher.
-        across = is_close & (self._log_density((points + peak) / 2) < log_densities[1:])
-        return points[np.where(across, log_densities[1:], -np.inf).argmax()] if across.any() else None
-
-    def _log_density(self, points: Array) -> Array:
-        objective = self.subsample_objective or self.objective
-        return np.where(
-            self.constraints.contains(points),
-            np.nan_to_num(objective.log_density(points), nan=-np.inf, posinf=-np.inf, neginf=-np.inf),
-            -np.inf,
-        )
-
-    def _screened_guesses(self, generations: int) -> Iterator[Array]:
-        rng = np.random.default_rng(0)
-        pool = guesses(self.model, self.full_terms, self.centre, rng, (1 + generations) * _CANDIDATES)
-        points = self._with_scales(pool[:_CANDIDATES])
-        log_densities = self._log_density(points)
-        # On a plateau, several elements must be right at once. The best guesses pass on half their values.
-        for fresh in pool[_CANDIDATES:].reshape(generations, _CANDIDATES, self.constraints.size):
-            parents = points[rng.choice(np.argsort(-log_densities)[: _CANDIDATES // 8], _CANDIDATES)]
-            children = self._with_scales(np.where(rng.random(fresh.shape) < 0.5, parents, fresh))
-            points, log_densities = np.vstack([points, children]), np.append(log_densities, self._log_density(children))
-        order = np.argsort(-log_densities, kind="stable")
-        order = order[np.isfinite(log_densities[order])]
-        # The best few, and then ever fewer of the rest, since a guess can be low and still lead to the top.
-        ranks = np.unique(np.rint(np.geomspace(1, max(len(order) // 2, 1), 2 * _MOST_GUESSES)).astype(int) - 1)[
-            : len(order)
-        ]
-        yield from points[order[np.concatenate([ranks[::4], ranks[2::4], ranks[1::2]])[:_MOST_GUESSES]]]
+        yield from self._plan.further(peak)

@@ -14,9 +14,9 @@ Function = Callable[[Array], float]
 
 # Steps are as long as lowers the log-density by this much, whatever the units: about a tenth of an sd.
 _FALL = 0.01
-_FORWARD_SHARE = 1e-2
+_FORWARD_SHARE = 1e-2  # Of a step. A forward difference is then off by a thousandth of the slope at one sd.
 _SCATTERED, _MOST_STARTS = 64, 4
-_BACKWARD_SHARE = 0.05
+_BACKWARD_SHARE = 0.05  # Of the way back to the mode: short enough to stay on the far side of a valley.
 _FARTHEST_DRAW = 6  # In sds.
 
 
@@ -42,7 +42,10 @@ class NumericalProblem:
     cost = 2**15  # A Python call is as dear as many rows.
 
     def __init__(self, function: Function, constraints: Constraints, start: Array) -> None:
-        self.function, self.constraints, self.start, self.objective = function, constraints, start, self
+        self.function = function
+        self.constraints = constraints
+        self.start = start
+        self.objective = self
         self.has_flat_prior = np.ones(constraints.size, bool)
         self._steps = np.where(start == 0, 1e-2, 1e-2 * np.abs(start))
 

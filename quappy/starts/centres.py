@@ -1,4 +1,4 @@
-"""Where to start climbing: the priors' centres, and the values that a user gives."""
+"""Where to start a search: the priors' centres, and the values that a user gives."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,6 +11,8 @@ from quappy.errors import ModelError, suggest
 from quappy.graph.node import Node
 from quappy.model.model import Model
 from quappy.model.priors import Prior
+
+_CUTPOINT_SPAN = 8.0  # In logits: from a cumulative probability of 2% to 98%.
 
 
 def prior_centres(model: Model) -> Array:
@@ -39,7 +41,7 @@ def prior_centres(model: Model) -> Array:
             shares = np.arange(1, len(transform.elements) + 1) / (len(transform.elements) + 1)
             low, high = constraints.lower[transform.elements].max(), constraints.upper[transform.elements].min()
             spread = np.log(shares / (1 - shares))
-            width = min(high - low, 8)
+            width = min(high - low, _CUTPOINT_SPAN)
             inside = low + shares * width if low > -np.inf else high - shares[::-1] * width
             point[transform.elements] = spread if low < spread[0] and spread[-1] < high else inside
     return point

@@ -19,16 +19,19 @@ from quappy.language.spec import Density, flatten
 from quappy.transforms.constraints import Constraints
 
 _SAMPLE_ROWS = 400
-_ROUNDING = 2e-14
+_ROUNDING = 2e-14  # Relative to the outcome: residuals this small are the rounding of a hundred operations.
+_SMALL_SCALE = 0.03  # Of the outcome's sd. The rows then outweigh the priors a thousand times more than at the sd.
+_TOWARD_BOUND = 0.9  # The share of the way that an element goes to a bound which least squares would cross.
 
 
 class Residuals:
     """A likelihood with a location and a scale. Its scale can be read off its residuals."""
 
     def __init__(self, density: Density, term: RowTerm) -> None:
-        self.density, self.term, self.skeleton = density, subsample(term, _SAMPLE_ROWS), form_of(density)[0].skeleton
+        self.density = density
+        self.term = subsample(term, _SAMPLE_ROWS)
         self.family = density.family.plain
-        self.skeleton = self.skeleton[: 1 + len(self.family.arguments)]
+        self.skeleton = form_of(density)[0].skeleton[: 1 + len(self.family.arguments)]
         outcome = np.atleast_1d(joined(self.skeleton[0], [], self.term.inputs))
         self.target = np.log(outcome) if self.family is LOGNORMAL else outcome
         self.middle = float(self.target.sum()) / len(self.target)
@@ -48,8 +51,11 @@ class Residuals:
     def _value(self, position: int, x: Array) -> Any:
         return joined(self.skeleton[position], [design.value(x) for design in self.term.designs], self.term.inputs)
 
+    def location(self, x: Array) -> Any:
+        return self._value(1 + self.density.family.main, x)
+
     def spread(self, x: Array) -> Any:
-        return _rms(self.target - self._value(1 + self.density.family.main, x))
+        return _rms(self.target - self.location(x))
 
     def has_collapsed(self, x: Array) -> bool:
         return bool((self._value(-1, x) < _ROUNDING * (abs(self.middle) + 2 * self.sd)).any())
@@ -101,7 +107,7 @@ def least_squares(
     """One Newton step with the scales held small, which for a linear Gaussian model is nearly least squares."""
     point, free = point.copy(), ~is_spread
     for each in residuals:
-        each.set_scale(point, 0.03 * (each.sd or 1.0), constraints)
+        each.set_scale(point, _SMALL_SCALE * (each.sd or 1.0), constraints)
     for _ in range(2):
         here = objective.hessian(point)
         if not (here.is_finite and free.any()):
@@ -111,7 +117,7 @@ def least_squares(
         if not outside.any():
             return moved
         # Hold what left its bounds near the bound that it crossed, and solve for the others again.
-        point[outside] += 0.9 * (np.clip(moved, constraints.lower, constraints.upper) - point)[outside]
+        point[outside] += _TOWARD_BOUND * (np.clip(moved, constraints.lower, constraints.upper) - point)[outside]
         free = free & ~outside
     return point
 

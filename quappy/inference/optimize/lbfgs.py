@@ -7,6 +7,7 @@ from quappy.density.unconstrained import Unconstrained
 from quappy.linalg.cholesky import Cholesky
 
 _MOST_STEPS = 30
+_ROUNDING = 1e-4  # In nats. Close to the mode, rounding in the log-density can hide a gain this small.
 
 
 def lbfgs(unconstrained: Unconstrained, u: Array, factor: Cholesky, tolerance: float) -> Array:
@@ -18,8 +19,7 @@ def lbfgs(unconstrained: Unconstrained, u: Array, factor: Cholesky, tolerance: f
         if not (promised := gradient @ step) > tolerance**2:
             break
         (new_value,), (new_gradient,) = unconstrained.gradient((u + step)[None])
-        # Close to the top, rounding in the value can hide a real gain.
-        if not (np.isfinite(new_value) and (new_value > value or promised < 1e-4)):
+        if not (np.isfinite(new_value) and (new_value > value or promised < _ROUNDING)):
             break
         if step @ (gradient - new_gradient) > 0:
             history.append((step, gradient - new_gradient))
@@ -28,6 +28,7 @@ def lbfgs(unconstrained: Unconstrained, u: Array, factor: Cholesky, tolerance: f
 
 
 def _direction(gradient: Array, history: list[tuple[Array, Array]], factor: Cholesky) -> Array:
+    """Nocedal's two-loop recursion."""
     shares = []
     for step, change in reversed(history):
         shares.append(step @ gradient / (step @ change))

@@ -1,4 +1,4 @@
-"""Climb from one start by damped Newton steps. Lengths are in posterior sds, so units do not matter."""
+"""Maximise from one start by damped Newton steps. Lengths are in posterior sds, so units do not matter."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,25 +13,45 @@ from quappy.density.unconstrained import Unconstrained
 from quappy.linalg.cholesky import Cholesky
 from quappy.transforms.constraints import NO_ELEMENTS
 
+# Convergence. A step's length is the Newton decrement, sqrt(g' H⁻¹ g), and it promises a gain of length² / 2.
 _IDLE = 1e-4  # A step this short gains nothing, however far it goes in the model's units.
+_CLOSE = 1e-2  # Within this of a mode, rounding in the log-density can hide a real gain,
+_ROUNDING = 1e-4  # of up to so many nats.
+_QUADRATIC = 2.0  # Beyond this, the local quadratic says little of where the mode is.
+_STEADY = 0.05  # The relative change in a variance under which the curvature has settled.
+_MOST_STALLS = 2  # Close steps that fail to halve, which shows that rounding sets their length.
 _MOST_IDLE_STEPS = 60
+SAME_MODE = 0.2  # In conditional sds.
+
+# The line search.
+_SUFFICIENT_GAIN = 1e-3  # Armijo's condition, as a share of the promised gain.
+_SURPRISING_GAIN = 1.2  # More than a quadratic can give, as on an exponential slope, where longer steps pay,
+_FAR = 3.0  # unless the mode is within this many sds.
 _SHORTER = 0.5 ** np.arange(1, 9)
 _LONGER = 2.0 ** np.arange(1, 7)
+_SHORTEST = 1e-9
+_OFF_A_SADDLE = 4.0 ** np.arange(-6, 2)
+
+# Giving up.
 _SPIKE_DEPTH = {"one bound": 70.0, "two bounds": 30.0}  # Further in, a logistic rounds to its upper end.
+_REVIEW_STEPS = 40
+_SPEED_UP = 10  # A run is dropped if even at this many times its pace it would end under a known mode,
+_HOPELESS = 10.0  # by so many nats.
+_SUSPECT_SHARE = 0.3  # Of the largest step, in sds, for an element to be named as unsettled.
 
 
 class End(Enum):
-    """How a climb ended."""
+    """How a run of Newton's method ended."""
 
-    PEAK = auto()
+    PEAK = auto()  # At an interior mode, with a definite Hessian.
     BOUND = auto()
-    KINK = auto()
-    SPIKE = auto()
-    RIDGE = auto()
-    RUNAWAY = auto()
+    KINK = auto()  # At a mode where the density has no second derivative.
+    SPIKE = auto()  # The density grows without limit toward a bound.
+    RIDGE = auto()  # It is level in some direction.
+    RUNAWAY = auto()  # It rises toward a limit at infinity.
     STUCK = auto()
     NO_DENSITY = auto()
-    KNOWN = auto()
+    KNOWN = auto()  # In the basin of a mode that was found before.
 
 
 @dataclass(slots=True)
@@ -43,7 +63,7 @@ class Optimum:
     factor: Cholesky | None = None
     suspects: Array = field(default_factory=lambda: NO_ELEMENTS)
     is_doubtful: bool = False
-    """Whether the curvature may mislead, as over flat ground, where rounding can pass for it."""
+    """Whether the curvature may mislead, as on a plateau, where rounding can pass for it."""
     is_gaining: bool = False
     """Whether it ran out of steps while they still gained."""
 
@@ -58,27 +78,34 @@ def newton(
     iterations: int = 300,
     is_quadratic: bool = False,
 ) -> Optimum:
-    """Maximise over the `free` elements. Give up on entering the basin of a `known` peak.
+    """Maximise over the `free` elements. Give up on entering the basin of a `known` mode, or on lagging far behind one.
 
     If the density `is_quadratic`, its curvature is factorised once.
     """
-    origin, here = u, unconstrained.hessian(u)
+    origin = u
+    here = unconstrained.hessian(u)
     if not here.is_finite:
         return Optimum(End.NO_DENSITY, u, -np.inf, here)
-    factor, last_length, last_variances, idle, stalls = None, 0.0, None, 0, 0
-    for _ in range(iterations):
+    factor = last_variances = None
+    last_length = 0.0
+    idle = stalls = 0
+    reviewed = here.value
+    to_beat = max((mode.log_density for mode in known), default=-inf)
+    for iteration in range(1, iterations + 1):
         if factor is None or not is_quadratic:
             factor = here.curvature.factor(free)
         step = factor.solve(here.gradient)
-        length, variances = sqrt(max(float(here.gradient @ step), 0.0)), factor.rough_variances
-        if factor.is_definite and length < 2:
+        length = sqrt(max(float(here.gradient @ step), 0.0))
+        variances = factor.rough_variances
+        if factor.is_definite and length < _QUADRATIC:
             change = 0.0 if is_quadratic else _change(variances, last_variances)
-            if change <= max(0.05, 30 * tolerance):
-                stalls += last_length / 2 < length < 1e-2
-                if stalls > 2 or _is_last_step(length, last_length, change, tolerance):
+            if change <= max(_STEADY, 30 * tolerance):
+                if last_length / 2 < length < _CLOSE:
+                    stalls += 1
+                if stalls > _MOST_STALLS or _is_last_step(length, last_length, change, tolerance):
                     doubtful = idle > 0 or factor.remeasured or not (last_length or is_quadratic)
                     return Optimum(End.PEAK, u + step, here.value + length**2 / 2, here, factor, is_doubtful=doubtful)
-            if any(is_near(u + step, peak, 0.2) for peak in known):
+            if any(is_near(u + step, mode, SAME_MODE) for mode in known):
                 return Optimum(End.KNOWN, u, here.value, here)
 
         moved = None
@@ -92,11 +119,17 @@ def newton(
         if moved is None:
             break
         u, here, was_newton = moved
-        last_length, last_variances = length if was_newton else 0.0, variances
+        last_length = length if was_newton else 0.0
+        last_variances = variances
         if len(unconstrained.constraints.curved) and len(spiking := _spiking(unconstrained, u, origin)):
             return Optimum(End.SPIKE, u, here.value, here, None, spiking)
+        if iteration % _REVIEW_STEPS == 0:
+            pace = (here.value - reviewed) / _REVIEW_STEPS
+            if here.value + _SPEED_UP * pace * (iterations - iteration) < to_beat - _HOPELESS:
+                break
+            reviewed = here.value
     pull = np.abs(step) / np.sqrt(variances + 1e-300)
-    suspects = np.flatnonzero(pull >= 0.3 * pull.max())
+    suspects = np.flatnonzero(pull >= _SUSPECT_SHARE * pull.max())
     return Optimum(End.STUCK, u, here.value, here, factor, suspects, is_gaining=moved is not None and length > _IDLE)
 
 
@@ -121,7 +154,7 @@ def _is_last_step(length: float, last_length: float, change: float, tolerance: f
 def _at_rest(
     unconstrained: Unconstrained, factor: Cholesky, step: Array, last_variances: Array | None, idle: int
 ) -> tuple[End, Array] | None:
-    """Why the climb gains nothing although the curvature has not settled, if that is clear yet."""
+    """Why the run gains nothing although the curvature has not settled, if that is clear yet."""
     if idle < 2 or last_variances is None:
         return None
     if (leaving := unconstrained.constraints.heading_out(step)).any():
@@ -130,7 +163,7 @@ def _at_rest(
         return End.RIDGE, factor.flat
     if idle > _MOST_IDLE_STEPS:
         return End.RUNAWAY, np.flatnonzero(
-            (np.abs(factor.rough_variances - last_variances) > 0.05 * last_variances)
+            (np.abs(factor.rough_variances - last_variances) > _STEADY * last_variances)
             | (factor.rough_variances == factor.rough_variances.max())
         )
     return None
@@ -163,24 +196,21 @@ def _advance(
     """The next point, and whether it is one plain Newton step on."""
     allowed = _limited(unconstrained, step)
     there = unconstrained.hessian(u + allowed)
-    gain, promised = there.value - here.value, length**2 / 2
-    # Close to the top, rounding in the value can hide a real gain.
-    if there.is_finite and (gain > 1e-3 * promised or (length < 1e-2 and gain > -1e-4)):
-        if gain > 1.2 * promised and (length > 3 or (length > _IDLE and not is_definite)):
-            return _best_of(unconstrained, u, _LONGER[:, None] * step, there.value, first=True) or (
-                u + allowed,
-                there,
-                False,
-            )
+    gain = there.value - here.value
+    promised = length**2 / 2
+    if there.is_finite and (gain > _SUFFICIENT_GAIN * promised or (length < _CLOSE and gain > -_ROUNDING)):
+        if gain > _SURPRISING_GAIN * promised and (length > _FAR or (length > _IDLE and not is_definite)):
+            longer = _best_of(unconstrained, u, _LONGER[:, None] * step, there.value, first=True)
+            return longer or (u + allowed, there, False)
         return u + allowed, there, is_definite and allowed is step
     sizes = _SHORTER
     while (u + sizes[0] * step != u).any():
         if moved := _best_of(unconstrained, u, sizes[:, None] * step, here.value):
             return moved
         if (
-            sizes[-1] * length < 1e-9
+            sizes[-1] * length < _SHORTEST
             and np.isfinite(unconstrained.log_density(u[None] + sizes[-1] * step))[0]
-            and length > 1e-2
+            and length > _CLOSE
         ):
             break
         sizes = sizes[-1] * _SHORTER**2
@@ -202,8 +232,6 @@ def _best_of(
 def _leave_saddle(
     unconstrained: Unconstrained, u: Array, here: Expansion, rising: Array
 ) -> tuple[Array, Expansion, bool] | None:
-    sizes = 4.0 ** np.arange(-6, 2)
     rising = rising * np.sign(rising[np.abs(rising).argmax()])
-    return _best_of(
-        unconstrained, u, np.concatenate([sizes, -sizes])[:, None] * rising, here.value + 1e-12 * abs(here.value)
-    )
+    steps = np.concatenate([_OFF_A_SADDLE, -_OFF_A_SADDLE])[:, None] * rising
+    return _best_of(unconstrained, u, steps, floor=here.value + 1e-12 * abs(here.value))

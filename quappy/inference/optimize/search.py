@@ -1,4 +1,4 @@
-"""Find a posterior's modes: several climbs, checked and ranked."""
+"""Find a posterior's modes: Newton's method from several starts, checked and ranked."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,23 +9,35 @@ from quappy.arrays import Array
 from quappy.density.objective import Objective
 from quappy.density.unconstrained import Unconstrained
 from quappy.inference.optimize.lbfgs import lbfgs
-from quappy.inference.optimize.newton import End, Optimum, is_near, newton
+from quappy.inference.optimize.newton import SAME_MODE, End, Optimum, is_near, newton
 from quappy.inference.optimize.probing import checked, misfit
 from quappy.inference.problem import Problem
 from quappy.linalg.cholesky import Cholesky
 
 MODES = (End.PEAK, End.BOUND, End.KINK)
 
+# Comparing runs, in nats.
+_LEVEL = 1e-8  # Equal but for rounding.
+_TIE = 1e-5  # Equal but for the tolerance of Newton's method.
+_REPEAT = 1e-4  # The same, for runs that did not converge.
+_CLEARLY_HIGHER = 1e-3
+_APART = 0.01  # Relative: how far an element must differ between level ends, to lie along a ridge.
+_ENOUGH_REPEATS = 4  # For each distinct end. A basin as wide as the known one is then missed 1 time in 16.
+_LONG_RUN = 20_000  # Steps. NIST's slowest valleys take a few thousand.
+
+# Kinks and walls.
 _SOFTNESS = (1.0, 0.1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
-_MOST_STEPS = 20_000
-_TIE = 1e-5
-_WORST_MISFIT = 30
-_ENOUGH_REPEATS = 4
+_WORST_MISFIT = 30  # A bell curve that misjudges the fall over one sd by this factor is of the prior alone.
+_STIFFENING = 3.0  # Curvature that grows by this factor as kinks are sharpened belongs to a kink.
+
+# Steps from a subsample's mode, in sds for each element.
+_LONGEST_SAMPLING_ERROR = 100
+_NEAR_ENOUGH = 10  # From here the full data needs no more steps than from the mode of the larger subsample.
 
 
 @dataclass(frozen=True)
 class Mode:
-    """The end of a climb, on the model's own scale."""
+    """The end of a run, on the model's own scale."""
 
     end: End
     point: Array
@@ -45,7 +57,7 @@ class Mode:
 
 
 def find_modes(problem: Problem) -> list[Mode]:
-    """The best end of all climbs, followed by any other interior modes."""
+    """The best end of all runs, followed by any other interior modes."""
     optima = None if problem.subsample_objective is None else _from_subsample(problem, problem.subsample_objective)
     if optima is None or optima[0].end not in MODES:
         optima = _explore(problem, problem.objective)
@@ -73,7 +85,7 @@ def _from_subsample(problem: Problem, subsample_objective: Objective) -> list[Op
             return [checked(unconstrained, optimum, problem.has_flat_prior)]
     elif is_clean and (larger := problem.larger_subsample) is not None:
         best.u = _nearer(Unconstrained(larger, problem.constraints), best.u)
-    # The stand-in's heights are noisy, so every mode that it finds is followed up.
+    # The stand-in's log-densities are noisy, so every mode that it finds is followed up.
     starts = [problem.constraints.constrain(optimum.u) for optimum in (best, *others)]
     return _ranked(_newton_from(problem, problem.objective, starts, []))
 
@@ -85,11 +97,11 @@ def _nearer(unconstrained: Unconstrained, u: Array) -> Array:
         if not (here.is_finite and (factor := here.curvature.factor()).is_definite):
             break
         step = factor.solve(here.gradient)
-        # In sds for each element. Sampling error alone does not explain a step of over 100.
-        if (length := np.sqrt(here.gradient @ step / len(u))) > 100:
+        length = np.sqrt(here.gradient @ step / len(u))
+        if length > _LONGEST_SAMPLING_ERROR:
             break
         u = u + step
-        if length < 10:
+        if length < _NEAR_ENOUGH:
             break
     return u
 
@@ -98,16 +110,17 @@ def _explore(problem: Problem, objective: Objective) -> list[Optimum]:
     optima = _newton_from(problem, objective, problem.first_starts(), [])
     best = _ranked(optima)[0]
     peak = problem.constraints.constrain(best.u) if best.end is End.PEAK else None
-    best, *others = _ranked(optima := _newton_from(problem, objective, problem.further_starts(peak), optima))
+    optima = _newton_from(problem, objective, problem.further_starts(peak), optima)
+    best, *others = _ranked(optima)
     if best.is_gaining:
         # A long curved valley takes thousands of steps, which only the best of all the starts is given.
         unconstrained = Unconstrained(objective, problem.constraints)
-        onward = newton(unconstrained, best.u, iterations=_MOST_STEPS)
+        onward = newton(unconstrained, best.u, iterations=_LONG_RUN)
         best, *others = _ranked([checked(unconstrained, onward, problem.has_flat_prior), *optima])
     if best.end in (End.RUNAWAY, End.STUCK) and not problem.is_linear:
-        # Along a curved ridge, rounding decides how a climb ends. Equal heights far apart show that it is level.
-        level = np.array([optimum.u for optimum in optima if abs(optimum.log_density - best.log_density) < 1e-8])
-        if len(level) > 1 and len(moving := np.flatnonzero(np.ptp(level, axis=0) > 0.01 * np.abs(level).max(axis=0))):
+        # Along a curved ridge, rounding decides how a run ends. Equal densities far apart show that it is level.
+        level = np.array([optimum.u for optimum in optima if abs(optimum.log_density - best.log_density) < _LEVEL])
+        if len(level) > 1 and len(moving := np.flatnonzero(np.ptp(level, axis=0) > _APART * np.abs(level).max(axis=0))):
             return [replace(best, end=End.RIDGE, suspects=moving)]
     return [best, *others]
 
@@ -115,24 +128,31 @@ def _explore(problem: Problem, objective: Objective) -> list[Optimum]:
 def _newton_from(
     problem: Problem, objective: Objective, starts: Iterable[Array], found: list[Optimum]
 ) -> list[Optimum]:
-    """Climb from each start, until enough of them in a row have found nothing new."""
+    """Run from each start, until enough of them have found nothing new."""
     repeats = 0
     for start in starts:
         peaks = [optimum for optimum in found if optimum.end is End.PEAK]
         optimum = _newton_once(problem, objective, start, peaks)
         is_known = optimum.end is End.KNOWN or (
-            optimum.end is End.PEAK and any(is_near(optimum.u, p, 0.2) for p in peaks)
+            optimum.end is End.PEAK and any(is_near(optimum.u, peak, SAME_MODE) for peak in peaks)
         )
-        repeats += is_known or any(
-            s.end is optimum.end and abs(s.log_density - optimum.log_density) < 1e-4 for s in found
-        )
+        if is_known or any(_is_repeat(optimum, other) for other in found):
+            repeats += 1
         if not is_known:
             found.append(optimum)
-        # The more kinds of end a posterior has shown, the more it may still hide. A plateau hides most.
-        kinds = len({round(s.log_density, 2) for s in found if s.end is not End.NO_DENSITY})
-        if repeats >= _ENOUGH_REPEATS * (kinds + 2 * any(s.end is End.RIDGE for s in found)) > 0:
+        if repeats >= _ENOUGH_REPEATS * _variety(found) > 0:
             break
     return found
+
+
+def _is_repeat(optimum: Optimum, other: Optimum) -> bool:
+    return optimum.end is other.end and abs(optimum.log_density - other.log_density) < _REPEAT
+
+
+def _variety(optima: Sequence[Optimum]) -> int:
+    """The more distinct ends a posterior has shown, the more it may still hide. A plateau hides most."""
+    distinct = len({round(each.log_density, 2) for each in optima if each.end is not End.NO_DENSITY})
+    return distinct + 2 if any(each.end is End.RIDGE for each in optima) else distinct
 
 
 def _newton_once(problem: Problem, objective: Objective, start: Array, peaks: Sequence[Optimum]) -> Optimum:
@@ -143,7 +163,7 @@ def _newton_once(problem: Problem, objective: Objective, start: Array, peaks: Se
         if optimum.end is End.PEAK and constraints.contains(point := straight.constrain(optimum.u)):
             optimum = checked(Unconstrained(objective, straight), optimum, problem.has_flat_prior)
             assert optimum.factor is not None
-            # Only distances from other summits are judged by this factor, and they are in `space`'s coordinates.
+            # Only distances from other modes are judged by this factor, and they are fully unconstrained.
             u = constraints.unconstrain(point)
             stretch = constraints.second_order(u, point, False)[1] / straight.second_order(optimum.u, point, False)[1]
             optimum.expansion.natural = optimum.expansion.natural or optimum.expansion.curvature
@@ -188,7 +208,7 @@ def _newton_smoothed(problem: Problem, unconstrained: Unconstrained, u: Array) -
         return exact
     sharpest, here = path[-1], unconstrained.hessian(u)
     stiffening = np.abs(sharpest.expansion.curvature.diagonal() / path[0].expansion.curvature.diagonal())
-    suspects = np.flatnonzero(stiffening >= min(3.0, np.nanmax(stiffening)))
+    suspects = np.flatnonzero(stiffening >= min(_STIFFENING, np.nanmax(stiffening)))
     is_misleading = not here.is_finite or not misfit(unconstrained, u, here.curvature.factor()) < _WORST_MISFIT
     log_density = here.value if np.isfinite(here.value) else sharpest.log_density
     return Optimum(End.KINK, u, log_density, here, None, suspects, is_doubtful=is_misleading)
@@ -204,11 +224,11 @@ def _ranked(optima: Sequence[Optimum]) -> list[Optimum]:
     failures = [optimum for optimum in optima if optimum.end in (End.RIDGE, End.RUNAWAY, End.STUCK)]
     if best is None:
         spikes = [optimum for optimum in optima if optimum.end is End.SPIKE]
-        failures.sort(key=lambda optimum: -optimum.log_density + 1e-3 * (optimum.end is End.STUCK))
+        failures.sort(key=lambda optimum: -optimum.log_density + (_CLEARLY_HIGHER if optimum.end is End.STUCK else 0))
         return [(spikes or failures or optima)[0]]
     for failure in failures:
-        # A climb that was merely slow can end beside the best mode. One that ends above it has seen something better.
-        if failure.log_density > best.log_density + 1e-3:
+        # A run that was merely slow can end beside the best mode. One that ends above it has seen something better.
+        if failure.log_density > best.log_density + _CLEARLY_HIGHER:
             return [failure]
     return [best, *(optimum for optimum in modes if optimum is not best and optimum.end is End.PEAK)]
 
