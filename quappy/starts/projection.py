@@ -115,7 +115,7 @@ def _linear_parameters(location: Node) -> list[str]:
 
 
 def _least_squares(basis: Array, target: Array, damping: Array | float) -> Array:
-    """For each point, β that minimises |target - β basis|² + damping |lengths β|². It is 0 where the basis overflows."""
+    """For each point, β that minimises |target - β basis|² + damping |lengths β|². Overflowing rows get 0."""
     lengths = np.sqrt(np.vecdot(basis, basis))
     is_usable = np.isfinite(lengths) & (lengths > 0)
     lengths = np.where(is_usable, lengths, 1.0)

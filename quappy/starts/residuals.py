@@ -112,7 +112,11 @@ def least_squares(
         here = objective.hessian(point)
         if not (here.is_finite and free.any()):
             break
-        moved = point + here.curvature.factor(free).solve(here.gradient)
+        curvature = here.curvature
+        if curvature.arrow is not None and not free[curvature.arrow.local].all():
+            # `factor` holds no eliminated element, such as a sigma[g], so those are cut loose from the others.
+            curvature = curvature.transformed(free.astype(float), (~free).astype(float), ())
+        moved = point + curvature.factor(free).solve(np.where(free, here.gradient, 0.0))
         outside = ~((moved > constraints.lower) & (moved < constraints.upper))
         if not outside.any():
             return moved
