@@ -30,7 +30,7 @@ methods: dict[str, Callable[[pd.DataFrame], qp.Posterior]] = {
     "refine": lambda data: qp.refine(qp.quap(model, data)),
 }
 if importlib.util.find_spec("nutpie"):
-    methods["nuts"] = lambda data: qp.nuts(model, data, seed=1)
+    methods["nuts"] = lambda data: qp.nuts(model, data, chains=2, seed=1)
 else:
     print('NUTS is left out. To add it, in a clone of quappy: pip install ".[mcmc]"')
 

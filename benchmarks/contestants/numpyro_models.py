@@ -11,7 +11,17 @@ from jax import Array
 from jax.experimental.ode import odeint
 from jax.typing import ArrayLike
 from numpyro import deterministic, sample
-from numpyro.distributions import Bernoulli, Beta, Binomial, Exponential, HalfCauchy, LogNormal, Normal, TruncatedNormal, Uniform
+from numpyro.distributions import (
+    Bernoulli,
+    Beta,
+    Binomial,
+    Exponential,
+    HalfCauchy,
+    LogNormal,
+    Normal,
+    TruncatedNormal,
+    Uniform,
+)
 
 numpyro.enable_x64()
 

@@ -69,7 +69,7 @@ def _of_posterior(
     rows[is_element, 0], rows[is_element, 1] = (moment[at] for moment in posterior.moments)
     if interval == "PI" and len(at):
         rows[is_element, 2:] = posterior.quantiles(np.array(tails_of(prob))).T[at]
-    diagnostics = posterior.diagnostics_at(positions)
+    diagnostics = posterior.diagnostics(positions)
     rows = np.column_stack([rows, *diagnostics.values()])
     return pd.DataFrame(rows, selection.names, [*columns, *diagnostics], copy=False)
 

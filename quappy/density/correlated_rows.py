@@ -103,7 +103,9 @@ class CorrelatedRows:
         return blocks(len(points), 4 * BLOCK_CELLS // self.size)
 
     def gradient(self, points: Array, total: Array) -> Array:
-        return np.concatenate([self._gradient(points[at], total[at], self.weights[None]) for at in self._chunks(points)])
+        return np.concatenate(
+            [self._gradient(points[at], total[at], self.weights[None]) for at in self._chunks(points)]
+        )
 
     def _gradient(self, points: Array, total: Array, weights: Array) -> Array:
         """`weights` is points x rows."""

@@ -31,7 +31,7 @@ def conditional_sampler(
     model = inputs.model
     if not model.has_structures or (groups := inputs.groups()) is None:
         return None
-    hierarchy = hierarchy_of(model, reader or model.reader(), groups, inputs.options.start, tick, inputs.survey)
+    hierarchy = hierarchy_of(inputs, reader or model.reader(), groups, tick)
     if len(hierarchy.marginal.hyper) > _MOST_HYPERPARAMETERS:
         return None
     refuse_free_trends(model, hierarchy)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from quappy.density.row_term import RowTerm
 from quappy.density.structure_pieces import narrow_pieces
 from quappy.distributions.continuous import FLAT
 from quappy.distributions.correlated import MULTI_NORMAL
+from quappy.fit.inputs import Inputs
 from quappy.graph.functions import exp, expit, rewrite, softplus
 from quappy.graph.node import AFFINE, Node, given, walk
 from quappy.inference.nested.hierarchical_problem import Hierarchy
@@ -25,7 +25,6 @@ from quappy.model.groups import Groups, spread_parameters
 from quappy.model.model import Model
 from quappy.model.priors import Prior, element_reader
 from quappy.model.reader import Reader
-from quappy.partitioned.survey import Survey
 from quappy.starts.hyperparameters import HierarchyStarts
 from quappy.transforms.constraints import Constraints
 
@@ -45,14 +44,8 @@ def coordinates(model: Model, hyper: Array) -> Constraints:
     return constraints.keeping_plain(np.concatenate(plain)) if plain else constraints
 
 
-def hierarchy_of(
-    model: Model,
-    reader: Reader,
-    groups: Groups,
-    start: Mapping[str, Any] | None,
-    tick: Callable[[], object],
-    survey: Survey | None = None,
-) -> Hierarchy:
+def hierarchy_of(inputs: Inputs, reader: Reader, groups: Groups, tick: Callable[[], object]) -> Hierarchy:
+    model, survey = inputs.model, inputs.survey
     spec, layout = model.spec, model.layout
     multipliers = _multipliers(model, groups)
     hyper, bounded = _roles(model, groups, multipliers)
@@ -81,7 +74,7 @@ def hierarchy_of(
     return Hierarchy(
         Marginal(LogPosterior(terms, layout.size, local, storage), constraints, natural, hyper_elements, tick=tick),
         coefficients=layout.elements(sorted(_short_parameters(model, groups) - hyper)),
-        starts=[natural.unconstrain(point) for point in starts.first(start)],
+        starts=[natural.unconstrain(point) for point in starts.first(inputs.options.start)],
         further_starts=lambda: map(natural.unconstrain, starts.further()),
         is_linear=multipliers <= set(groups.scales) and _is_linear(model, hyper),
         has_products=bool(multipliers)

@@ -20,7 +20,7 @@ def nested_approximation(inputs: Inputs, reader: Reader, groups: Groups, *, veri
     to start from. Otherwise it integrates as well as it can, whatever its diagnostics say.
     """
     with progress("Integrating group effects") as tick:
-        hierarchy = hierarchy_of(inputs.model, reader, groups, inputs.options.start, tick, inputs.survey)
+        hierarchy = hierarchy_of(inputs, reader, groups, tick)
         refuse_free_trends(inputs.model, hierarchy)
         try:
             nested = nest(hierarchy, verify=verify)

@@ -43,7 +43,7 @@ def traceplot(x: Posterior, *, pars: Pars = None) -> Figure:
 
     Examples
     --------
-    >>> posterior = qp.nuts("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}, seed=1)
+    >>> posterior = qp.nuts("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}, draws=250, seed=1)
     >>> qp.traceplot(posterior).axes[0].get_title("left")
     'p'
     """
@@ -65,7 +65,7 @@ def trankplot(x: Posterior, *, pars: Pars = None) -> Figure:
 
     Examples
     --------
-    >>> posterior = qp.nuts("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}, seed=1)
+    >>> posterior = qp.nuts("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}, draws=250, seed=1)
     >>> len(qp.trankplot(posterior).axes)
     1
     """

@@ -9,7 +9,6 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from quappy.fit.field_grids import on_fine_grids
 from quappy import limits
 from quappy.approximations.approximation import Approximation
 from quappy.approximations.chains import Chains
@@ -19,6 +18,7 @@ from quappy.approximations.weighted_draws import WeightedDraws
 from quappy.arrays import Array, Seed, blocks, quietly
 from quappy.data.labels import Label
 from quappy.errors import FitError, QuappyError
+from quappy.fit.field_grids import on_fine_grids
 from quappy.fit.inputs import Inputs
 from quappy.fit.methods import METHODS
 from quappy.fit.result import NotConverged, Result
@@ -318,7 +318,7 @@ class Posterior:
         exact = self.approximation.covariance()
         return np.atleast_2d(np.cov(self.summary_points())) if exact is None else exact
 
-    def diagnostics_at(self, positions: Array) -> Mapping[str, Array]:
+    def diagnostics(self, positions: Array) -> Mapping[str, Array]:
         """More columns for `precis`, at positions among the elements and then the derived quantities' elements."""
         match self.approximation:
             case Chains(rhat=rhat, ess=ess):

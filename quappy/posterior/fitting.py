@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from quappy.fit.field_grids import on_fine_grids
 from quappy.arrays import Seed, quietly
 from quappy.errors import QuappyError
+from quappy.fit.field_grids import on_fine_grids
 from quappy.fit.gridded import grid_settings
 from quappy.fit.inputs import inputs_of
 from quappy.options import check_choice, check_count, generator

@@ -49,7 +49,9 @@ class ImputedValues:
         block = Block(evaluator, rows)
         for unknown in self.unknowns:
             codes = block.reader.table.labels[unknown.key].codes[rows]
-            block.simulated[unknown.column] = with_gaps_filled(block, unknown, self.at_gaps[unknown.column][codes[codes >= 0]])
+            block.simulated[unknown.column] = with_gaps_filled(
+                block, unknown, self.at_gaps[unknown.column][codes[codes >= 0]]
+            )
         return block
 
 

@@ -57,7 +57,7 @@ def test_gradient_and_hessian(text):
 @pytest.mark.parametrize("text", MULTILEVEL.values(), ids=MULTILEVEL)
 def test_gradient_of_the_log_determinant(text):
     inputs, reader = inputs_of(text, DATA)
-    marginal = hierarchy_of(inputs.model, reader, inputs.groups(), None, lambda: None).marginal
+    marginal = hierarchy_of(inputs, reader, inputs.groups(), lambda: None).marginal
     dense, point, latent = inputs.problem().objective, somewhere(inputs.model), marginal.is_latent
     factor = marginal.objective.hessian(point).curvature.factor(latent)
     expected = differences(
@@ -67,11 +67,15 @@ def test_gradient_of_the_log_determinant(text):
 
 
 def test_the_matrix_terms_have_every_constant():
-    inputs, _ = inputs_of("c(x, y, z) ~ multi_normal(c(m*w, 0, m), Rho, c(1, 2, 3)); Rho ~ lkj_corr(1); m ~ flat()", DATA)
+    inputs, _ = inputs_of(
+        "c(x, y, z) ~ multi_normal(c(m*w, 0, m), Rho, c(1, 2, 3)); Rho ~ lkj_corr(1); m ~ flat()", DATA
+    )
     objective = inputs.problem().objective
     assert any(isinstance(term, CorrelatedRows) and term.rows == 5 for term in objective.terms)
     covariance = np.array([[1, 0.5, -0.2], [0.5, 1, 0.1], [-0.2, 0.1, 1]]) * np.outer([1, 2, 3], [1, 2, 3])
-    rows = stats.multivariate_normal.logpdf(np.column_stack([DATA["x"] - 2 * DATA["w"], DATA["y"], DATA["z"] - 2]), cov=covariance)
+    rows = stats.multivariate_normal.logpdf(
+        np.column_stack([DATA["x"] - 2 * DATA["w"], DATA["y"], DATA["z"] - 2]), cov=covariance
+    )
     with np.errstate(invalid="ignore"):
         valid, invalid = objective.log_density(np.array([[0.5, -0.2, 0.1, 2], [0.9, 0.9, -0.9, 2]]))
     # The 3 x 3 correlation matrices have a volume of pi² / 2.

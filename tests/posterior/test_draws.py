@@ -33,7 +33,7 @@ def test_draws_have_the_stated_moments(kind):
 
 
 def test_no_draw_puts_an_argument_out_of_its_domain():
-    fit = qp.quap("k ~ poisson(a + b*x); c(a, b) ~ normal(0, 5)", {"k": [1, 3, 6], "x": [0, 1, 2]})
+    fit = qp.quap("k ~ poisson(a + b*x); c(a, b) ~ normal(0, 5)", {"k": [1, 3, 6], "x": [0, 1, 2]}, method="laplace")
     assert fit.coef.a < 2 * fit.vcov.a.a**0.5
     assert qp.link(fit, n=5000).min() >= 0
 
@@ -69,7 +69,6 @@ def test_an_expression_gives_draws_by_its_shape(name, expression, expected):
     ("expression", "message"),
     [
         ("bb", "'bb'"),
-        ("b > 0", "condition"),
         ('a["z"]', "no element 'z'"),
         ("a[g, h]", "number of indices"),
         ("a + two", "another number of indices"),

@@ -167,11 +167,10 @@ def test_a_start_value_gives_a_flat_prior_and_does_not_change_the_answer():
     assert_allclose(qp.quap(text, LOGINS, start={"a": 30, "b": -9}).coef, qp.quap(LOGISTIC, LOGINS).coef, rtol=1e-6)
 
 
-def test_a_start_value_can_choose_among_equal_modes():
-    for start in ({"w": [-1]}, {"w[1]": -1}, {"w": 1}):
-        with pytest.warns(qp.QuappyWarning, match="another mode"):
-            fit = qp.quap("y ~ normal(w[1]^2, 1); w ~ flat()", {"y": [4, 4, 4]}, start=start)
-        assert fit.mode["w[1]"] == pytest.approx(2 * np.ravel(*start.values())[0])
+@pytest.mark.parametrize("start", [{"w": [-1]}, {"w[1]": -1}, {"w": 1}])
+def test_of_two_mirror_images_the_positive_one_is_kept_from_any_start(start):
+    fit = qp.quap("y ~ normal(w[1]^2, 1); w ~ flat()", {"y": [4, 4, 4]}, start=start)
+    assert fit.mode["w[1]"] == pytest.approx(2)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +182,7 @@ def test_a_start_value_can_choose_among_equal_modes():
         ({"start": {"a": "one"}}, "must be a number"),
         ({"start": [1, 2]}, "must map names"),
         ({"method": "Laplace"}, "Did you mean 'laplace'"),
-        ({"missing": "omit"}, "'raise' and 'drop'"),
+        ({"missing": "omit"}, "'raise', 'drop' and 'impute'"),
         ({"integrate": ["a"]}, "not a vector"),
     ],
 )

@@ -1,6 +1,7 @@
 """`ulam`, and `quap` beyond its bell curve, against closed forms and quadrature."""
 
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -182,10 +183,13 @@ def test_an_impossible_row_is_named():
 
 
 @pytest.mark.parametrize("name", ["ulam", "nuts"])
-def test_ctrl_c_stops_a_long_run(name):
+def test_ctrl_c_stops_a_long_run(name, request):
+    # A job in the background inherits a Ctrl-C that is ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     if name == "nuts":
         pytest.importorskip("nutpie")
-    timer = threading.Timer(1.0, _thread.interrupt_main)
+    timer = threading.Timer(0.7, _thread.interrupt_main)
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         getattr(qp, name)(CENTRED, SCHOOLS, **{"ulam": {"ess": 10**6}, "nuts": {"draws": 10**5}}[name])

@@ -26,7 +26,9 @@ def logistic_growth(rng: Generator) -> Simulation:
     width = rng.lognormal(1, 0.3)
     top = rng.normal(top_bar, tau, 5)
     data = {"tree": tree, "age": age, "size": rng.normal(top[tree] * expit((age - middle) / width), sigma)}
-    return Simulation(text, data, dict(tau=tau, sigma=sigma, top_bar=top_bar, middle=middle, width=width, top=top))
+    return Simulation(
+        text, data, {"tau": tau, "sigma": sigma, "top_bar": top_bar, "middle": middle, "width": width, "top": top}
+    )
 
 
 def exponential_decay(rng: Generator) -> Simulation:
@@ -47,7 +49,7 @@ def exponential_decay(rng: Generator) -> Simulation:
     v = rng.normal(0, tau_v, 10)
     level = rng.normal(np.exp(a + u[patient] - np.exp(k + v[patient]) * hours), sigma)
     data = {"patient": patient, "hours": hours, "level": level}
-    return Simulation(text, data, dict(tau_u=tau_u, tau_v=tau_v, sigma=sigma, a=a, k=k, u=u, v=v))
+    return Simulation(text, data, {"tau_u": tau_u, "tau_v": tau_v, "sigma": sigma, "a": a, "k": k, "u": u, "v": v})
 
 
 def saturating_dose(rng: Generator) -> Simulation:
@@ -65,7 +67,7 @@ def saturating_dose(rng: Generator) -> Simulation:
     m = rng.normal(1, 1)
     half = rng.lognormal(m, tau, 6)
     data = {"lab": lab, "dose": dose, "response": rng.lognormal(np.log(top * dose / (half[lab] + dose)), sigma)}
-    return Simulation(text, data, dict(tau=tau, sigma=sigma, top=top, m=m, half=half))
+    return Simulation(text, data, {"tau": tau, "sigma": sigma, "top": top, "m": m, "half": half})
 
 
 def psychometric(rng: Generator) -> Simulation:
@@ -87,4 +89,4 @@ def psychometric(rng: Generator) -> Simulation:
     z = rng.normal(size=10)
     p = 0.5 + (0.5 - lapse) * expit(slope * (contrast - m - tau * z[person]))
     data = {"person": person, "contrast": contrast, "right": rng.binomial(12, p)}
-    return Simulation(text, data, dict(tau=tau, m=m, slope=slope, lapse=lapse, z=z))
+    return Simulation(text, data, {"tau": tau, "m": m, "slope": slope, "lapse": lapse, "z": z})

@@ -22,7 +22,7 @@ def crossed_normal(rng: Generator) -> Simulation:
     u = rng.normal(0, tau_u, 12)
     v = rng.normal(0, tau_v, 5)
     data = {"plate": plate, "sample": sample, "y": rng.normal(a + u[plate] + v[sample], sigma)}
-    return Simulation(text, data, dict(tau_u=tau_u, tau_v=tau_v, sigma=sigma, a=a, u=u, v=v))
+    return Simulation(text, data, {"tau_u": tau_u, "tau_v": tau_v, "sigma": sigma, "a": a, "u": u, "v": v})
 
 
 def crossed_sparse_binary(rng: Generator) -> Simulation:
@@ -41,7 +41,7 @@ def crossed_sparse_binary(rng: Generator) -> Simulation:
     zv = rng.normal(size=20)
     right = rng.binomial(1, expit(a + tau_u * zu[pupil] + tau_v * zv[item]))
     data = {"pupil": pupil, "item": item, "right": right}
-    return Simulation(text, data, dict(tau_u=tau_u, tau_v=tau_v, a=a, zu=zu, zv=zv))
+    return Simulation(text, data, {"tau_u": tau_u, "tau_v": tau_v, "a": a, "zu": zu, "zv": zv})
 
 
 def nested_centred(rng: Generator) -> Simulation:
@@ -59,7 +59,7 @@ def nested_centred(rng: Generator) -> Simulation:
     u = rng.normal(a, tau_u, 6)
     v = rng.normal(u[school], tau_v)
     data = {"school": school[room], "room": room, "y": rng.normal(v[room], sigma)}
-    return Simulation(text, data, dict(tau_u=tau_u, tau_v=tau_v, sigma=sigma, a=a, u=u, v=v))
+    return Simulation(text, data, {"tau_u": tau_u, "tau_v": tau_v, "sigma": sigma, "a": a, "u": u, "v": v})
 
 
 def nested_counts(rng: Generator) -> Simulation:
@@ -81,7 +81,7 @@ def nested_counts(rng: Generator) -> Simulation:
     e = rng.normal(0, tau_e, brood.size)
     ticks = rng.poisson(np.exp(a + u[site[brood]] + v[brood] + e))
     data = {"site": site[brood], "brood": brood, "chick": np.arange(brood.size), "ticks": ticks}
-    return Simulation(text, data, dict(tau_u=tau_u, tau_v=tau_v, tau_e=tau_e, a=a, u=u, v=v, e=e))
+    return Simulation(text, data, {"tau_u": tau_u, "tau_v": tau_v, "tau_e": tau_e, "a": a, "u": u, "v": v, "e": e})
 
 
 def paired_comparisons(rng: Generator) -> Simulation:
@@ -97,7 +97,7 @@ def paired_comparisons(rng: Generator) -> Simulation:
     h = rng.normal(0, 0.5)
     skill = rng.normal(0, tau, 10)
     data = {"home": home, "away": away, "won": rng.binomial(1, expit(h + skill[home] - skill[away]))}
-    return Simulation(text, data, dict(tau=tau, h=h, skill=skill))
+    return Simulation(text, data, {"tau": tau, "h": h, "skill": skill})
 
 
 def social_relations(rng: Generator) -> Simulation:
@@ -186,7 +186,9 @@ def slopes_with_group_predictor(rng: Generator) -> Simulation:
     z = rng.normal(size=25)
     y = rng.normal(a[county] + (b + tau_b * z[county]) * floor, sigma)
     data = {"county": county, "uranium": uranium[county], "floor": floor, "y": y}
-    return Simulation(text, data, dict(tau_a=tau_a, tau_b=tau_b, sigma=sigma, g0=g0, g1=g1, b=b, a=a, z=z))
+    return Simulation(
+        text, data, {"tau_a": tau_a, "tau_b": tau_b, "sigma": sigma, "g0": g0, "g1": g1, "b": b, "a": a, "z": z}
+    )
 
 
 def ordered_ratings(rng: Generator) -> Simulation:
@@ -205,4 +207,4 @@ def ordered_ratings(rng: Generator) -> Simulation:
     u = rng.normal(0, tau, 15)
     codes = np.searchsorted(cut, rng.logistic(b * x + u[judge]))
     data = {"judge": judge, "x": x, "rating": pd.Categorical.from_codes(codes, [1, 2, 3, 4], ordered=True)}
-    return Simulation(text, data, dict(tau=tau, cut=cut, b=b, u=u))
+    return Simulation(text, data, {"tau": tau, "cut": cut, "b": b, "u": u})

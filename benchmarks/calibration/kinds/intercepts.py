@@ -18,7 +18,9 @@ def three_groups(rng: Generator) -> Simulation:
     tau, sigma = rng.exponential(1, 2)
     a_bar = rng.normal(0, 5)
     a = rng.normal(a_bar, tau, 3)
-    return Simulation(text, {"g": g, "y": rng.normal(a[g], sigma)}, dict(tau=tau, sigma=sigma, a_bar=a_bar, a=a))
+    return Simulation(
+        text, {"g": g, "y": rng.normal(a[g], sigma)}, {"tau": tau, "sigma": sigma, "a_bar": a_bar, "a": a}
+    )
 
 
 def meta_analysis(rng: Generator) -> Simulation:
@@ -33,7 +35,7 @@ def meta_analysis(rng: Generator) -> Simulation:
     mu = rng.normal(0, 5)
     z = rng.normal(size=8)
     data = {"study": np.arange(8), "se": se, "y": rng.normal(mu + tau * z, se)}
-    return Simulation(text, data, dict(tau=tau, mu=mu, z=z))
+    return Simulation(text, data, {"tau": tau, "mu": mu, "z": z})
 
 
 def tiny_normal_groups(rng: Generator) -> Simulation:
@@ -49,7 +51,7 @@ def tiny_normal_groups(rng: Generator) -> Simulation:
     a, b = rng.normal(0, 2, 2)
     u = rng.normal(0, tau, 40)
     data = {"g": g, "x": x, "y": rng.normal(a + u[g] + b * x, sigma)}
-    return Simulation(text, data, dict(tau=tau, sigma=sigma, a=a, b=b, u=u))
+    return Simulation(text, data, {"tau": tau, "sigma": sigma, "a": a, "b": b, "u": u})
 
 
 def _binary_answers(rng: Generator, people: int, answers: int, scale: float) -> Simulation:
@@ -66,7 +68,7 @@ def _binary_answers(rng: Generator, people: int, answers: int, scale: float) -> 
     a, b = rng.normal(0, 1.5, 2)
     u = rng.normal(0, tau, people)
     data = {"person": person, "x": x, "y": rng.binomial(1, expit(a + u[person] + b * x))}
-    return Simulation(text, data, dict(tau=tau, a=a, b=b, u=u))
+    return Simulation(text, data, {"tau": tau, "a": a, "b": b, "u": u})
 
 
 def binary_pairs(rng: Generator) -> Simulation:
@@ -94,7 +96,7 @@ def tadpoles(rng: Generator) -> Simulation:
     a_bar = rng.normal(0, 1.5)
     a = rng.normal(a_bar, tau, 30)
     data = {"tank": np.arange(30), "n": n, "alive": rng.binomial(n, expit(a))}
-    return Simulation(text, data, dict(tau=tau, a_bar=a_bar, a=a))
+    return Simulation(text, data, {"tau": tau, "a_bar": a_bar, "a": a})
 
 
 def rare_counts(rng: Generator) -> Simulation:
@@ -110,7 +112,7 @@ def rare_counts(rng: Generator) -> Simulation:
     a = rng.normal(-1, 1.5)
     z = rng.normal(size=40)
     data = {"area": np.arange(40), "exposure": exposure, "cases": rng.poisson(exposure * np.exp(a + tau * z))}
-    return Simulation(text, data, dict(tau=tau, a=a, z=z))
+    return Simulation(text, data, {"tau": tau, "a": a, "z": z})
 
 
 def large_units(rng: Generator) -> Simulation:
@@ -128,7 +130,7 @@ def large_units(rng: Generator) -> Simulation:
     b = rng.normal(0, 500)
     a = rng.normal(a_bar, tau, 10)
     data = {"region": region, "age": age, "income": rng.normal(a[region] + b * age, sigma)}
-    return Simulation(text, data, dict(tau=tau, sigma=sigma, a_bar=a_bar, b=b, a=a))
+    return Simulation(text, data, {"tau": tau, "sigma": sigma, "a_bar": a_bar, "b": b, "a": a})
 
 
 def beta_effects(rng: Generator) -> Simulation:
@@ -143,7 +145,7 @@ def beta_effects(rng: Generator) -> Simulation:
     p_bar = rng.beta(6, 6)
     p = rng.beta(p_bar * theta, (1 - p_bar) * theta, 20)
     data = {"player": np.arange(20), "n": n, "hits": rng.binomial(n, p)}
-    return Simulation(text, data, dict(theta=theta, p_bar=p_bar, p=p))
+    return Simulation(text, data, {"theta": theta, "p_bar": p_bar, "p": p})
 
 
 def gamma_effects(rng: Generator) -> Simulation:
@@ -158,7 +160,7 @@ def gamma_effects(rng: Generator) -> Simulation:
     beta = rng.gamma(2)
     rate = rng.gamma(shape, 1 / beta, 12)
     data = {"pump": np.arange(12), "hours": hours, "failures": rng.poisson(rate * hours)}
-    return Simulation(text, data, dict(shape=shape, beta=beta, rate=rate))
+    return Simulation(text, data, {"shape": shape, "beta": beta, "rate": rate})
 
 
 def heavy_tailed_effects(rng: Generator) -> Simulation:
@@ -172,7 +174,9 @@ def heavy_tailed_effects(rng: Generator) -> Simulation:
     tau, sigma = rng.exponential(1, 2)
     a_bar = rng.normal(0, 3)
     a = a_bar + tau * rng.standard_t(3, 20)
-    return Simulation(text, {"g": g, "y": rng.normal(a[g], sigma)}, dict(tau=tau, sigma=sigma, a_bar=a_bar, a=a))
+    return Simulation(
+        text, {"g": g, "y": rng.normal(a[g], sigma)}, {"tau": tau, "sigma": sigma, "a_bar": a_bar, "a": a}
+    )
 
 
 def heavy_tailed_noise(rng: Generator) -> Simulation:
@@ -188,7 +192,7 @@ def heavy_tailed_noise(rng: Generator) -> Simulation:
     a_bar, b = rng.normal(0, 2, 2)
     a = rng.normal(a_bar, tau, 15)
     data = {"g": g, "x": x, "y": a[g] + b * x + sigma * rng.standard_t(2, g.size)}
-    return Simulation(text, data, dict(tau=tau, sigma=sigma, a_bar=a_bar, b=b, a=a))
+    return Simulation(text, data, {"tau": tau, "sigma": sigma, "a_bar": a_bar, "b": b, "a": a})
 
 
 def scale_for_each_group(rng: Generator) -> Simulation:
@@ -203,7 +207,7 @@ def scale_for_each_group(rng: Generator) -> Simulation:
     s = rng.exponential(1, 10)
     a_bar = rng.normal(0, 5)
     a = rng.normal(a_bar, tau, 10)
-    return Simulation(text, {"g": g, "y": rng.normal(a[g], s[g])}, dict(tau=tau, s=s, a_bar=a_bar, a=a))
+    return Simulation(text, {"g": g, "y": rng.normal(a[g], s[g])}, {"tau": tau, "s": s, "a_bar": a_bar, "a": a})
 
 
 def pooled_scales(rng: Generator) -> Simulation:
@@ -221,7 +225,7 @@ def pooled_scales(rng: Generator) -> Simulation:
     u = rng.normal(0, tau, 15)
     v = rng.normal(0, omega, 15)
     data = {"g": g, "y": rng.normal(a + u[g], np.exp(s + v[g]))}
-    return Simulation(text, data, dict(tau=tau, omega=omega, a=a, s=s, u=u, v=v))
+    return Simulation(text, data, {"tau": tau, "omega": omega, "a": a, "s": s, "u": u, "v": v})
 
 
 def overdispersed_counts(rng: Generator) -> Simulation:
@@ -240,7 +244,7 @@ def overdispersed_counts(rng: Generator) -> Simulation:
     a, b = rng.normal(0.5, 0.7, 2)
     u = rng.normal(0, tau, 12)
     y = rng.poisson(rng.gamma(phi, np.exp(a + u[site] + b * x) / phi))
-    return Simulation(text, {"site": site, "x": x, "y": y}, dict(tau=tau, phi=phi, a=a, b=b, u=u))
+    return Simulation(text, {"site": site, "x": x, "y": y}, {"tau": tau, "phi": phi, "a": a, "b": b, "u": u})
 
 
 def zero_inflated_counts(rng: Generator) -> Simulation:
@@ -258,4 +262,4 @@ def zero_inflated_counts(rng: Generator) -> Simulation:
     a = rng.normal(1, 1)
     u = rng.normal(0, tau, 15)
     y = np.where(rng.random(site.size) < p, 0, rng.poisson(np.exp(a + u[site])))
-    return Simulation(text, {"site": site, "y": y}, dict(tau=tau, p=p, a=a, u=u))
+    return Simulation(text, {"site": site, "y": y}, {"tau": tau, "p": p, "a": a, "u": u})

@@ -20,7 +20,7 @@ def error_in_predictor(rng: Generator) -> Simulation:
     a, b = rng.normal(size=2)
     x = rng.normal(size=40)
     data = {"row": np.arange(40), "se": se, "measured": rng.normal(x, se), "y": rng.normal(a + b * x, sigma)}
-    return Simulation(text, data, dict(sigma=sigma, a=a, b=b, x=x))
+    return Simulation(text, data, {"sigma": sigma, "a": a, "b": b, "x": x})
 
 
 def error_in_binomial_predictor(rng: Generator) -> Simulation:
@@ -34,7 +34,7 @@ def error_in_binomial_predictor(rng: Generator) -> Simulation:
     a, b = rng.normal(0, 1.5, 2)
     age = rng.normal(size=50)
     data = {"skull": np.arange(50), "guess": rng.normal(age, 0.5), "lost": rng.binomial(20, expit(a + b * age))}
-    return Simulation(text, data, dict(b=b, a=a, age=age))
+    return Simulation(text, data, {"b": b, "a": a, "age": age})
 
 
 def error_in_outcome(rng: Generator) -> Simulation:
@@ -50,7 +50,7 @@ def error_in_outcome(rng: Generator) -> Simulation:
     a, b = rng.normal(0, 0.5, 2)
     y = rng.normal(a + b * x, sigma)
     data = {"row": np.arange(40), "x": x, "se": se, "measured": rng.normal(y, se)}
-    return Simulation(text, data, dict(sigma=sigma, a=a, b=b, y=y))
+    return Simulation(text, data, {"sigma": sigma, "a": a, "b": b, "y": y})
 
 
 def effect_shared_by_outcomes(rng: Generator) -> Simulation:
@@ -66,7 +66,7 @@ def effect_shared_by_outcomes(rng: Generator) -> Simulation:
     m1, m2 = rng.normal(0, 5, 2)
     z = rng.normal(size=12)
     data = {"g": g, "y1": rng.normal(m1 + t1 * z[g], s1), "y2": rng.normal(m2 + t2 * z[g], s2)}
-    return Simulation(text, data, dict(t1=t1, t2=t2, s1=s1, s2=s2, m1=m1, m2=m2, z=z))
+    return Simulation(text, data, {"t1": t1, "t2": t2, "s1": s1, "s2": s2, "m1": m1, "m2": m2, "z": z})
 
 
 def one_factor(rng: Generator) -> Simulation:
@@ -83,7 +83,7 @@ def one_factor(rng: Generator) -> Simulation:
     m = rng.normal(size=4)
     f = rng.normal(size=40)
     data = {"person": person, "test": test, "score": rng.normal(m[test] + loading[test] * f[person], s[test])}
-    return Simulation(text, data, dict(loading=loading, s=s, m=m, f=f))
+    return Simulation(text, data, {"loading": loading, "s": s, "m": m, "f": f})
 
 
 def item_response(rng: Generator) -> Simulation:
@@ -102,7 +102,7 @@ def item_response(rng: Generator) -> Simulation:
     ability = rng.normal(size=35)
     right = rng.binomial(1, expit(slope[item] * (ability[person] - difficulty[item])))
     data = {"person": person, "item": item, "right": right}
-    return Simulation(text, data, dict(tau=tau, slope=slope, difficulty=difficulty, ability=ability))
+    return Simulation(text, data, {"tau": tau, "slope": slope, "difficulty": difficulty, "ability": ability})
 
 
 def ridge_with_more_columns_than_rows(rng: Generator) -> Simulation:
@@ -116,7 +116,7 @@ def ridge_with_more_columns_than_rows(rng: Generator) -> Simulation:
     tau = half_normal(rng, 0.5)
     sigma = rng.exponential(1)
     w = rng.normal(0, tau, 40)
-    return Simulation(text, {"X": columns, "y": rng.normal(columns @ w, sigma)}, dict(tau=tau, sigma=sigma, w=w))
+    return Simulation(text, {"X": columns, "y": rng.normal(columns @ w, sigma)}, {"tau": tau, "sigma": sigma, "w": w})
 
 
 def lasso(rng: Generator) -> Simulation:
@@ -128,7 +128,7 @@ def lasso(rng: Generator) -> Simulation:
     columns = rng.normal(size=(40, 12))
     tau, sigma = half_normal(rng, 1, 2)
     w = rng.laplace(0, tau, 12)
-    return Simulation(text, {"X": columns, "y": rng.normal(columns @ w, sigma)}, dict(tau=tau, sigma=sigma, w=w))
+    return Simulation(text, {"X": columns, "y": rng.normal(columns @ w, sigma)}, {"tau": tau, "sigma": sigma, "w": w})
 
 
 def horseshoe_means(rng: Generator) -> Simulation:

@@ -20,7 +20,7 @@ def censored_weibull(rng: Generator) -> Simulation:
     lifetime = np.exp(a + b * x) * rng.weibull(shape, 60)
     followed = rng.exponential(2, 60)
     data = {"x": x, "time": np.minimum(lifetime, followed), "died": lifetime < followed}
-    return Simulation(text, data, dict(shape=shape, a=a, b=b))
+    return Simulation(text, data, {"shape": shape, "a": a, "b": b})
 
 
 def gamma_in_intervals(rng: Generator) -> Simulation:
@@ -32,7 +32,7 @@ def gamma_in_intervals(rng: Generator) -> Simulation:
     shape = rng.lognormal(1, 0.5)
     a = rng.normal(1, 0.5)
     low = np.minimum(np.floor(rng.gamma(shape, np.exp(a) / shape, 80)), 6)
-    return Simulation(text, {"low": low, "high": np.where(low == 6, np.inf, low + 1)}, dict(shape=shape, a=a))
+    return Simulation(text, {"low": low, "high": np.where(low == 6, np.inf, low + 1)}, {"shape": shape, "a": a})
 
 
 def truncated_normal(rng: Generator) -> Simulation:
@@ -45,7 +45,7 @@ def truncated_normal(rng: Generator) -> Simulation:
     a, b = rng.normal(size=2)
     x = rng.normal(size=80)
     y = stats.truncnorm.rvs(-(a + b * x) / sigma, np.inf, a + b * x, sigma, random_state=rng)
-    return Simulation(text, {"x": x, "y": y}, dict(sigma=sigma, a=a, b=b))
+    return Simulation(text, {"x": x, "y": y}, {"sigma": sigma, "a": a, "b": b})
 
 
 def _positive_counts(rng: Generator, rate: np.ndarray) -> np.ndarray:
@@ -62,7 +62,7 @@ def hurdle_counts(rng: Generator) -> Simulation:
     b = rng.normal(0, 0.5)
     x = rng.normal(size=80)
     y = np.where(rng.random(80) < expit(z), 0, _positive_counts(rng, np.exp(a + b * x)))
-    return Simulation(text, {"x": x, "y": y}, dict(z=z, a=a, b=b))
+    return Simulation(text, {"x": x, "y": y}, {"z": z, "a": a, "b": b})
 
 
 def two_normals(rng: Generator) -> Simulation:
@@ -76,7 +76,7 @@ def two_normals(rng: Generator) -> Simulation:
     mu = np.sort(rng.normal(0, 4, 2))
     p = rng.beta(4, 4)
     component = (rng.random(150) >= p).astype(int)
-    return Simulation(text, {"y": rng.normal(mu[component], sigma[component])}, dict(sigma=sigma, mu=mu, p=p))
+    return Simulation(text, {"y": rng.normal(mu[component], sigma[component])}, {"sigma": sigma, "mu": mu, "p": p})
 
 
 def three_rates(rng: Generator) -> Simulation:
@@ -87,7 +87,7 @@ def three_rates(rng: Generator) -> Simulation:
     """
     a = np.sort(rng.normal(2.5, 1.5, 3))
     w = rng.dirichlet([4, 4, 4])
-    return Simulation(text, {"y": rng.poisson(np.exp(a)[rng.choice(3, 200, p=w)])}, dict(a=a, w=w))
+    return Simulation(text, {"y": rng.poisson(np.exp(a)[rng.choice(3, 200, p=w)])}, {"a": a, "w": w})
 
 
 def frailty(rng: Generator) -> Simulation:
@@ -105,7 +105,7 @@ def frailty(rng: Generator) -> Simulation:
     g = unbalanced(rng, 25, 4)
     lifetime = np.exp(a + u[g]) * rng.weibull(shape, len(g))
     data = {"g": g, "time": np.minimum(lifetime, 2), "died": lifetime < 2}
-    return Simulation(text, data, dict(tau=tau, shape=shape, a=a, u=u))
+    return Simulation(text, data, {"tau": tau, "shape": shape, "a": a, "u": u})
 
 
 def grouped_tobit(rng: Generator) -> Simulation:
@@ -122,7 +122,7 @@ def grouped_tobit(rng: Generator) -> Simulation:
     u = rng.normal(0, tau, 20)
     g = balanced(20, 5)
     data = {"g": g, "y": np.maximum(rng.normal(a + u[g], sigma), 0)}
-    return Simulation(text, data, dict(tau=tau, sigma=sigma, a=a, u=u))
+    return Simulation(text, data, {"tau": tau, "sigma": sigma, "a": a, "u": u})
 
 
 def grouped_truncated_counts(rng: Generator) -> Simulation:
@@ -136,7 +136,7 @@ def grouped_truncated_counts(rng: Generator) -> Simulation:
     a = rng.normal(0.5, 0.5)
     u = rng.normal(0, tau, 20)
     g = unbalanced(rng, 20, 5)
-    return Simulation(text, {"g": g, "y": _positive_counts(rng, np.exp(a + u[g]))}, dict(tau=tau, a=a, u=u))
+    return Simulation(text, {"g": g, "y": _positive_counts(rng, np.exp(a + u[g]))}, {"tau": tau, "a": a, "u": u})
 
 
 def grouped_weights(rng: Generator) -> Simulation:
@@ -151,7 +151,7 @@ def grouped_weights(rng: Generator) -> Simulation:
     u = rng.normal(0, tau, 20)
     ones = rng.binomial(8, expit(a + u))
     data = {"g": balanced(20, 2), "y": np.tile([1, 0], 20), "n": np.column_stack([ones, 8 - ones]).ravel()}
-    return Simulation(text, data, dict(tau=tau, a=a, u=u))
+    return Simulation(text, data, {"tau": tau, "a": a, "u": u})
 
 
 def grouped_extra_zeros(rng: Generator) -> Simulation:
@@ -170,7 +170,7 @@ def grouped_extra_zeros(rng: Generator) -> Simulation:
     u = rng.normal(0, tau, 15)
     g = balanced(15, 8)
     y = np.where(rng.random(len(g)) < p, 0, rng.poisson(rng.gamma(phi, np.exp(a + u[g]) / phi)))
-    return Simulation(text, {"g": g, "y": y}, dict(tau=tau, phi=phi, a=a, p=p, u=u))
+    return Simulation(text, {"g": g, "y": y}, {"tau": tau, "phi": phi, "a": a, "p": p, "u": u})
 
 
 def grouped_outliers(rng: Generator) -> Simulation:
@@ -189,4 +189,4 @@ def grouped_outliers(rng: Generator) -> Simulation:
     u = rng.normal(0, tau, 15)
     g = balanced(15, 8)
     y = np.where(rng.random(len(g)) < p, rng.normal(0, 10, len(g)), rng.normal(a + u[g], sigma))
-    return Simulation(text, {"g": g, "y": y}, dict(tau=tau, sigma=sigma, a=a, p=p, u=u))
+    return Simulation(text, {"g": g, "y": y}, {"tau": tau, "sigma": sigma, "a": a, "p": p, "u": u})

@@ -14,7 +14,7 @@ def _running_sum(steps: np.ndarray) -> np.ndarray:
 def sparse_shares(rng: Generator) -> Simulation:
     text = "y ~ categorical(p); simplex[6]:p ~ dirichlet(0.7)"
     p = rng.dirichlet(np.full(6, 0.7))
-    return Simulation(text, {"y": 1 + rng.choice(6, 15, p=p)}, dict(p=p))
+    return Simulation(text, {"y": 1 + rng.choice(6, 15, p=p)}, {"p": p})
 
 
 def monotonic_dose(rng: Generator) -> Simulation:
@@ -28,7 +28,7 @@ def monotonic_dose(rng: Generator) -> Simulation:
     delta = rng.dirichlet(np.full(4, 2))
     dose = balanced(5, 20)
     y = rng.binomial(1, expit(a + b * _running_sum(delta)[dose]))
-    return Simulation(text, {"dose": dose, "y": y}, dict(b=b, a=a, delta=delta))
+    return Simulation(text, {"dose": dose, "y": y}, {"b": b, "a": a, "delta": delta})
 
 
 def grouped_monotonic_counts(rng: Generator) -> Simulation:
@@ -45,14 +45,14 @@ def grouped_monotonic_counts(rng: Generator) -> Simulation:
     delta = rng.dirichlet(np.full(3, 2))
     g, dose = crossed(15, 4)
     y = rng.poisson(np.exp(u[g] + b * _running_sum(delta)[dose]))
-    return Simulation(text, {"g": g, "dose": dose, "y": y}, dict(tau=tau, b=b, delta=delta, u=u))
+    return Simulation(text, {"g": g, "dose": dose, "y": y}, {"tau": tau, "b": b, "delta": delta, "u": u})
 
 
 def increasing_rates(rng: Generator) -> Simulation:
     text = "y ~ poisson(rate[age]); rate ~ ordered(exponential(0.5))"
     rate = np.sort(rng.exponential(2, 5))
     age = balanced(5, 3)
-    return Simulation(text, {"age": age, "y": rng.poisson(rate[age])}, dict(rate=rate))
+    return Simulation(text, {"age": age, "y": rng.poisson(rate[age])}, {"rate": rate})
 
 
 def grouped_instruments(rng: Generator) -> Simulation:
@@ -70,7 +70,7 @@ def grouped_instruments(rng: Generator) -> Simulation:
     counted = counted % 2
     x = np.where(counted, np.nan, rng.normal(size=len(g)))
     y = np.where(counted, rng.poisson(np.exp(u[g])), u[g] + b * x + rng.normal(0, sigma, len(g)))
-    return Simulation(text, {"g": g, "counted": counted, "x": x, "y": y}, dict(tau=tau, sigma=sigma, b=b, u=u))
+    return Simulation(text, {"g": g, "counted": counted, "x": x, "y": y}, {"tau": tau, "sigma": sigma, "b": b, "u": u})
 
 
 def correlated_treatments(rng: Generator) -> Simulation:
@@ -111,4 +111,4 @@ def rooms_in_schools(rng: Generator) -> Simulation:
     means = np.bincount(school, x) / np.bincount(school)
     y = rng.binomial(1, expit((u + b * z + c * means)[school] + v[room]))
     data = {"school": school + 1, "room": room, "x": x, "y": y, "Z": z}
-    return Simulation(text, data, dict(tau_room=tau_room, tau_school=tau_school, b=b, c=c, u=u, v=v))
+    return Simulation(text, data, {"tau_room": tau_room, "tau_school": tau_school, "b": b, "c": c, "u": u, "v": v})

@@ -16,7 +16,7 @@ from quappy.inference.nested.probes import probe
 
 def hierarchy(text, data, **options):
     inputs, reader = inputs_of(text, data, **options)
-    return hierarchy_of(inputs.model, reader, inputs.groups(), None, lambda: None)
+    return hierarchy_of(inputs, reader, inputs.groups(), lambda: None)
 
 
 def nested(text, data, *, verify=True, **options):
