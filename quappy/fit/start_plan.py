@@ -155,13 +155,17 @@ class StartPlan:
         return not at_centre - at_point < _CONFLICT + 0.5 * len(point)
 
     def _periodogram_peaks(self, point: Array) -> Iterator[Array]:
-        """Within a mode's width a wave passes through every phase, so the scan can leave its own phase alone."""
-        for element in periods.periodic_elements(self.model):
-            points = periods.scan(self.model, self.problem.full_terms, point, element)
+        """Along each element inside a wave, the highest local maxima of a scan through `point`."""
+        model, terms = self.model, self.problem.full_terms
+        for element in periods.periodic_elements(model):
+            turned = periods.at_each_phase(model, terms, periods.scan(model, terms, point, element), element)
+            points = np.concatenate(turned)
             if self._projection is not None:
                 fitted = self._with_scales(self._projection.projected(points))
                 points = np.where(self.constraints.contains(fitted)[:, None], fitted, points)
-            best = points[periods.local_maxima(self._log_density(points))[:_MOST_PERIODS]]
+            values = self._log_density(points).reshape(turned.shape[:2])
+            peaks = periods.local_maxima(values.max(axis=0))[:_MOST_PERIODS]
+            best = points.reshape(turned.shape)[values.argmax(axis=0)[peaks], peaks]
             yield from best
             if len(best) and self._log_density(best[:1])[0] > self._log_density(point[None])[0]:
                 # A second wave is sought in what the first leaves unexplained.

@@ -18,6 +18,9 @@ _MOST_POINTS = 4096  # Enough for data that spans 450 of the shortest periods.
 _COARSE_POINTS = 65
 _SPAN = 100.0  # Without bounds, a scan covers this factor on either side.
 _MOST_SCANNED = 6
+_TURNS = 3  # One of them is within 60° of the true phase, and keeps half of its correlation with the data.
+_DIFFERENCE = 1e-5
+_ALIKE = 1e-3  # Relative, and far above the rounding of such a difference.
 _SAMPLE_ROWS = 100  # They only have to show the range of the data.
 
 
@@ -42,6 +45,32 @@ def scan(model: Model, terms: Sequence[RowTerm], point: Array, element: int) -> 
     points = np.tile(point, (count, 1))
     points[:, element] = np.interp((np.arange(count) + 0.5) / count * travelled[-1], travelled, coarse[:, element])
     return points
+
+
+def at_each_phase(model: Model, terms: Sequence[RowTerm], points: Array, element: int) -> Array:
+    """Turns x points: a scan along `element`, repeated with the phase of its wave turned, if the model has one."""
+    waves = [k for k, slopes in enumerate(_phase_slopes(model, terms, points[:1], element)) if slopes.any()]
+    for other in periodic_elements(model):
+        if other == element or not waves:
+            continue
+        slopes = _phase_slopes(model, terms, points, other)[waves[0]]
+        # A phase moves every row alike.
+        if (np.ptp(slopes, axis=1) < _ALIKE * np.abs(slopes[:, 0])).all():
+            cycle = 2 * np.pi / np.abs(slopes[:, 0])
+            turned = np.repeat(points[None], _TURNS, axis=0)
+            values = points[:, other] + np.arange(_TURNS)[:, None] / _TURNS * cycle
+            turned[..., other] = np.where(values < model.constraints.upper[other], values, values - cycle)
+            return turned
+    return points[None]
+
+
+def _phase_slopes(model: Model, terms: Sequence[RowTerm], points: Array, element: int) -> list[Array]:
+    """For each wave, points x rows of the derivative of its argument."""
+    moved = points.copy()
+    steps = _DIFFERENCE * (1 + np.abs(points[:, [element]]))
+    moved[:, [element]] += steps
+    pairs = zip(_phases(model, terms, moved), _phases(model, terms, points), strict=True)
+    return [(after - before) / steps for after, before in pairs]
 
 
 def local_maxima(values: Array) -> Array:

@@ -21,7 +21,8 @@ _RIDGE = 1e-13  # Keeps equal columns of unit length solvable.
 _STEPS = 25
 _DIFFERENCE = 1e-6  # Relative. Projected residuals are good to about the square of this.
 _FIRST_DAMPING, _DAMPING_FACTOR = 1e-2, 8.0
-_SETTLED = 1e-6  # A relative gain in the sum of squares that Newton's method can be left to make.
+_SETTLED = 1e-6  # A relative gain in the sum of squares that Newton's method can be left to make,
+_UNDAMPED = 1e-9  # unless damping above this may be what keeps a step from following a narrow valley.
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ class Projection:
             points[active[is_better]] = trials[is_better]
             errors[active[is_better]] = trial_errors[is_better]
             damping[active] *= np.where(is_better, 1 / _DAMPING_FACTOR, _DAMPING_FACTOR)
-            active = active[~(np.abs(gain) < _SETTLED)]
+            is_held_back = is_better & (damping[active] > _UNDAMPED)
+            active = active[is_held_back | ~(np.abs(gain) < _SETTLED)]
             if not len(active):
                 break
         return points
