@@ -81,7 +81,7 @@ def field_centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring |
 
 
 def _coefficients(problem: CompiledProblem) -> Array:
-    """The elements of short parameters that have fixed priors, are no scale, and that no other change depends on."""
+    """The elements of short parameters that have fixed priors, are no scale, are not logged, and that no other change depends on."""
     model = problem.model
     groups = find_groups(model, None)
     assert groups is not None
@@ -89,6 +89,7 @@ def _coefficients(problem: CompiledProblem) -> Array:
     names -= {name for prior in model.spec.priors if prior.parents for name in (*prior.names, *prior.parents)}
     names -= {*groups.effects, *groups.scales}
     is_chosen = model.layout.mask(name for name in names if model.layout[name].size <= _SHORT) & ~problem.is_spread
+    is_chosen[model.constraints.half] = False
     for transform in model.constraints.joint:
         is_chosen[transform.elements] = False
     return np.flatnonzero(is_chosen)

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from quappy.fit.inputs import inputs_of
 from quappy.fit.sampled import Sampler
-from quappy.inference.mcmc.reparameterisation import Tails
+from quappy.inference.mcmc.reparameterisation import OwnScale, Tails
 
 RNG = np.random.default_rng(0)
 DATA = {"g": np.arange(24) % 4, "x": RNG.normal(size=24), "y": RNG.normal(size=24), "k": RNG.integers(3, size=24)}
@@ -68,3 +69,20 @@ def test_only_heavy_tails_are_drawn_in():
     rng = np.random.default_rng(3)
     draws = np.column_stack([rng.normal(size=1000), rng.standard_cauchy(1000), rng.exponential(size=1000)])
     assert Tails.of(draws).elements.tolist() == [1]
+
+
+def test_only_a_logged_element_that_keeps_clear_of_its_bound_gets_its_own_scale():
+    rng = np.random.default_rng(4)
+    values = [np.abs(rng.normal(3, 1, 1000)), rng.lognormal(0, 0.3, 1000), np.abs(rng.normal(1, 1, 1000))]
+    assert OwnScale.of(np.log(values).T, np.arange(3)).elements.tolist() == [0]
+
+
+@np.errstate(all="ignore")
+def test_on_its_own_scale_an_element_has_its_own_density():
+    target = replace(target_of("s ~ gamma(3, 2)", {}), own_scale=OwnScale(np.array([0])))
+    z = np.array([[0.5], [2.0], [-1.0]])
+    values, gradient, u = target.gradient(z)
+    assert_allclose(values[:2], stats.gamma.logpdf(z[:2, 0], 3, scale=0.5))
+    assert not np.isfinite(values[2])
+    assert_allclose(gradient[:2], 2 / z[:2] - 2)
+    assert_allclose(target.inverse(u[:2]), z[:2])

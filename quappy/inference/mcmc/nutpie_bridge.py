@@ -1,5 +1,6 @@
 """NUTS through nutpie."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +36,8 @@ def sample(ensemble: Ensemble, chains: int, settings: Settings) -> tuple[Array, 
         whitened = metric.whiten_gradient(gradient)[0]
         # nutpie divides by the gradient at the start, and panics at an exact zero, as between two kinks.
         whitened[whitened == 0] = _TILT
-        return float(values[0]) if ensemble.allows(u)[0] else -np.inf, whitened
+        is_allowed = math.isfinite(values[0]) and ensemble.allows(u)[0]
+        return float(values[0]) if is_allowed else -math.inf, whitened
 
     initial = list(metric.whiten(ensemble.state.z))
 

@@ -16,6 +16,8 @@ from quappy.transforms.constraints import NO_ELEMENTS
 
 # The central 95% over the central 50%: 2.9 for a normal, 4.3 for a Laplace, and 12.7 for a Cauchy.
 _HEAVY_TAILS = 5.0
+_CLEARANCE = 2.5  # In sds from the bound. Few paths then end at it.
+_SKEWED = 0.3  # How much more skewed the logarithm must be, beyond the noise of some hundreds of draws.
 
 
 class Reparameterisation(Protocol):
@@ -69,7 +71,41 @@ class Tails:
         z[:, self.elements] = np.arcsinh((z[:, self.elements] - self.centre) / self.scale)
 
 
+@dataclass(frozen=True)
+class OwnScale:
+    """u = log z, for an element with one bound that its posterior seldom nears.
+
+    Its logarithm would have a long tail, and bend any ridge along which it is linear. The bound becomes a wall.
+    """
+
+    elements: Array
+
+    @classmethod
+    def of(cls, u: Array, candidates: Array) -> "OwnScale":
+        logs = u[:, candidates]
+        values = np.exp(logs)
+        is_clear = values.mean(axis=0) > _CLEARANCE * values.std(axis=0)
+        return cls(candidates[is_clear & (_skewness(logs) < -_SKEWED - np.abs(_skewness(values)))])
+
+    def forward(self, u: Array) -> tuple[Array, Any]:
+        z = u[:, self.elements]
+        u[:, self.elements] = logs = np.log(z)
+        return -logs.sum(axis=1), z
+
+    def pull_back(self, tape: Any, gradient: Array) -> None:
+        gradient[:, self.elements] = (gradient[:, self.elements] - 1) / tape
+
+    def inverse(self, z: Array) -> None:
+        z[:, self.elements] = np.exp(z[:, self.elements])
+
+
+def _skewness(draws: Array) -> Array:
+    offsets = draws - draws.mean(axis=0)
+    return (offsets**3).mean(axis=0) / offsets.std(axis=0) ** 3
+
+
 _NO_TAILS = Tails(NO_ELEMENTS, np.empty(0), np.empty(0))
+_ALL_LOGGED = OwnScale(NO_ELEMENTS)
 
 
 @dataclass(frozen=True)
@@ -80,12 +116,13 @@ class Reparameterised:
     changes: Sequence[Reparameterisation] = ()
     """Each after those that it depends on."""
     tails: Tails = _NO_TAILS
+    own_scale: OwnScale = _ALL_LOGGED
 
     def forward(self, z: Array) -> tuple[Array, Any, list[tuple[Any, Any]]]:
         """u, the log Jacobian, and each change with its tape."""
         u, log_jacobian, tapes = z.copy(order="F"), 0.0, []
-        changes: list[Any] = [self.tails, *self.changes] if len(self.tails.elements) else [*self.changes]
-        for change in changes:
+        changes: list[Any] = [self.tails, self.own_scale, *self.changes]
+        for change in (each for each in changes if len(each.elements)):
             share, tape = change.forward(u)
             log_jacobian = log_jacobian + share
             tapes.append((change, tape))
@@ -96,6 +133,7 @@ class Reparameterised:
         z = u.copy(order="F")
         for change in self.changes:
             change.inverse(u, z)
+        self.own_scale.inverse(z)
         self.tails.inverse(z)
         return z
 
@@ -111,5 +149,9 @@ class Reparameterised:
         """Tails are judged only on draws that have mixed, since a chain on its way in looks like one."""
         u = np.asfortranarray(u)
         gradient = self.unconstrained.gradient(u)[1] if self.changes else u
-        adapted = replace(self, changes=[change.adapted(u, gradient) for change in self.changes], tails=_NO_TAILS)
-        return replace(adapted, tails=Tails.of(adapted.inverse(u))) if has_mixed else adapted
+        adapted = Reparameterised(self.unconstrained, [change.adapted(u, gradient) for change in self.changes])
+        if not has_mixed:
+            return adapted
+        changed = np.concatenate([NO_ELEMENTS, *(change.elements for change in self.changes)])
+        adapted = replace(adapted, own_scale=OwnScale.of(u, np.setdiff1d(self.unconstrained.constraints.half, changed)))
+        return replace(adapted, tails=Tails.of(adapted.inverse(u)))
