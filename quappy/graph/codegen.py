@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from quappy.graph.logits import FROM_ODDS, with_shared_odds
 from quappy.graph.node import Node, Output, apply, constant, walk
 from quappy.graph.primitives import PRIMITIVES
 from quappy.graph.special import with_shared_tables
@@ -26,6 +27,9 @@ def generate(outputs: Sequence[Node], inputs: Sequence[Node], variables: Sequenc
     operations = {node.op for node in walk(outputs)}
     if "tail_table" in operations:
         outputs = with_shared_tables(outputs)
+    if {"softplus", "expit"} <= operations:
+        outputs = with_shared_odds(outputs)
+        namespace |= FROM_ODDS
     if "external" in operations:
         outputs, functions = _with_joint_calls(outputs)
         namespace |= functions

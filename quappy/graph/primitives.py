@@ -18,7 +18,16 @@ def expit(x: Any) -> Any:
 
 
 def softplus(x: Any) -> Any:
-    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
+    return softplus_from(x, lesser_odds(x))
+
+
+def lesser_odds(x: Any) -> Any:
+    """The odds of the less likely side of a logit."""
+    return np.exp(-np.abs(x))
+
+
+def softplus_from(x: Any, odds: Any) -> Any:
+    return np.maximum(x, 0.0) + np.log1p(odds)
 
 
 def log1mexp(x: Any) -> Any:
