@@ -24,7 +24,7 @@ MONTE_CARLO_ERROR = Gap(mean=0.2, sd=0.15)
 SKETCH = Gap(mean=1.2, sd=0.5)  # The mode of a scale lies below its mean.
 INTRODUCTION = """\
 The book's m16.5, on data simulated in the shape of the book's. `ulam` and NumPyro run to an effective sample size of
-1,000. NumPyro differentiates through JAX's `odeint` at a tolerance of 1e-6, and is given the true rates to start from."""
+1,000. NumPyro differentiates through JAX's `odeint` at a tolerance of 1e-6, and starts from the true rates."""
 TRUTH = {"bH": 0.54, "mH": 0.0048, "bL": 0.0044, "mL": 0.8, "H0": 190.0, "L0": 34.0}
 TEXT = """
     Lynx ~ lognormal(log(pL*L), sigmaL)

@@ -52,7 +52,8 @@ def _define(defining: Defining, scope: Scope, *, is_modelled: bool) -> Definitio
     if keys and set(keys) <= set(implied):
         # With data in it, mu[i] is the mu of each row. Without, it is a vector that any index can pick from.
         keys = keys if isinstance(value, Node) and _indices(value, scope) == set(keys) else ()
-        if not keys and any(isinstance(leaf, Lookup) and Column(scope.row) in leaf.keys for leaf in leaves(_nodes_of(value))):
+        lookups = [leaf for leaf in leaves(_nodes_of(value)) if isinstance(leaf, Lookup)]
+        if not keys and any(Column(scope.row) in lookup.keys for lookup in lookups):
             raise ModelError(
                 f"{name!r} mixes data that has a value for each row with data of another length.",
                 statement.right.span,

@@ -134,7 +134,8 @@ def check_conditions(spec: Spec, reader: Reader) -> None:
         values = np.broadcast_to(reader.value(likelihood.condition), table.size)
         if (others := own[values[own] != 1]).size:
             raise DataError(
-                f"A row condition must be 0 or 1, but this one is {values[others[0]]:g} in {table.row_name(others[0])}.",
+                f"A row condition must be 0 or 1, "
+                f"but this one is {values[others[0]]:g} in {table.row_name(others[0])}.",
                 likelihood.span,
                 "Write a comparison after '|', as in y | k == 1. Trials go in binomial(n, p), and weights in weighted.",
             )
