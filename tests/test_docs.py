@@ -83,6 +83,8 @@ def test_snippets_run(page, book_data, monkeypatch, tmp_path):
     if re.search(r"\b(nuts|to_arviz)\(", code):
         pytest.importorskip("nutpie")
         pytest.importorskip("arviz")
+    if "import dask" in code:
+        pytest.importorskip("dask.dataframe")
     if "load_data(" in code:
         monkeypatch.setattr(qp, "load_data", book_data)
         # A skip from inside a doctest would be reported as its failure.
