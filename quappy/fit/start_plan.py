@@ -35,8 +35,7 @@ _MOST_SIGNED = 12  # Parameters whose signs are flipped, in every pair.
 _COMPARABLE = 10.0  # In nats under the mode. A flip that is lower says nothing of another mode.
 
 _CANDIDATES = 256  # Their log-densities cost about as much as one run of Newton's method.
-_GENERATIONS = 6
-_PARENTS = 32
+_CANDIDATES_WITHOUT_A_MODE = 1792  # On a plateau, several elements must be right at once.
 _MOST_GUESSES = 24
 _GUESSES_BEFORE_PROJECTION = 12  # A posterior with one or two modes has been settled by then.
 _PROJECTED_CANDIDATES, _POLISHED, _MOST_PROJECTED = 1024, 48, 4
@@ -102,14 +101,14 @@ class StartPlan:
             yield from self._periodogram_peaks(mode)
             yield from self._either_side_of_a_conflict(mode)
             yield from self._flipped(mode)
-            screened = self._screened_guesses(generations=0)
+            screened = self._screened_guesses(_CANDIDATES)
             yield from screened[:_GUESSES_BEFORE_PROJECTION]
             yield from self._projected_guesses()
             yield from screened[_GUESSES_BEFORE_PROJECTION:]
         else:
             projected = self._projected_guesses()
             yield from projected
-            screened = self._screened_guesses(_GENERATIONS)
+            screened = self._screened_guesses(_CANDIDATES_WITHOUT_A_MODE)
             for best in [*projected, *screened][:1]:
                 yield from self._periodogram_peaks(best)
             yield from screened
@@ -201,28 +200,19 @@ class StartPlan:
         if is_apart.any():
             yield points[is_apart][values[is_apart].argmax()]
 
-    def _guesses(self, rng: np.random.Generator, count: int) -> Array:
-        return guesses(self.model, self.problem.full_terms, self.problem.centre, rng, count)
+    def _guesses(self, count: int, seed: int) -> Array:
+        return guesses(self.model, self.problem.full_terms, self.problem.centre, np.random.default_rng(seed), count)
 
-    def _screened_guesses(self, generations: int) -> Array:
-        rng = np.random.default_rng(0)
-        pool = self._guesses(rng, (1 + generations) * _CANDIDATES)
-        points = self._with_scales(pool[:_CANDIDATES])
-        values = self._log_density(points)
-        # On a plateau, several elements must be right at once. The best guesses pass on half their values.
-        for fresh in pool[_CANDIDATES:].reshape(generations, _CANDIDATES, self.constraints.size):
-            parents = points[rng.choice(np.argsort(-values)[:_PARENTS], _CANDIDATES)]
-            children = self._with_scales(np.where(rng.random(fresh.shape) < 0.5, parents, fresh))
-            points = np.vstack([points, children])
-            values = np.append(values, self._log_density(children))
-        order = _best_first(values)
+    def _screened_guesses(self, count: int) -> Array:
+        points = self._with_scales(self._guesses(count, seed=0))
+        order = _best_first(self._log_density(points))
         return points[order[_thinning_ranks(len(order), _MOST_GUESSES)]]
 
     def _projected_guesses(self) -> Array:
         """For a curve: guesses of its nonlinear elements alone, each taken most of the way to a least-squares fit."""
         if (projection := self._projection) is None:
             return np.empty((0, self.constraints.size))
-        points = self._guesses(np.random.default_rng(1), _PROJECTED_CANDIDATES)
+        points = self._guesses(_PROJECTED_CANDIDATES, seed=1)
         points = self._with_scales(projection.projected(points))
         points = points[_best_first(self._log_density(points))[:_POLISHED]]
         if not len(points):

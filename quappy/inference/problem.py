@@ -35,7 +35,7 @@ class Problem(Protocol):
 
     @property
     def is_linear(self) -> bool:
-        """Whether the model is a generalised linear one, whose ridges are straight."""
+        """Whether the model is a generalised linear one, whose search needs no scattered starts."""
 
     @property
     def is_wide(self) -> bool:

@@ -53,9 +53,10 @@ def test_a_large_sigma_can_reconcile_prior_and_data():
 
 @pytest.mark.parametrize(("found", "other"), [(0.0, 1000.0), (1000.0, 0.0)])
 def test_heavy_tails_are_tried_on_either_side_of_a_conflict(found, other):
-    problem = problem_of("y ~ student_t(3, m, 1); m ~ cauchy(0, 0.1)", y=1000)
-    starts = islice(problem.further_starts(np.array([found])), 2)
-    assert any(start[0] == pytest.approx(other, abs=0.05) for start in starts)
+    problem = problem_of("y ~ student_t(3, m, 1); z ~ normal(n, 1); m ~ cauchy(0, 0.1); n ~ flat()", y=1000, z=77)
+    mode = np.where(problem.model.layout.mask(["m"]), found, 77)
+    starts = [named(problem, start) for start in islice(problem.further_starts(mode), 2)]
+    assert pytest.approx({"m": other, "n": 77}, abs=0.05) in starts
 
 
 def test_factors_are_tried_with_their_signs_flipped():
@@ -70,14 +71,6 @@ def test_guesses_are_on_the_scale_of_the_data(unit):
     k = np.rint(50 * np.exp(-(((x - 570) / 6) ** 2)))
     mode = mode_of("k ~ poisson(0.1 + exp(a - ((x - m)/w)^2)); c(a, m, w) ~ flat()", x=unit * x, k=k)
     assert (mode["m"] / unit, abs(mode["w"]) / unit) == pytest.approx((570, 6), rel=0.02)
-
-
-def test_guesses_are_crossed_where_several_elements_must_be_right_at_once():
-    x = np.linspace(0, 100, 60)
-    k = np.rint(2 + 50 * np.exp(-(((x - 70) / 6) ** 2)))
-    problem = problem_of("k ~ poisson(d + a*exp(-((x - m)/w)^2)); c(a, d, m, w) ~ flat()", x=x, k=k)
-    plain, crossed = (problem._plan._screened_guesses(generations)[:1] for generations in (0, 6))
-    assert problem.objective.log_density(crossed) > problem.objective.log_density(plain) + 10
 
 
 def two_peaks(x, a, r, b, m, w, d, n, v):
@@ -114,8 +107,8 @@ def test_projection_is_tried_when_the_first_start_finds_a_poor_mode():
     x = np.linspace(1, 250, 60)
     y = np.random.default_rng(0).normal(two_peaks(x, 100, 0.01, 100, 70, 23, 70, 180, 18), 2.5)
     problem = problem_of(f"y ~ normal(mu, s); s ~ flat(); mu = {next(iter(CURVES))}", x=x, y=y)
-    starts = problem.further_starts(np.ones(9))
-    assert min(named(problem, start)["s"] for start in starts) < 2.5
+    starts = np.array(list(problem.further_starts(np.ones(9))))
+    assert 1 < named(problem, starts[np.nanargmax(problem.objective.log_density(starts))])["s"] < 2.5
 
 
 def test_only_jointly_linear_elements_are_projected():

@@ -17,11 +17,9 @@ from quappy.linalg.cholesky import Cholesky
 MODES = (End.PEAK, End.BOUND, End.KINK)
 
 # Comparing runs, in nats.
-_LEVEL = 1e-8  # Equal but for rounding.
 _TIE = 1e-5  # Equal but for the tolerance of Newton's method.
 _REPEAT = 1e-4  # The same, for runs that did not converge.
 _CLEARLY_HIGHER = 1e-3
-_APART = 0.01  # Relative: how far an element must differ between level ends, to lie along a ridge.
 _ENOUGH_REPEATS = 4  # For each distinct end. A basin as wide as the known one is then missed 1 time in 16.
 _LONG_RUN = 20_000  # Steps. NIST's slowest valleys take a few thousand.
 
@@ -117,11 +115,6 @@ def _explore(problem: Problem, objective: Objective) -> list[Optimum]:
         unconstrained = Unconstrained(objective, problem.constraints)
         onward = newton(unconstrained, best.u, iterations=_LONG_RUN)
         best, *others = _ranked([checked(unconstrained, onward, problem.has_flat_prior), *optima])
-    if best.end in (End.RUNAWAY, End.STUCK) and not problem.is_linear:
-        # Along a curved ridge, rounding decides how a run ends. Equal densities far apart show that it is level.
-        level = np.array([optimum.u for optimum in optima if abs(optimum.log_density - best.log_density) < _LEVEL])
-        if len(level) > 1 and len(moving := np.flatnonzero(np.ptp(level, axis=0) > _APART * np.abs(level).max(axis=0))):
-            return [replace(best, end=End.RIDGE, suspects=moving)]
     return [best, *others]
 
 

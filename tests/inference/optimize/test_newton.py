@@ -69,11 +69,24 @@ def test_a_saddle_is_left():
     assert_allclose(np.abs(optimum.u), 2, rtol=1e-6)
 
 
-def test_a_long_step_does_not_jump_over_a_mode_into_a_spike():
-    problem = problem_of("y ~ normal(a[g], 1); a ~ normal(0, s); s ~ flat()", y=[-3, 3, -3, 3], g=range(4))
-    start = np.where(problem.is_spread, 300.0, [-3, 3, -3, 3, 0] if problem.is_spread[-1] else [0, -3, 3, -3, 3])
-    # At the joint mode s = 3 s² / (1 + s²).
-    assert mode_from(problem, start).point[problem.is_spread] == pytest.approx((3 + 5**0.5) / 2)
+def test_a_step_in_a_logarithm_is_limited():
+    problem = problem_of("y ~ normal(0, s); s ~ flat()", y=[-1, 1])
+    unconstrained = Unconstrained(problem.objective, problem.constraints)
+    optimum = newton(unconstrained, np.array([15.0]), iterations=1)
+    assert optimum.u[0] == pytest.approx(15 - unconstrained.longest_log_step)
+
+
+def test_steps_that_only_rounding_drives_are_ended():
+    x, noise = np.random.default_rng(0).normal(size=(2, 50))
+    problem = problem_of("y ~ normal(a + b*x, s); c(a, b, s) ~ flat()", x=x, y=1 + x + 1e-12 * noise)
+    assert mode_from(problem, next(problem.first_starts())).end is End.PEAK
+
+
+def test_quadratic_convergence_spares_the_last_hessian():
+    problem = problem_of("k ~ poisson(exp(a)); a ~ flat()", k=3000)
+    # The errors are about 1e-2, 5e-5 and 1e-9.
+    assert run(problem, a=np.log(3000) + 0.01).u[0] == pytest.approx(np.log(3000), abs=1e-8)
+    assert problem.objective.hessians == 2
 
 
 def test_a_run_stops_in_the_basin_of_a_known_mode():
@@ -101,6 +114,7 @@ def test_a_run_that_lags_hopelessly_is_dropped():
         ("y ~ normal(exp(a)*b*x, 1); c(a, b) ~ flat()", {"x": X, "y": X + 1}, End.RIDGE),
         ("z ~ bernoulli(inv_logit(b*x)); b ~ flat()", {"x": X - 4.5, "z": X > 4}, End.RUNAWAY),
         ("y ~ normal(b, 1); b ~ laplace(0, 0.2)", {"y": [0.5, 1.5]}, End.KINK),
+        ("y ~ laplace(m, 1); m ~ normal(0, 100)", {"y": [-1, 1]}, End.KINK),
         ("k ~ binomial(10, inv_logit(a)); a ~ normal(0, 1e5)", {"k": 0}, End.KINK),
     ],
 )
@@ -128,6 +142,21 @@ def test_a_run_that_is_still_gaining_goes_on():
     problem.first_starts = lambda: [vector(problem, a=-3, b=9)]
     problem.further_starts = lambda mode: []
     assert_allclose(find_modes(problem)[0].point, 1, atol=1e-3)
+
+
+def test_a_run_that_ends_above_the_best_mode_outranks_it():
+    # There is a local mode near 0, and the density rises for ever on the right.
+    problem = problem_of("y ~ normal(0.5*exp(-a^2) + inv_logit(a - 8), 0.1); a ~ flat()", y=1.1)
+    assert mode_from(problem, np.zeros(1)).end is End.PEAK
+    problem.further_starts = lambda mode: [np.array([8.0])]
+    assert find_modes(problem)[0].end in (End.RUNAWAY, End.RIDGE)
+
+
+def test_each_new_mode_prolongs_the_search():
+    problem = problem_of("y ~ normal(cos(a), 0.1); a ~ normal(20, 10)", y=2)
+    problem.first_starts = lambda: [np.zeros(1)]
+    problem.further_starts = lambda mode: 2 * np.pi * np.array([[1.0], [0], [0], [0], [0], [0], [3]])
+    assert find_modes(problem)[0].point[0] == pytest.approx(6 * np.pi, abs=0.01)
 
 
 def test_one_easy_mode_ends_the_search_early():
