@@ -9,7 +9,7 @@ import quappy as qp
 
 matplotlib.use("Agg")
 
-_NEED_THE_EXTRA = ("nuts", "to_arviz")
+_NEED_THE_EXTRA = ("nuts", "to_arviz", "traceplot", "trankplot")
 
 
 @pytest.fixture(autouse=True)

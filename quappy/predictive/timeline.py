@@ -9,8 +9,8 @@ import pandas as pd
 from quappy.arrays import Array
 from quappy.data.labels import Levels
 from quappy.model.field_times import Clock, dates_of
+from quappy.model.fields import structured
 from quappy.model.model import Model
-from quappy.structures.records import AR1, RANDOM_WALK
 
 _DAY = pd.Timedelta(days=1)
 _TICK = pd.Timedelta(microseconds=1)
@@ -58,9 +58,9 @@ class Timeline:
 
 def timeline_of(model: Model, column: str) -> Timeline | None:
     """None unless the column holds the numbers or dates along which a random walk or an autoregression runs."""
-    for prior in model.spec.priors:
+    for prior, structure in structured(model.spec.priors):
         name = prior.names[0]
-        if prior.family.name in (RANDOM_WALK.name, AR1.name) and column in model.spec.shapes[name].axes[-1].columns:
+        if structure.runs_in_time and column in model.spec.shapes[name].axes[-1].columns:
             fitted = model.layout[name].axes[-1]
             times = pd.to_numeric(pd.Index(fitted.labels, dtype=object), errors="coerce")
             if times.hasnans:

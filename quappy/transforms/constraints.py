@@ -8,7 +8,6 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.transforms.bounds import OneBound, TwoBounds
-from quappy.transforms.ordered import Ordered
 from quappy.transforms.simplex import Simplex
 from quappy.transforms.structure_sums import SumToZero
 from quappy.transforms.transform import JointTransform, Transform
@@ -54,10 +53,7 @@ class Constraints:
         self.curved = self.edge_below.nonzero()[0]
 
     def _escapes_its_bounds(self, transform: JointTransform) -> bool:
-        if isinstance(transform, SumToZero):
-            return False
-        lowest = -np.inf if isinstance(transform, Ordered) else 0 if isinstance(transform, Simplex) else -1
-        highest = np.inf if isinstance(transform, Ordered) else 1
+        lowest, highest = transform.limits
         return bool(self.lower[transform.elements].max() > lowest or self.upper[transform.elements].min() < highest)
 
     def keeping_plain(self, plain: Array) -> "Constraints":

@@ -20,6 +20,7 @@ from quappy.transforms.transform import JointTransform, sum_after
 @dataclass(frozen=True, eq=False)
 class Correlation(JointTransform):
     kind = "correlation"
+    limits = (-1.0, 1.0)
 
     @cached_property
     def dimension(self) -> int:

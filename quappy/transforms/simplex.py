@@ -20,6 +20,7 @@ _ROUNDING = 1e-6  # Loose enough for shares that a user has typed.
 @dataclass(frozen=True, eq=False)
 class Simplex(JointTransform):
     kind = "simplex"
+    limits = (0.0, 1.0)
 
     @property
     def edges(self) -> tuple[Array, Array]:

@@ -41,6 +41,9 @@ class Transform(ABC):
 class JointTransform(Transform):
     """A transform of elements that constrain each other. Its second order is in whole matrices."""
 
+    limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    """Every element that it gives lies between these."""
+
     @abstractmethod
     def contains(self, points: Array) -> Any:
         """Whether each whole parameter vector obeys the constraint."""
