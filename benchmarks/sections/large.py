@@ -3,14 +3,20 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+import pandas as pd
 from contestants import by_hand, with_estimators, with_quappy, with_scipy, with_statsmodels
 from harness.answers import Answer, Gap
 from harness.contest import Comparison, Contestant, Role, Row
 from harness.markdown import Report
 from harness.options import Options
 from harness.scoreboard import scoreboard
+from harness.timing import Measurement, timed
 from workloads import regressions
+from workloads.models import Model
 from workloads.regressions import Regression, in_a_matrix, in_columns
+
+import quappy as qp
 
 MILLION = 10**6
 INTRODUCTION = """\
@@ -21,6 +27,12 @@ checked against the simulation's true values, and the limit on memory is 1.5 tim
 
 TWICE_THE_FASTEST = Comparison(2)
 QUAPPY = with_quappy.entry(with_quappy.first_fit)
+SEPARATE = """
+    y ~ normal(a[g] + b[g]*x, sigma[g])
+    a[g] ~ normal(0, 2)
+    b[g] ~ normal(0, 2)
+    sigma[g] ~ exponential(1)
+"""
 
 
 def _regression_row(
@@ -47,6 +59,20 @@ def _scaling_row(name: str, family: str) -> Row:
     )
 
 
+def _separate_regressions(count: int, rows_each: int) -> Model:
+    rng = np.random.default_rng(0)
+    g = np.repeat(np.arange(count), rows_each)
+    x, noise = rng.normal(size=(2, len(g)))
+    a, b = rng.normal(size=(2, count))
+    return Model(SEPARATE, pd.DataFrame({"g": g, "x": x, "y": a[g] + b[g] * x + noise}))
+
+
+def _loop_of_refits(model: Model) -> Measurement:
+    groups = [group for _, group in model.data.groupby("g")]
+    fit = qp.quap(model.text.replace("[g]", ""), groups[0])
+    return Measurement(timed(lambda: [fit.refit(group).coef for group in groups])[0])
+
+
 def rows(options: Options) -> list[Row]:
     tall, wide = partial(in_columns, rows=MILLION), partial(in_a_matrix, rows=100_000, predictors=500)
     summary = with_quappy.entry(partial(with_quappy.first_fit, fitter=with_quappy.to_summary))
@@ -69,6 +95,12 @@ def rows(options: Options) -> list[Row]:
             partial(regressions.with_labels, MILLION, 10_000),
             [summary, by_hand.LABELLED, *with_estimators.on_labels()],
             [TWICE_THE_FASTEST, Comparison(rival=by_hand.NAME)],
+        ),
+        Row(
+            "10,000 separate regressions of 30 rows",
+            partial(_separate_regressions, 10_000, 30),
+            [summary, Contestant("a loop of refit", _loop_of_refits, role=Role.YARDSTICK)],
+            [Comparison(10, "a loop of refit")],
         ),
         _scaling_row("Logistic, 1e7 x 10", "binomial"),
         _scaling_row("Linear, 1e7 x 10", "normal"),
