@@ -60,11 +60,16 @@ def peaks_from_modes(problem: Problem, modes: Sequence[Mode]) -> list[Peak]:
     return _peaks(problem, starts, None)
 
 
+def are_peaks_affordable(problem: CompiledProblem) -> bool:
+    """A search factorises its dense Hessian tens of times."""
+    return problem.dense_size <= limits.DENSE_ELEMENTS // 5
+
+
 def peaks_with_scales_held(problem: CompiledProblem, is_held: Array, is_reset: Array) -> list[Peak]:
     """A multilevel posterior has no joint peak, but it has one at any given scales."""
     # A start that was itself found by a search may have let a scale collapse.
     starts = [np.where(is_reset, problem.centre, start) for start in problem.first_starts()]
-    if problem.dense_size > limits.DENSE_ELEMENTS // 5:
+    if not are_peaks_affordable(problem):
         return _as_points(problem, starts)
     peaks = _peaks(problem, starts, ~is_held)
     if peaks and problem.is_linear:

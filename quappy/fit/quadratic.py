@@ -16,6 +16,7 @@ from quappy.fit.inputs import Inputs
 from quappy.fit.mirrors import Mirrors
 from quappy.fit.mixture_priors import mixture_priors
 from quappy.fit.multilevel import nested_approximation
+from quappy.fit.peaks import are_peaks_affordable
 from quappy.fit.result import Result
 from quappy.fit.sampled import Sampler
 from quappy.inference import fairness
@@ -28,6 +29,7 @@ from quappy.model.reader import Reader
 
 _NOTABLE_SHARE = 0.05
 _MANY_LABELS = 10
+_RANGE_DRAWS = 200
 _TIE = 1e-4  # In nats.
 _GENTLEST_FALL = 0.4  # A bell curve falls by 1.28 at the ends of its 89% interval.
 
@@ -117,8 +119,14 @@ def _nested_or_sampled(sampler: Sampler, groups: Groups) -> Result:
         return sampler.result()
     if nested.is_verified:
         return _as_result(nested, groups)
-    sampler.sketch = nested.approximation
-    return replace(sampler.result(), mode=nested.mode)
+    # What was not verified can be far off, so chains start from it only where they could not find their own peak.
+    problem = sampler.problem
+    if isinstance(problem, CompiledProblem) and problem.is_linear and not are_peaks_affordable(problem):
+        sampler.sketch = nested.approximation
+    result = sampler.result()
+    draws = result.approximation.sample(np.random.default_rng(0), _RANGE_DRAWS)
+    is_among_draws = ((nested.mode >= draws.min(axis=0)) & (nested.mode <= draws.max(axis=0))).all()
+    return replace(result, mode=nested.mode) if is_among_draws else result
 
 
 def _search(inputs: Inputs, reader: Reader | None) -> tuple[Problem, list[Mode]]:

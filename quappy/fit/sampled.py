@@ -55,7 +55,7 @@ class Sampler:
     known_modes: Sequence[Mode] | None = None
     """Those of a search that has been made already."""
     sketch: Approximation | None = None
-    """A nested approximation, to start the chains from."""
+    """An approximation to start the chains from."""
 
     @cached_property
     def problem(self) -> Problem:
@@ -197,8 +197,7 @@ class Sampler:
 
     def _population(self, count: int) -> tuple[Array, Side | None]:
         unconstrained = self.target.unconstrained
-        # A sketch of a model that is not linear may be of the wrong mode.
-        if self.sketch is not None and (self.problem.is_linear or isinstance(self.sketch, WeightedDraws)):
+        if self.sketch is not None:
             draws = unconstrained.constraints.unconstrain(self.sketch.sample(self.rng, count))
             draws = draws[np.isfinite(unconstrained.log_density(draws))]
             if len(draws) > count // 2:
