@@ -44,7 +44,17 @@ class Mirrors:
     def are_images(self, point: Array, other: Array) -> bool:
         """Whether two modes predict alike, though the data rules out the way between them."""
         to_other, to_middle = self._distances(point, np.array([other, (point + other) / 2]))
-        return bool(to_other < _ALIKE and not to_middle < _ALIKE)
+        return bool(to_other < _ALIKE and not to_middle < _ALIKE and not self._straddle(point, other))
+
+    def _straddle(self, point: Array, other: Array) -> bool:
+        """Whether they predict on opposite sides of the data, which a symmetric likelihood does not show."""
+        for each in self.problem.residuals:
+            first, second = np.broadcast_to(
+                each.target - each.location(np.array([point, other])), (2, len(each.target))
+            )
+            if first @ second < -_ROUNDING * (each.target @ each.target):
+                return True
+        return False
 
     @cached_property
     def _flips(self) -> list[Array]:

@@ -193,3 +193,11 @@ def test_ctrl_c_stops_a_long_run(name, request):
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         getattr(qp, name)(CENTRED, SCHOOLS, **{"ulam": {"ess": 10**6}, "nuts": {"draws": 10**5}}[name])
+
+
+@pytest.mark.parametrize("method", [qp.quap, qp.ulam])
+def test_modes_on_opposite_sides_of_the_data_are_no_mirror_images(method):
+    x, b = np.array([-0.5, 0, 0.5]), np.linspace(-5, 5, 2001)
+    log_density = stats.norm.logpdf(4, b[:, None] ** 2 + b[:, None] * x).sum(axis=1) + stats.norm.logpdf(b, 1, 2)
+    fit = method("y ~ normal(b^2 + b*x, 1); b ~ normal(1, 2)", {"y": [4, 4, 4], "x": x})
+    assert fit.coef["b"] == pytest.approx(special.softmax(log_density) @ b, abs=0.15)
