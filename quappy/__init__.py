@@ -35,7 +35,7 @@ if TYPE_CHECKING:
         trankplot,
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "HPDI", "PI", "PSIS", "WAIC", "DataError", "Fit", "FitError", "ModelError", "Posterior", "QuappyError",
     "QuappyWarning", "bspline", "chainmode", "check", "coeftab", "compare", "dens", "draws", "ensemble", "expected",
