@@ -5,12 +5,13 @@ DEFAULT_ESS = 1000
 
 # One standard error, so that an sd is within 15% even among a thousand elements.
 _LARGEST_SD_ERROR = 0.045
-# An sd may not exist, so at most this many times the effective size is spent on it.
+# An sd may not exist, so at most this many times the default effective size is spent on it.
 _MOST_EXTRA_FOR_SDS = 3
 
 
 def shortfall(wanted: float, ess: float, sd_error: float) -> float:
     """How many times as many draws are needed. `sd_error` is the largest relative standard error of an sd."""
-    # Whoever asks for another effective size asks for errors in proportion.
-    for_sds = (sd_error / _LARGEST_SD_ERROR) ** 2 * min(wanted / DEFAULT_ESS, 1.0)
-    return max(wanted / ess, min(for_sds, _MOST_EXTRA_FOR_SDS * wanted / ess))
+    # Whoever asks for a smaller effective size asks for errors in proportion.
+    usual = min(wanted, DEFAULT_ESS)
+    for_sds = (sd_error / _LARGEST_SD_ERROR) ** 2 * usual / DEFAULT_ESS
+    return max(wanted / ess, min(for_sds, _MOST_EXTRA_FOR_SDS * usual / ess))
