@@ -92,7 +92,7 @@ class Curvature:
         return Curvature(dense, a, along if self.along else None)
 
     def factor(self, free: Array | None = None) -> Cholesky:
-        """Factorise over the `free` elements, holding the others fixed.
+        """Factorise over the `free` elements, holding the others fixed. An eliminated element is always free.
 
         Where the matrix is not positive definite, the signs of its eigenvalues are dropped, so that solving
         still gives a step uphill. The result says so, and is then no covariance.
