@@ -81,7 +81,7 @@ def field_centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring |
 
 
 def _coefficients(problem: CompiledProblem) -> Array:
-    """The elements of short parameters that have fixed priors, are no scale, are not logged, and that no other change depends on."""
+    """Short parameters with fixed priors that are no scale, are not logged, and that no other change depends on."""
     model = problem.model
     groups = find_groups(model, None)
     assert groups is not None
