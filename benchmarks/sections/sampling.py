@@ -18,7 +18,7 @@ from workloads.models import Model
 import quappy as qp
 
 ULAM, NUTS = "quappy ulam", "quappy nuts"
-CHAINS, LENGTHS = 2, (500, 1000, 2000)
+CHAINS, LENGTHS = 2, (500, 1000, 2000, 8000)
 # Monte Carlo error, at that sample size, over a dozen elements.
 TOLERANCE = Gap(mean=0.15, sd=0.15)
 INTRODUCTION = """\
