@@ -72,7 +72,7 @@ def rows(options: Options) -> list[Row]:
     formula = "Surv(time, died) ~ " + " + ".join(f"x{k}" for k in range(PREDICTORS))
     survreg = survival_model(f"survreg({formula}, data = d)", ["a", *SLOPES, "shape"])
     mixtures = [
-        Contestant("scikit-learn", partial(_gaussian_mixture, tolerance), f"tol={tolerance:g}", needs="sklearn")
+        Contestant("scikit-learn", partial(_gaussian_mixture, tolerance), f"tol={tolerance:g}", needs="scikit-learn")
         for tolerance in (1e-3, 1e-8, 1e-9)
     ]
     return [

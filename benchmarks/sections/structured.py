@@ -186,7 +186,7 @@ def rows(options: Options) -> list[Row]:
         contest(
             "gp, 2,000 points",
             partial(noisy_curve, 2000),
-            Contestant("scikit-learn", _measure_scikit_learn, needs="sklearn"),
+            Contestant("scikit-learn", _measure_scikit_learn, needs="scikit-learn"),
         ),
         contest(
             "Penalised Poisson spline, 1e5 rows",
