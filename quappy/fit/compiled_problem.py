@@ -16,6 +16,7 @@ from quappy.density.shortcuts import subsample
 from quappy.density.term import Term
 from quappy.distributions.continuous import FLAT, UNIFORM
 from quappy.fit.start_plan import StartPlan
+from quappy.graph.primitives import INVERSE_LINKS
 from quappy.language.spec import Density, flatten
 from quappy.model.groups import spread_parameters
 from quappy.model.model import Model
@@ -27,7 +28,6 @@ from quappy.starts.guesses import guesses
 from quappy.starts.residuals import Residuals, residuals_of
 from quappy.transforms.constraints import NO_ELEMENTS
 
-_LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
 _ROW_TRIALS = 32
 
 _SUBSAMPLE_ROWS = 20_000  # Under this, a pass over the rows costs little more than the calls that make it.
@@ -197,7 +197,7 @@ class CompiledProblem:
             for argument, value in zip(density.family.arguments, density.arguments, strict=False)
             if argument.shape != "log_weights"
         )
-        return all((node.args[0] if node.op in _LINKS else node).degree <= 1 for node in nodes)
+        return all((node.args[0] if node.op in INVERSE_LINKS else node).degree <= 1 for node in nodes)
 
     @cached_property
     def centre(self) -> Array:

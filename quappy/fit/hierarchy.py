@@ -17,6 +17,7 @@ from quappy.distributions.correlated import MULTI_NORMAL
 from quappy.fit.inputs import Inputs
 from quappy.graph.functions import exp, expit, rewrite, softplus
 from quappy.graph.node import AFFINE, Node, given, walk
+from quappy.graph.primitives import INVERSE_LINKS
 from quappy.inference.nested.hierarchical_problem import Hierarchy
 from quappy.inference.nested.marginal import Marginal
 from quappy.language.leaves import Element, Product, parameters_in
@@ -30,7 +31,6 @@ from quappy.transforms.constraints import Constraints
 
 _LONGEST_SHORT = 12  # A vector with more elements is always latent, since each hyperparameter is dear.
 _MOST_MULTIPLIERS = 6
-_LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
 # Its "density" is the log Jacobian, which is given as the outcome.
 _JACOBIAN = replace(FLAT, name="jacobian", log_density=lambda log_jacobian: log_jacobian)
 
@@ -132,7 +132,7 @@ def _behind_link(node: Node) -> Node:
     if node.op == "multiply":
         factor, other = sorted(node.args, key=lambda arg: arg.degree)
         node = other if other.op == "exp" and not factor.degree else node
-    return node.args[0] if node.op in _LINKS else node
+    return node.args[0] if node.op in INVERSE_LINKS else node
 
 
 def _short_parameters(model: Model, groups: Groups) -> set[str]:

@@ -12,6 +12,9 @@ from scipy import special
 from quappy.graph.gamma_functions import polygamma, rising
 from quappy.graph.incomplete import log_tail, tail_table
 
+INVERSE_LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
+"""The operations that take a linear model to a rate or a probability."""
+
 
 def expit(x: Any) -> Any:
     return 1.0 / (1.0 + np.exp(-x))

@@ -25,7 +25,7 @@ def correlation_labels(size: int) -> tuple[Label, ...]:
 
 @dataclass
 class VectorArguments:
-    """Each is a tuple of nodes. If only the data can give its length, that is one `Across` leaf for now."""
+    """Each is a tuple of nodes. If only the data can give its length, that is one `Across` leaf until unrolled."""
 
     scope: Scope
     labels: dict[str, tuple[Label, ...]] = field(default_factory=dict)

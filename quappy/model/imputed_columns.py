@@ -25,7 +25,7 @@ from quappy.syntax.tree import Statement, names_in
 
 Lookups = Mapping[Any, Tabulated]
 
-_DROP = 'Pass missing="drop" to fit the complete rows only, or fill the gaps first.'
+DROP_REMEDY = 'Pass missing="drop" to fit the complete rows only, or fill the gaps first.'
 _IMPUTE = 'Pass missing="impute" to treat the gaps as unknown, or missing="drop" to fit the complete rows only.'
 
 
@@ -64,7 +64,9 @@ def checked_table(spec: Spec, unchecked: Unchecked, lookups: Lookups, *, drop: b
         try:
             unknown = _unknown(column, is_gap, spec, table, lookups)
         except NotImputable as refusal:
-            remedy = f"It cannot be imputed, because {refusal.reason}.\n{refusal.remedy} {_DROP}".replace("\n ", "\n")
+            remedy = f"It cannot be imputed, because {refusal.reason}.\n{refusal.remedy} {DROP_REMEDY}".replace(
+                "\n ", "\n"
+            )
             raise missing_value(table, {column: is_gap}, refusal.span, remedy) from None
         keys[unknown.key] = _key(unknown, is_gap, table)
     marks = {name: (key.codes >= 0).astype(float) for name, key in keys.items()}
@@ -133,7 +135,7 @@ def _advice(spec: Spec, table: Table, lookups: Lookups, gaps: Mapping[str, Array
         for column, is_gap in gaps.items():
             _unknown(column, is_gap, spec, table, lookups)
     except NotImputable:
-        return _DROP
+        return DROP_REMEDY
     return _IMPUTE
 
 

@@ -12,10 +12,9 @@ from quappy.data.source import Source
 from quappy.data.table import Table
 from quappy.language.spec import Spec
 from quappy.model.conditions import rows_read
+from quappy.model.imputed_columns import DROP_REMEDY
 from quappy.model.lookups import lookups_in
 from quappy.model.model import Model, parse, rebind, specified
-
-_DROP = 'Pass missing="drop" to fit the complete rows only, or fill the gaps first.'
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +49,7 @@ class Replica:
         """As `Source.read`."""
         unchecked = Source(rows, self.constants).read_unchecked(self.spec.needs)
         masks = rows_read(self.spec, unchecked.table, lookups_in(self.facts))
-        return replace(unchecked, is_whole=False).complete(masks, drop=self.drop, remedy=_DROP)
+        return replace(unchecked, is_whole=False).complete(masks, drop=self.drop, remedy=DROP_REMEDY)
 
     def with_rows(self, rows: pd.DataFrame) -> Model:
         """The model, as if these were its fitted rows."""

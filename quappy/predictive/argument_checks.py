@@ -10,20 +10,20 @@ from quappy.arrays import Array
 from quappy.density.kernel import grouping_of, regroup
 from quappy.errors import DataError, Span
 from quappy.graph.node import Node, walk
+from quappy.graph.primitives import INVERSE_LINKS
 from quappy.language.spec import Density, flatten
 from quappy.model.validation import requirement
 from quappy.predictive.equation_failures import check_solved
 from quappy.predictive.evaluator import Block
 from quappy.structures.records import Structure
 
-_LINKS = ("exp", "expit", "ndtr", "inv_cloglog")
 _TOTAL = ("leaf", "add", "negative", "multiply", "where")
 
 
 @lru_cache(maxsize=256)
 def _can_be_undefined(node: Node) -> bool:
     """Whether finite data can make it NaN or infinite, as in x^b or b/x. A linear model behind a link cannot."""
-    parts = walk(node.args if node.op in _LINKS else [node], descend=lambda part: part.degree)
+    parts = walk(node.args if node.op in INVERSE_LINKS else [node], descend=lambda part: part.degree)
     return any(
         part.degree and part.op not in _TOTAL and not (part.op == "divide" and part.args[1].op == "constant")
         for part in parts
@@ -67,7 +67,7 @@ def check_defined(block: Block, node: Node, values: Any, span: Span) -> None:
 
 def _follows_simulation(block: Block, nodes: Sequence[Node]) -> bool:
     """Whether a simulated outcome could take these out of their domain, with no link to keep them in."""
-    return any(node.op not in _LINKS and block.is_simulated(node) for node in nodes)
+    return any(node.op not in INVERSE_LINKS and block.is_simulated(node) for node in nodes)
 
 
 def _check_domain(block: Block, density: Density, position: int, value: Any) -> None:
