@@ -7,24 +7,20 @@ import numpy as np
 
 from quappy.density.row_functions import RowFunctions
 from quappy.density.unconstrained import Unconstrained
-from quappy.distributions.continuous import NORMAL
 from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.field_reparameterise import field_centring
-from quappy.graph.derivative import gradients
-from quappy.graph.functions import complement, rewrite, sqrt
-from quappy.graph.node import ONE, ZERO, Node, apply, constant, leaves, variable
-from quappy.inference.mcmc.exact_site import ExactSite
+from quappy.fit.label_likelihoods import exact_site, offsets
+from quappy.graph.functions import complement, sqrt
+from quappy.graph.node import ONE, ZERO, Node, apply, constant, leaves
 from quappy.inference.mcmc.partial_centring import PartialCentring
 from quappy.inference.mcmc.reparameterisation import Reparameterisation
 from quappy.language.leaves import Column, Element, Key, parameters_in, reindexed
 from quappy.language.spec import Density
-from quappy.model.groups import common_factors, spread_parameters
+from quappy.model.groups import common_factors, find_groups
 from quappy.model.model import Model
 from quappy.model.priors import Prior, element_reader
 from quappy.structures.records import Structure
 from quappy.transforms.correlation import Correlation
-
-_FEW_ROWS = 5  # For each label. With more, they keep the noise away from 0.
 
 
 def _log_gamma(shape: Node) -> tuple[Node, Node]:
@@ -62,13 +58,13 @@ _IN_COORDINATES: dict[str, Callable[..., tuple[Node, Node]]] = {
 def reparameterisations(problem: CompiledProblem) -> list[Reparameterisation]:
     """Each after those that it depends on."""
     factors = common_factors(problem.model)
-    # An exact site depends on all the other effects, so only one vector can have it.
-    longest = max(problem.model.priors, key=lambda prior: prior.elements.size, default=None)
+    # An effect follows the coarser ones, and only the finest can follow everything else.
+    priors = sorted(problem.model.priors, key=lambda prior: -prior.elements.size)
     changes = (
         field_centring(problem, prior)
         if isinstance(prior.density.family, Structure)
-        else _partial_centring(problem, prior, factors, may_be_exact=prior is longest and not problem.survey)
-        for prior in problem.model.priors
+        else _partial_centring(problem, prior, factors, finer=priors[:rank])
+        for rank, prior in enumerate(priors)
     )
     pending: list[Reparameterisation] = [change for change in changes if change]
     ordered: list[Reparameterisation] = []
@@ -82,18 +78,21 @@ def reparameterisations(problem: CompiledProblem) -> list[Reparameterisation]:
 
 
 def _partial_centring(
-    problem: CompiledProblem, prior: Prior, factors: Mapping[str, frozenset[Node]], *, may_be_exact: bool
+    problem: CompiledProblem, prior: Prior, factors: Mapping[str, frozenset[Node]], finer: Sequence[Prior]
 ) -> PartialCentring | None:
     model, density = problem.model, prior.density
     if not (components := _locations_and_scales(model, prior)):
         return None
-    site = _exact_site(model, prior) if may_be_exact else None
+    site = None if finer or problem.survey else exact_site(model, prior)
     factor = ONE if site else _factor(model, density, factors)
     correlation = _correlation(model, density)
     if not (site or factor.degree or any(scale.degree for _, scale in components)):
         return None
     nodes = [node for location, scale in components for node in (location, scale, factor)]
     reader = element_reader(density, prior.elements, model.reader())
+    groups = find_groups(model, None)
+    following = {name for each in finer if each.elements.shape[1] > 1 for name in each.density.names}
+    followed = set(groups.effects if groups and not (site or problem.survey) else ()) - following
     nothing = np.zeros((*prior.elements.shape, 1))
     return PartialCentring(
         blocks=prior.elements,
@@ -103,45 +102,8 @@ def _partial_centring(
         p=nothing,
         h=nothing,
         site=site,
+        offsets=offsets(model, prior, followed, following),
     )
-
-
-def _exact_site(model: Model, prior: Prior) -> ExactSite | None:
-    """For effects with few rows each, if they enter only the means of normal likelihoods, and those linearly."""
-    name, labels = prior.density.names[0], prior.elements.shape[1]
-    parameter = model.layout[name]
-    users = [each for each in model.spec.likelihoods if any(leaf.name == name for leaf in parameters_in(each.nodes))]
-    if (
-        prior.density.family is not NORMAL
-        or labels != parameter.size
-        or any(name in each.parents for each in model.spec.priors)
-        or not any(map(spread_parameters, users))
-        or max(map(model.rows_of, users)) > _FEW_ROWS * labels
-    ):
-        return None
-    shares, codes = [], []
-    for likelihood in users:
-        reader = model.reader_of(likelihood)
-        if (found := _shares_of(likelihood, name)) is None or reader.position(found[0]) is not None:
-            return None
-        gather = reader.gather(found[0])
-        codes.append(gather.elements[gather.codes] - parameter.start)
-        shares.append(RowFunctions(found[1], reader, model.rows_of(likelihood), model.constraints))
-    return ExactSite.of(shares, codes, labels)
-
-
-def _shares_of(likelihood: Density, name: str) -> tuple[Element, list[Node]] | None:
-    """The one way in which a normal likelihood reads the vector, and a row's shares of p and h."""
-    leaf, *others = (leaf for leaf in parameters_in(likelihood.nodes) if leaf.name == name)
-    if likelihood.family is not NORMAL or others or not isinstance(leaf, Element):
-        return None
-    outcome, mean, sigma = likelihood.nodes
-    effect, residual = variable(leaf), outcome - mean
-    slope = -gradients([residual])[0].get(effect, ZERO)
-    if leaf in parameters_in([slope, sigma]):
-        return None
-    (rest,) = rewrite([residual], lambda node: ZERO if node is effect else node)
-    return leaf, [(slope / sigma) ** 2, slope * rest / sigma**2]
 
 
 def _locations_and_scales(model: Model, prior: Prior) -> list[tuple[Node, Node]]:

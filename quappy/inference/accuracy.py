@@ -3,8 +3,8 @@
 DEFAULT_ESS = 1000
 """A mean's standard error is then 0.03 sd, which leaves room for the worst of a million elements."""
 
-# One standard error, so that an sd is within 15% even among a thousand elements.
-_LARGEST_SD_ERROR = 0.045
+# The standard error of the least certain sd, of which 15% is three.
+_LARGEST_SD_ERROR = 0.05
 # An sd may not exist, so at most this many times the default effective size is spent on it.
 _MOST_EXTRA_FOR_SDS = 3
 

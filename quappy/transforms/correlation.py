@@ -63,7 +63,15 @@ class Correlation(JointTransform):
         return pulled - (self.dimension - self._below[1]) * np.tanh(u) if jacobian else pulled
 
     def cholesky(self, u: Array) -> tuple[Array, Array]:
-        """L and r."""
+        """L and r. One gradient asks for them several times, so the last are kept."""
+        key = u.shape, u.tobytes()
+        last = self.__dict__.get("_last")
+        if last is None or last[0] != key:
+            last = self.__dict__["_last"] = key, self._factored(u)
+        factors: tuple[Array, Array] = last[1]
+        return factors
+
+    def _factored(self, u: Array) -> tuple[Array, Array]:
         square = self._lower(u)
         sech = 1 / np.cosh(square)
         remaining = sech.cumprod(axis=-1) / sech

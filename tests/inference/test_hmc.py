@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from quappy.inference.mcmc.hmc import State, jump, trajectory
-from quappy.inference.mcmc.metric import Metric
+from quappy.inference.mcmc.metric import Metric, NearestMetrics
 
 COUNT = 20_000
 
@@ -51,9 +51,28 @@ def test_coarse_steps_keep_a_distribution_with_a_wall():
 def test_an_unstable_step_diverges():
     target = Target(stats.norm.logpdf)
     moved = trajectory(
-        target, metric(0, 1.0), State.at(target, np.ones((5, 1))), 10, np.full(5, 3.0), np.random.default_rng(0)
+        target, metric(0, 3.0), State.at(target, np.ones((5, 1))), 10, np.full(5, 1.0), np.random.default_rng(0)
     )
     assert moved.has_diverged.all()
+
+
+def test_long_steps_are_exact_on_the_bell_curve_of_the_metric():
+    rng, target = np.random.default_rng(4), Target(stats.norm(3, 2).logpdf)
+    start = State.at(target, rng.normal(3, 2, (50, 1)))
+    moved = trajectory(target, metric(0, 2.0), start, 3, np.full(50, np.pi / 3), rng)
+    assert_allclose(moved.acceptance, 1, atol=1e-6)
+    assert_allclose(moved.end.z - 3, 3 - start.z, atol=1e-6)  # Half a turn.
+
+
+def test_a_metric_for_each_mode_keeps_modes_that_touch():
+    rng, count = np.random.default_rng(5), COUNT // 2
+    target = Target(lambda z: np.logaddexp(stats.norm.logpdf(z, 0, 1), stats.norm.logpdf(z, 1.5, 0.2)))
+    state = State.at(target, np.append(rng.normal(0, 1, count), rng.normal(1.5, 0.2, count))[:, None])
+    for _ in range(4):
+        metrics = NearestMetrics.of([metric(0, 1.0), metric(1.5, 0.2)], state.z)
+        moved = trajectory(target, metrics, state, 3, np.full(COUNT, 0.5), rng)
+        state = moved.end.where((rng.random(COUNT) < moved.acceptance) & metrics.still_hold(moved.end.z), state)
+    assert stats.kstest(state.z[:, 0], lambda z: (stats.norm.cdf(z) + stats.norm.cdf(z, 1.5, 0.2)) / 2).pvalue > 0.01
 
 
 def test_jumps_weigh_modes_by_their_mass():

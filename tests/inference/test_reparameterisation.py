@@ -9,7 +9,7 @@ from scipy import stats
 
 from quappy.fit.inputs import inputs_of
 from quappy.fit.sampled import Sampler
-from quappy.inference.mcmc.reparameterisation import OwnScale, Tails
+from quappy.inference.mcmc.reparameterisation import Anchors, OwnScale, Tails
 
 RNG = np.random.default_rng(0)
 DATA = {"g": np.arange(24) % 4, "x": RNG.normal(size=24), "y": RNG.normal(size=24), "k": RNG.integers(3, size=24)}
@@ -20,6 +20,9 @@ MODELS = {
     "two_levels": "y ~ normal(a[g], 1); a[g] ~ normal(m, u[g]); u[g] ~ lognormal(n, s*t)" + SCALES,
     "a_row_each": "y ~ normal(m + t*x*u[i], s); x ~ normal(u[i], 2); u[i] ~ normal(n, 1)" + SCALES,
     "a_row_each_and_a_fixed_prior": "y ~ normal(m + n*x + u[i], s*t); u[i] ~ normal(0, 1)" + SCALES,
+    "nested": "k ~ poisson(exp(m + n*x + a[g] + t*z[i])); a[g] ~ normal(0, s); z[i] ~ normal(0, 1)" + SCALES,
+    "nested_pairs": "k ~ poisson(exp(m + a[g] + b[i])); y ~ normal(n + a[g] + d[i], 1); a[g] ~ normal(0, s)"
+    "; c(b, d)[i] ~ multi_normal(0, R, c(t, t)); R ~ lkj_corr(2)" + SCALES,
     "beta": "k ~ binomial(3, p[g]); p[g] ~ beta2(inv_logit(m + n), s + t)" + SCALES,
     "gamma": "k ~ poisson(r[g]); r[g] ~ gamma(s, t*exp(m + n))" + SCALES,
     "correlated": "y ~ normal(a[g] + b[g]*x + d[g]*x^2, s); c(a, b, d)[g] ~ multi_normal(c(m, n, 0), R, t)"
@@ -59,10 +62,41 @@ def test_normal_effects_become_standard_at_every_scale(effects):
     rng, target = np.random.default_rng(2), target_of(effects + "; t ~ exponential(1)")
     draws = rng.normal(0, 0.1, (50, 5))
     draws[:, :4] += DATA["y"].reshape(6, 4).mean(axis=0)
-    target = target.adapted(draws, has_mixed=False)
+    target = target.adapted(draws)
     z = rng.normal(size=(9, 5))
     z[:, 4] = np.linspace(-8, 4, 9)
     assert_allclose(target.gradient(z)[1][:, :4], -z[:, :4], atol=0.3)
+
+
+@np.errstate(all="ignore")
+def test_nested_effects_become_standard_together():
+    rng = np.random.default_rng(5)
+    data = {"school": np.arange(48) // 12, "room": np.arange(48) // 6, "y": rng.normal(size=48)}
+    text = "y ~ normal(a[school] + b[room], 0.1); a[school] ~ normal(0, t); b[room] ~ normal(0, s)"
+    target = target_of(text + "; c(s, t) ~ exponential(1)", data)
+    draws = rng.normal(0, 0.01, (400, 14))
+    draws[:, 4:12] += data["y"].reshape(8, 6).mean(axis=1)
+    z = rng.normal(size=(9, 14))
+    z[:, 12:] = np.column_stack([np.zeros(9), np.linspace(-6, 2, 9)])
+    assert_allclose(target.adapted(draws).gradient(z)[1][:, :12], -z[:, :12], atol=0.1)
+
+
+@np.errstate(all="ignore")
+def test_anchored_elements_are_their_own_coordinates_and_keep_their_density():
+    target = target_of("m ~ ordered(normal(0, 2)); k ~ poisson(exp(m[1] + m[2] + m[3] + m[4] + m[5]))", {"k": 1})
+    anchored = replace(target, anchors=[Anchors(np.arange(5), np.array([True, False, True, False, True]))])
+    z = np.array([-2.0, -0.3, 0.1, -1.0, 1.2])
+    values, gradient, u = anchored.gradient(z[None])
+    m = np.array([-2.0, -2.0 + np.exp(-0.3), 0.1, 0.1 + np.exp(-1.0), 1.2])
+    assert_allclose(target.unconstrained.constrain(u)[0], m)
+    assert values[0] == pytest.approx(target.unconstrained.objective.log_density(m[None])[0] + z[1] + z[3])
+    assert_allclose(gradient[0], differences(lambda z: anchored.gradient(z)[0], z), rtol=1e-5)
+    assert_allclose(anchored.inverse(u)[0], z)
+
+
+def test_only_an_element_that_keeps_clear_of_the_one_below_is_an_anchor():
+    u = np.random.default_rng(6).normal(0, [1, 1.5, 0.1], (500, 3))
+    assert Anchors.of(u, np.arange(3)).is_anchor.tolist() == [True, False, True]
 
 
 def test_only_heavy_tails_are_drawn_in():

@@ -14,6 +14,8 @@ from quappy.inference.importance.weights import Weights, sd_error, weighted
 from quappy.transforms.constraints import Constraints
 
 _ADAPTATIONS = 6
+_ROUNDS = 3
+_SURPLUS = 1.15  # So that a round seldom falls just short.
 _EVEN_ENOUGH = 0.6  # The share of effective points at which adapting stops. A t around a normal gives about 0.8.
 _HOPELESS = 0.08  # A share below which the proposal is of the wrong shape, and would miss a tail.
 # Where under half of the points count, the shape is off, and weights must show a finite variance (k < 0.5) with room.
@@ -59,8 +61,10 @@ def importance_sample(
     proposals, share = _adapted(sampling, proposals, pilot)
     if share * len(proposals) < _HOPELESS:
         return None
-    points = math.ceil(max(1.15 * ess / share, min(_CHEAP_POINTS, _CHEAP_CELLS / (sampling.cost + 4 * count * width))))
-    for _ in range(3):
+    cheap = min(_CHEAP_POINTS, _CHEAP_CELLS / (sampling.cost + 4 * count * width))
+    # A rough proposal is often rejected in the end, so less is staked on it.
+    points = math.ceil(max(_SURPLUS * ess / share, cheap if share > _ROUGH_SHARE else cheap / 2))
+    for _ in range(_ROUNDS):
         if points * count * width > max(_MOST_CELLS, 4 * ess * count * width):
             return None
         # Round counts are the ones that are remembered.
@@ -76,7 +80,7 @@ def importance_sample(
         shortfall = accuracy.shortfall(ess, draws.ess, sd_error(draws) if count == 1 else 0.0)
         if shortfall <= 1:
             return draws, log_evidence
-        points = math.ceil(1.3 * shortfall * len(us))
+        points = math.ceil(_SURPLUS**2 * shortfall * len(us))
     return (draws, log_evidence) if draws.ess >= ess else None
 
 

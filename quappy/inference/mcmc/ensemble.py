@@ -8,7 +8,7 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.inference.mcmc.hmc import State, jump, trajectory
-from quappy.inference.mcmc.metric import Metric, typical_points
+from quappy.inference.mcmc.metric import Metric, NearestMetrics, typical_points
 from quappy.inference.mcmc.reparameterisation import Reparameterised
 from quappy.inference.mirror_side import Side
 
@@ -21,7 +21,7 @@ _LONGEST_STEP = 1.5  # Leapfrog on a standard normal is unstable beyond 2.
 _MOST_WALLS = 0.4  # The share of paths that may end at a wall before paths are shortened.
 _LEARNING_CELLS = 2**22
 _LEARNING_POINTS = 1024
-_CENTRING_POINTS = 256
+_CENTRING_POINTS = 128
 _APART = 8.0  # In sds within a chain: two chains so far apart in some coordinate are in different modes.
 _MOST_MODES = 8
 _NEGLIGIBLE = 15.0  # In nats of mass, beyond the noise of its estimate.
@@ -44,7 +44,7 @@ class Ensemble:
     has_walls: bool = False
     reach: float = 1.0
     """The path length as a share of the usual one."""
-    acceptance: float = 0.77
+    acceptance: float = 0.84
     most_steps: int = 12
     short_share: float = 0.05
     """The share of step sizes that are much shorter, so that no chain is stuck where the density is stiff."""
@@ -69,10 +69,14 @@ class Ensemble:
         sizes = step_size * rng.uniform(*_STEP_JITTER, count)
         is_short = rng.random(count) < self.short_share
         sizes[is_short] *= np.exp(rng.uniform(math.log(_SHORTEST), math.log(_SHORT), int(is_short.sum())))
-        moved = trajectory(self.target, self.metric, self.state, steps, sizes, rng)
-        self._accept(moved.end, moved.acceptance)
         if len(self.modes) > 1:
+            metrics = NearestMetrics.of(self.modes, self.state.z)
+            moved = trajectory(self.target, metrics, self.state, steps, sizes, rng)
+            self._accept(moved.end, np.where(metrics.still_hold(moved.end.z), moved.acceptance, 0.0))
             self._accept(*jump(self.target, self.modes, self.state, rng))
+        else:
+            moved = trajectory(self.target, self.metric, self.state, steps, sizes, rng)
+            self._accept(moved.end, moved.acceptance)
         if self.redraw is not None:
             self._accept(State.at(self.target, self.target.inverse(self.redraw(self.state.u, rng))), np.ones(count))
         self.gradients += steps
@@ -117,18 +121,22 @@ class Ensemble:
         """Learn from recent states. Once chains have mixed, those with no mass are replaced, and modes noted."""
         z, log_density, gradient, u = (np.stack(each, axis=1) for each in zip(*states, strict=True))
         chains = np.arange(len(z))
-        kept = _worth_keeping(z, log_density, gradient) if has_mixed else chains
+        log_masses = _log_masses(z, log_density, gradient)
+        kept = _worth_keeping(log_masses, z.shape[2]) if has_mixed else chains
+        kept = kept[np.argsort(-log_masses[kept], kind="stable")]
         groups = _modes_of(z[kept])
         successors = np.where(np.isin(chains, kept), chains, self.rng.choice(kept, len(chains)))
         draws = u[kept].reshape(-1, u.shape[2])
         self._learn(draws, groups.repeat(len(states)), self.state.u[successors], has_mixed=has_mixed)
 
     def _learn(self, draws: Array, groups: Array, current: Array, *, has_mixed: bool) -> None:
+        """`groups` numbers the draws' modes, from 0 for the heaviest."""
         size = draws.shape[1]
         some = self.rng.permutation(len(draws))[: max(min(_LEARNING_POINTS, _LEARNING_CELLS // size), len(current))]
         groups = groups[some]
         is_one_mode = not groups.any()
-        self.target = self.target.adapted(draws[some[:_CENTRING_POINTS]], has_mixed=has_mixed and is_one_mode)
+        mixed = draws[some[groups == 0]] if has_mixed and not groups.all() else None
+        self.target = self.target.adapted(draws[some[:_CENTRING_POINTS]], mixed)
         z = self.target.inverse(draws[some])
         parts = np.array_split(z, max(len(z) // len(current), 1))
         gradient = np.concatenate([self.target.gradient(part)[1] for part in parts])
@@ -143,22 +151,22 @@ class Ensemble:
             if has_mixed and not is_one_mode:
                 self.modes.append(Metric.of(z[own], gradient[own], has_walls=self.has_walls))
         self.metric = Metric.of(np.concatenate(offsets), np.concatenate(slopes), has_walls=self.has_walls)
-        whitened = self.metric.whiten(np.concatenate(offsets))
-        self.widest = max(whitened.std(axis=0).max(), (whitened @ self.metric.directions).std(axis=0).max(initial=1.0))
+        self.widest = self.modes[0].widest(offsets[0]) if self.modes else self.metric.widest(np.concatenate(offsets))
         # For a standard normal, the energy's error is about step^2 sqrt(size) / 4.
         self.step_size = self.step_size if has_mixed else max(self.step_size, 0.5 * size**-0.25)
         self.state = State.at(self.target, self.target.inverse(current))
 
 
-def _worth_keeping(z: Array, log_density: Array, gradient: Array) -> Array:
-    """The chains whose region may hold mass: its density times its volume is not far below the best's."""
+def _log_masses(z: Array, log_density: Array, gradient: Array) -> Array:
+    """Of each chain's region: its density times its volume. It is -inf for a chain that has not moved."""
     widths = np.sqrt(z.std(axis=1) / gradient.std(axis=1))
-    has_moved = np.ptp(log_density, axis=1) > 0
     log_masses = log_density.mean(axis=1) + np.nan_to_num(np.log(widths), posinf=0, neginf=0).sum(axis=1)
-    if not has_moved.any():
-        return np.arange(len(z))
-    floor = log_masses[has_moved].max() - _NEGLIGIBLE - 3 * math.sqrt(z.shape[2])
-    return np.flatnonzero(has_moved & (log_masses > floor))
+    return np.where(np.ptp(log_density, axis=1) > 0, log_masses, -np.inf)
+
+
+def _worth_keeping(log_masses: Array, size: int) -> Array:
+    """The chains whose region may hold mass."""
+    return np.flatnonzero(log_masses >= log_masses.max() - _NEGLIGIBLE - 3 * math.sqrt(size))
 
 
 def _modes_of(z: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.inference.mcmc.metric import Metric
+from quappy.inference.mcmc.metric import Metric, NearestMetrics
 from quappy.inference.mcmc.reparameterisation import Reparameterised
 
 _DIVERGENCE = 1000.0  # An error in the energy that means the integrator has come apart.
@@ -42,18 +42,28 @@ class Trajectory:
 
 
 def trajectory(
-    target: Reparameterised, metric: Metric, start: State, steps: int, sizes: Array, rng: np.random.Generator
+    target: Reparameterised,
+    metric: Metric | NearestMetrics,
+    start: State,
+    steps: int,
+    sizes: Array,
+    rng: np.random.Generator,
 ) -> Trajectory:
-    """Leapfrog steps, with a step size for each chain."""
-    sizes = sizes[:, None]
+    """Leapfrog steps, with a step size for each chain.
+
+    A half kick of tan(ε/2), a drift of sin(ε) and another half kick turn a standard normal's orbit by exactly ε. So the
+    energy errs only as far as the posterior differs from the metric's bell curve, however many coordinates there are.
+    """
+    half_kicks = np.tan(sizes / 2)[:, None]
+    drifts = np.sin(sizes)[:, None]
     noise = rng.standard_normal(start.z.shape[::-1]).T
     energy = 0.5 * np.square(noise).sum(axis=1) - start.log_density
-    momentum = metric.momentum(noise) + 0.5 * sizes * start.gradient
+    momentum = metric.momentum(noise) + half_kicks * start.gradient
     is_lost, has_met_a_wall = np.zeros((2, len(energy)), bool)
     state = start
     for remaining in reversed(range(steps)):
         velocity = metric.velocity(momentum)
-        last, state = state, State.at(target, state.z + sizes * velocity)
+        last, state = state, State.at(target, state.z + drifts * velocity)
         if not (is_inside := np.isfinite(state.log_density)).all():
             error = 0.5 * (momentum * velocity).sum(axis=1) - last.log_density - energy
             has_met_a_wall |= ~is_inside & ~is_lost & (np.abs(error) < _SOUND + np.sqrt(noise.shape[1]))
@@ -63,7 +73,7 @@ def trajectory(
             # Lost chains go on from their start, so that the density is not asked about nonsense.
             state = state.where(is_inside, start)
             momentum[~is_inside] = 0
-        momentum += (sizes if remaining else 0.5 * sizes) * state.gradient
+        momentum += (2 * half_kicks if remaining else half_kicks) * state.gradient
     error = 0.5 * (momentum * metric.velocity(momentum)).sum(axis=1) - state.log_density - energy
     error[is_lost | np.isnan(error)] = np.inf
     return Trajectory(state, np.exp(-error.clip(0)), (error > _DIVERGENCE) & ~has_met_a_wall, has_met_a_wall)
@@ -73,18 +83,10 @@ def jump(
     target: Reparameterised, modes: Sequence[Metric], start: State, rng: np.random.Generator
 ) -> tuple[State, Array]:
     """Propose the place that each chain would have in another mode's bell curve. Returns it, and its acceptance."""
-    chains = np.arange(len(start.z))
-    whitened, here = _nearest(modes, start.z)
-    there = (here + rng.integers(1, len(modes), len(chains))) % len(modes)
-    places = np.array([mode.unwhiten(whitened[here, chains]) for mode in modes])
-    end = State.at(target, np.asfortranarray(places[there, chains]))
+    here = NearestMetrics.of(modes, start.z)
+    there = NearestMetrics(modes, (here.nearest + rng.integers(1, len(modes), len(start.z))) % len(modes))
+    end = State.at(target, there.unwhiten(here.whiten(start.z)))
     volumes = np.array([mode.log_volume for mode in modes])
-    log_ratio = end.log_density - start.log_density + volumes[there] - volumes[here]
-    # The way back is open only if the proposal belongs to the mode that it was aimed at.
-    can_return = (_nearest(modes, end.z)[1] == there) & np.isfinite(log_ratio + end.gradient.sum(axis=1))
+    log_ratio = end.log_density - start.log_density + volumes[there.nearest] - volumes[here.nearest]
+    can_return = there.still_hold(end.z) & np.isfinite(log_ratio + end.gradient.sum(axis=1))
     return end, np.where(can_return, np.exp(log_ratio.clip(max=0)), 0.0)
-
-
-def _nearest(modes: Sequence[Metric], z: Array) -> tuple[Array, Array]:
-    whitened = np.array([mode.whiten(z) for mode in modes])
-    return whitened, np.square(whitened).sum(axis=2).argmin(axis=0)

@@ -5,6 +5,7 @@ Fisher divergence (Seyboldt, Carlson and Carpenter). For a normal posterior that
 points at all, so few draws are enough and they need not have mixed.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,6 +62,11 @@ class Metric:
     def whiten_gradient(self, gradient: Array) -> Array:
         return self._stretched(gradient * self.scale, 1)
 
+    def widest(self, z: Array) -> float:
+        """The largest sd of these draws once they are whitened, and at least 1."""
+        whitened = self.whiten(z)
+        return float(np.hstack([whitened, whitened @ self.directions]).std(axis=0).max(initial=1.0))
+
     def momentum(self, noise: Array) -> Array:
         """Standard normals as draws with the covariance inv(Σ)."""
         return self._stretched(noise, -1) / self.scale
@@ -76,11 +82,47 @@ class Metric:
         return y + (self.directions @ along).T
 
 
+@dataclass(frozen=True)
+class NearestMetrics:
+    """For each chain, the metric of the mode that it is in."""
+
+    modes: Sequence[Metric]
+    nearest: Array
+
+    @classmethod
+    def of(cls, modes: Sequence[Metric], z: Array) -> "NearestMetrics":
+        return cls(modes, np.argmin([np.square(mode.whiten(z)).sum(axis=1) for mode in modes], axis=0))
+
+    def still_hold(self, z: Array) -> Array:
+        """A move can be reversed only if it ends in the mode that it was meant for."""
+        return self.of(self.modes, z).nearest == self.nearest
+
+    def whiten(self, z: Array) -> Array:
+        return self._own([mode.whiten(z) for mode in self.modes])
+
+    def unwhiten(self, y: Array) -> Array:
+        return self._own([mode.unwhiten(y) for mode in self.modes])
+
+    def momentum(self, noise: Array) -> Array:
+        return self._own([mode.momentum(noise) for mode in self.modes])
+
+    def velocity(self, momentum: Array) -> Array:
+        return self._own([mode.velocity(momentum) for mode in self.modes])
+
+    def _own(self, by_mode: list[Array]) -> Array:
+        return np.asfortranarray(np.array(by_mode)[self.nearest, np.arange(len(self.nearest))])
+
+
 def typical_points(gradient: Array) -> Array:
     """Which points to learn from. One on a steep wall would decide every covariance."""
-    deviations = np.abs(gradient - np.nanmedian(gradient, axis=0))
-    sizes = np.square(deviations / np.nanquantile(deviations, 0.8, axis=0).clip(1e-300)).mean(axis=1)
+    deviations = np.abs(gradient - _quantile(gradient, 0.5))
+    sizes = np.square(deviations / _quantile(deviations, 0.8).clip(1e-300)).mean(axis=1)
     return sizes <= _OUTLYING**2 * np.nanmedian(sizes)
+
+
+def _quantile(values: Array, probability: float) -> Array:
+    """Of each column. NaN counts as the highest."""
+    return np.sort(values, axis=0)[int(probability * len(values))]
 
 
 def _subspace(z: Array, gradient: Array) -> Array:

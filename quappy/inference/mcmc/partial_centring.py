@@ -7,11 +7,13 @@ group's scale for a non-centred one. Take the likelihood as a bell curve in f u,
 
 makes z a standard normal for every m, s and f. With little data (p t² near 0) that is the non-centred form, and with
 much it is the centred one, so each effect gets the form that suits it, at each value of the scale.
-Correlated effects are taken one after another, each with its conditional prior given those before it.
+Correlated effects are taken one after another, each with its conditional prior given those before it. Where the
+likelihood sees f u + o, for an offset o of coarser effects, h becomes h - p o.
 
 Arrays here are labels x points.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -20,7 +22,8 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.density.row_functions import RowFunctions
 from quappy.density.unconstrained import Unconstrained
-from quappy.inference.mcmc.exact_site import ExactSite
+from quappy.inference.mcmc.label_sums import LabelSums
+from quappy.inference.mcmc.reparameterisation import Reparameterisation, Reparameterised
 from quappy.transforms.constraints import NO_ELEMENTS
 from quappy.transforms.correlation import Correlation
 
@@ -57,8 +60,10 @@ class PartialCentring:
     p: Array
     """Components x labels x 1, as is h."""
     h: Array
-    site: ExactSite | None = None
-    """In their place, for one component with f = 1."""
+    site: LabelSums | None = None
+    """Gives p and h in their place, for one component with f = 1."""
+    offsets: LabelSums | None = None
+    """Gives o, for all components."""
 
     @property
     def elements(self) -> Array:
@@ -67,7 +72,8 @@ class PartialCentring:
     @property
     def parents(self) -> Array:
         correlations = self.correlation.elements if self.correlation else NO_ELEMENTS
-        return np.concatenate([self.prior.parents, correlations, self.site.parents if self.site else NO_ELEMENTS])
+        sums = self.site or self.offsets
+        return np.concatenate([self.prior.parents, correlations, sums.parents if sums else NO_ELEMENTS])
 
     def forward(self, u: Array) -> tuple[Array, Any]:
         components, tape = self._components(u, is_inverse=False)
@@ -85,10 +91,10 @@ class PartialCentring:
         outputs, prior_tape = self.prior.forward(u)
         partials = u[:, self.correlation.elements] if self.correlation else None
         cholesky = self.correlation.cholesky(partials)[0] if self.correlation else None
-        ps, hs, site_tape = self.site.forward(u) if self.site else (self.p, self.h, None)
+        ps, hs, site_tape = self._bell_curves(u)
         components: list[_Component] = []
         for k, elements in enumerate(self.blocks):
-            p, h = (ps, hs) if self.site else (ps[k], hs[k])
+            p, h = ps[k], hs[k]
             m, tau, f = outputs[3 * k : 3 * k + 3]
             s = tau
             explained: Any = 0.0
@@ -108,12 +114,23 @@ class PartialCentring:
             components.append(_Component(m, s, f, tau, explained, p, r, pull, w, z))
         return components, (prior_tape, site_tape, partials, cholesky)
 
+    def _bell_curves(self, u: Array) -> tuple[Array, Array, Any]:
+        """p and h for each component, and a tape."""
+        if self.site:
+            (p, h), tape = self.site.forward(u)
+            return p[None], h[None], tape
+        if self.offsets:
+            offsets, tape = self.offsets.forward(u)
+            return self.p, self.h - self.p * offsets.reshape(*self.blocks.shape, -1), tape
+        return self.p, self.h, None
+
     def pull_back(self, tape: Any, gradient: Array) -> None:
         """Reverse mode through `forward`. d_x is the derivative of the log-density in x."""
         components, prior_tape, site_tape, partials, cholesky = tape
         d_cholesky = None if cholesky is None else np.zeros_like(cholesky)
         d_ws: list[Any] = [0.0] * len(components)
         d_outputs: list[Any] = []
+        d_offsets: list[Array] = []
         for k in reversed(range(len(components))):
             m, s, f, tau, explained, p, r, pull, w, z = components[k]
             d_u = gradient.T[self.blocks[k]]
@@ -134,31 +151,41 @@ class PartialCentring:
             if self.site:
                 d_h = d_w * r * s
                 d_p = -d_h * (m + r * s**2 * pull) - 0.5 * r * s**2 * (d_z * z + 1)
-                self.site.pull_back(site_tape, d_p, d_h, gradient)
+                self.site.pull_back(site_tape, [d_p, d_h], gradient)
             d_f = d_t * s + d_fm * m if np.ndim(f) else None
             d_outputs[:0] = [d_m, d_tau, d_f]
+            d_offsets[:0] = [d_fm]
+        if self.offsets:
+            self.offsets.pull_back(site_tape, [np.concatenate(d_offsets)], gradient)
         self.prior.pull_back(prior_tape, d_outputs, gradient)
         if self.correlation:
             gradient[:, self.correlation.elements] += self.correlation.pull_back_cholesky(partials, d_cholesky)
 
-    def adapted(self, u: Array, gradient: Array) -> Self:
-        """p is the likelihood's mean curvature in f u, and h gives the bell curve its mean slope."""
+    def adapted(self, u: Array, later: Sequence[Reparameterisation]) -> Self:
+        """p is the likelihood's mean curvature in f u, and h gives the bell curve its mean slope.
+
+        The `later` effects follow meanwhile, which as good as integrates them out.
+        """
         if self.site:
             return self
         factors = self.prior.forward(u)[0][2::3]
-        slopes = self.likelihood.gradient(u)[1].T
+        offsets = self.offsets.forward(u)[0].reshape(*self.blocks.shape, -1) if self.offsets else np.zeros_like(self.h)
+        followers = [change for change in later if np.isin(change.parents, self.elements).any()]
+        likelihood = Reparameterised(self.likelihood, followers)
+        z = likelihood.inverse(u)
+        slopes = likelihood.gradient(z)[1].T
         # Random signs cancel, on average, the curvature between labels.
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.blocks.shape[1], len(u)))
         p, h = np.zeros_like(self.p), np.zeros_like(self.h)
         for k, (elements, f) in enumerate(zip(self.blocks, factors, strict=True)):
             effects = u.T[elements]
             steps = _STEP * signs * effects.std(axis=1, keepdims=True)
-            moved = u.copy(order="F")
+            moved = z.copy(order="F")
             moved.T[elements] += steps
-            curvatures = (slopes[elements] - self.likelihood.gradient(moved)[1].T[elements]) / steps
+            curvatures = (slopes[elements] - likelihood.gradient(moved)[1].T[elements]) / steps
             slope = _typical(slopes[elements] / f)
             p[k] = np.maximum(_typical(curvatures / f**2), (slope / _FARTHEST_PEAK) ** 2)
-            h[k] = slope + p[k] * _typical(f * effects)
+            h[k] = slope + p[k] * _typical(f * effects + offsets[k])
         return replace(self, p=p, h=h)
 
 

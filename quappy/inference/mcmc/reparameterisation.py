@@ -6,6 +6,7 @@ Arrays are points x coordinates, in column-major order.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.density.unconstrained import Unconstrained
 from quappy.transforms.constraints import NO_ELEMENTS
+from quappy.transforms.ordered import Ordered
 
 # The central 95% over the central 50%: 2.9 for a normal, 4.3 for a Laplace, and 12.7 for a Cauchy.
 _HEAVY_TAILS = 5.0
@@ -39,8 +41,8 @@ class Reparameterisation(Protocol):
     def inverse(self, u: Array, z: Array) -> None:
         """Write its own columns of z."""
 
-    def adapted(self, u: Array, gradient: Array) -> Self:
-        """Tuned to draws, and to the log-density's gradient at them."""
+    def adapted(self, u: Array, later: Sequence["Reparameterisation"]) -> Self:
+        """Tuned to draws. The changes that come `later` have been tuned already."""
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,7 @@ class OwnScale:
     def of(cls, u: Array, candidates: Array) -> "OwnScale":
         logs = u[:, candidates]
         values = np.exp(logs)
-        is_clear = values.mean(axis=0) > _CLEARANCE * values.std(axis=0)
-        return cls(candidates[is_clear & (_skewness(logs) < -_SKEWED - np.abs(_skewness(values)))])
+        return cls(candidates[_is_clear(values) & (_skewness(logs) < -_SKEWED - np.abs(_skewness(values)))])
 
     def forward(self, u: Array) -> tuple[Array, Any]:
         z = u[:, self.elements]
@@ -97,6 +98,54 @@ class OwnScale:
 
     def inverse(self, z: Array) -> None:
         z[:, self.elements] = np.exp(z[:, self.elements])
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """In an ordered vector, an element that keeps clear of the one below is its own coordinate, and not a log gap.
+
+    As a sum of exponentials, one that the data fixes closely would make a thin, curved ridge. The order becomes a wall.
+    """
+
+    elements: Array
+    is_anchor: Array
+    """The first element is one."""
+
+    @classmethod
+    def of(cls, u: Array, elements: Array) -> "Anchors":
+        return cls(elements, np.append(True, _is_clear(np.exp(u[:, elements[1:]]))))
+
+    @cached_property
+    def _to_gaps(self) -> Array:
+        """From anchors and the other elements' gaps, to the gaps of all anchors but the first."""
+        runs = self.is_anchor.cumsum()
+        to_values = np.triu(runs[:, None] == runs).astype(float)
+        return np.diff(to_values)[:, self.is_anchor[1:]]
+
+    @property
+    def _later(self) -> Array:
+        return self.elements[self.is_anchor][1:]
+
+    def forward(self, u: Array) -> tuple[Array, Any]:
+        z = u[:, self.elements]
+        slopes = np.exp(np.where(self.is_anchor, 0.0, z))
+        gaps = np.where(self.is_anchor, z, slopes) @ self._to_gaps
+        u[:, self._later] = logs = np.log(gaps)
+        return -logs.sum(axis=1), (slopes, gaps)
+
+    def pull_back(self, tape: Any, gradient: Array) -> None:
+        slopes, gaps = tape
+        d_gaps = (gradient[:, self._later] - 1) / gaps
+        gradient[:, self._later] = 0
+        gradient[:, self.elements] += slopes * (d_gaps @ self._to_gaps.T)
+
+    def inverse(self, z: Array) -> None:
+        values = Ordered(self.elements).forward(z[:, self.elements])
+        z[:, self.elements[self.is_anchor]] = values[:, self.is_anchor]
+
+
+def _is_clear(distances: Array) -> Array:
+    return distances.mean(axis=0) > _CLEARANCE * distances.std(axis=0)
 
 
 def _skewness(draws: Array) -> Array:
@@ -117,11 +166,12 @@ class Reparameterised:
     """Each after those that it depends on."""
     tails: Tails = _NO_TAILS
     own_scale: OwnScale = _ALL_LOGGED
+    anchors: Sequence[Anchors] = ()
 
     def forward(self, z: Array) -> tuple[Array, Any, list[tuple[Any, Any]]]:
         """u, the log Jacobian, and each change with its tape."""
         u, log_jacobian, tapes = z.copy(order="F"), 0.0, []
-        changes: list[Any] = [self.tails, self.own_scale, *self.changes]
+        changes: list[Any] = [self.tails, self.own_scale, *self.anchors, *self.changes]
         for change in (each for each in changes if len(each.elements)):
             share, tape = change.forward(u)
             log_jacobian = log_jacobian + share
@@ -133,6 +183,8 @@ class Reparameterised:
         z = u.copy(order="F")
         for change in self.changes:
             change.inverse(u, z)
+        for anchors in self.anchors:
+            anchors.inverse(z)
         self.own_scale.inverse(z)
         self.tails.inverse(z)
         return z
@@ -145,13 +197,18 @@ class Reparameterised:
             change.pull_back(tape, gradient)
         return values + log_jacobian, gradient, u
 
-    def adapted(self, u: Array, *, has_mixed: bool) -> "Reparameterised":
-        """Tails are judged only on draws that have mixed, since a chain on its way in looks like one."""
+    def adapted(self, u: Array, mixed: Array | None = None) -> "Reparameterised":
+        """Shapes are judged on draws that have `mixed` in one mode, since a chain on its way in looks like a tail."""
         u = np.asfortranarray(u)
-        gradient = self.unconstrained.gradient(u)[1] if self.changes else u
-        adapted = Reparameterised(self.unconstrained, [change.adapted(u, gradient) for change in self.changes])
-        if not has_mixed:
+        changes: list[Reparameterisation] = []
+        for change in reversed(self.changes):
+            changes.insert(0, change.adapted(u, changes))
+        adapted = Reparameterised(self.unconstrained, changes)
+        if mixed is None:
             return adapted
+        constraints = self.unconstrained.constraints
         changed = np.concatenate([NO_ELEMENTS, *(change.elements for change in self.changes)])
-        adapted = replace(adapted, own_scale=OwnScale.of(u, np.setdiff1d(self.unconstrained.constraints.half, changed)))
-        return replace(adapted, tails=Tails.of(adapted.inverse(u)))
+        own_scale = OwnScale.of(mixed, np.setdiff1d(constraints.half, changed))
+        anchors = [Anchors.of(mixed, each.elements) for each in constraints.joint if isinstance(each, Ordered)]
+        adapted = replace(adapted, own_scale=own_scale, anchors=[each for each in anchors if each.is_anchor[1:].any()])
+        return replace(adapted, tails=Tails.of(adapted.inverse(mixed)))

@@ -25,6 +25,8 @@ _STIFF = 0.002  # Where more of all transitions diverge, slow chains are taken t
 _MOST_SHORT = 0.2
 _MOST_ACCEPTANCE = 0.98
 _RETUNINGS = 3
+_SURPLUS = 1.1  # So that a run seldom falls just short.
+_MOST_GROWTH = 2.2  # Short chains understate their effective size, so they are judged again before long.
 _HOPELESS = 4
 _BUDGET = 100  # Batched gradients for each effective draw.
 _KEPT_CELLS = 2**24
@@ -78,7 +80,7 @@ def sample(ensemble: Ensemble, ess: int) -> Run:
             has_mixed = run.ess.min() >= ess and run.rhat.max() <= LARGEST_RHAT
             return replace(run, has_converged=bool(has_mixed and not misses_a_neck))
         else:
-            iterations = math.ceil(record.iterations * (min(1.1 * shortfall, 4) - 1))
+            iterations = math.ceil(record.iterations * (min(_SURPLUS * shortfall, _MOST_GROWTH) - 1))
 
 
 def _retune(ensemble: Ensemble, states: list[State], *, is_stiff: bool) -> None:
