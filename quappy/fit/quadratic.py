@@ -1,13 +1,11 @@
 """What `quap` returns: the bell curve where that is a fair sketch, and otherwise a verified answer."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
-from scipy import special
 
 from quappy.approximations.gaussian import Gaussian
-from quappy.arrays import Array
 from quappy.density.builder import eliminable
 from quappy.errors import FitError, listing, warn
 from quappy.fit import failures
@@ -19,7 +17,7 @@ from quappy.fit.multilevel import nested_approximation
 from quappy.fit.peaks import are_peaks_affordable
 from quappy.fit.result import Result
 from quappy.fit.sampled import Sampler
-from quappy.inference import fairness
+from quappy.fit.unfairness import unfairness
 from quappy.inference.nested.approximate import Nested
 from quappy.inference.optimize.newton import End
 from quappy.inference.optimize.search import Mode, find_modes, mode_from
@@ -27,11 +25,9 @@ from quappy.inference.problem import Problem
 from quappy.model.groups import Groups, find_groups, pooled_scalars, unsigned_scale
 from quappy.model.reader import Reader
 
-_NOTABLE_SHARE = 0.05
 _MANY_LABELS = 10
 _RANGE_DRAWS = 200
 _TIE = 1e-4  # In nats.
-_GENTLEST_FALL = 0.4  # A bell curve falls by 1.28 at the ends of its 89% interval.
 
 
 def verified(inputs: Inputs, reader: Reader | None) -> Result:
@@ -49,16 +45,16 @@ def verified(inputs: Inputs, reader: Reader | None) -> Result:
     if best.end is End.SPIKE and pooled_scalars(model.spec) is not None:
         return sampler.result()
     failures.refuse_hopeless(model, problem, best)
+    answer = cache(lambda: _beyond_the_bell_curve(sampler, problem))
     if len(collapsed := problem.collapsed(best.point)):
         objection = failures.no_bell_curve(model, replace(best, end=End.SPIKE, suspects=collapsed))
     elif best.end is End.PEAK and best.gaussian is not None:
         gaussian = Gaussian(best.point, best.gaussian, model.constraints)
-        if not (objection := _unfairness(inputs, problem, modes, gaussian)):
+        if not (objection := unfairness(inputs, problem, modes, gaussian, answer)):
             return Result("laplace", gaussian, best.point, best.log_mass)
     else:
         objection = failures.no_bell_curve(model, best)
-    groups = None if problem.independent_blocks() else _long_vectors(inputs)
-    result = sampler.result() if groups is None else _nested_or_sampled(sampler, groups)
+    result = answer()
     plain = 'Pass method="laplace" for the plain bell curve.' if best.gaussian and not inputs.function else ""
     warn(f"{objection}, so this fit is not the bell curve: it was {_HOW[result.method]}.", remedy=plain)
     return result
@@ -109,6 +105,11 @@ def _as_result(nested: Nested, groups: Groups) -> Result:
     return Result("nested", nested.approximation, nested.mode, nested.log_evidence, groups.effects)
 
 
+def _beyond_the_bell_curve(sampler: Sampler, problem: Problem) -> Result:
+    groups = None if problem.independent_blocks() else _long_vectors(sampler.inputs)
+    return sampler.result() if groups is None else _nested_or_sampled(sampler, groups)
+
+
 def _nested_or_sampled(sampler: Sampler, groups: Groups) -> Result:
     inputs, model = sampler.inputs, sampler.inputs.model
     if inputs.has_flat_prior(groups.scales):
@@ -144,37 +145,6 @@ def _search(inputs: Inputs, reader: Reader | None) -> tuple[Problem, list[Mode]]
     if not np.array_equal(folded := mirrors.folded(best.point), best.point):
         best = mode_from(problem, folded)
     return problem, [best, *rivals]
-
-
-def _unfairness(inputs: Inputs, problem: Problem, modes: Sequence[Mode], gaussian: Gaussian) -> str:
-    """Why the bell curve at an interior mode is no fair sketch, if it is not."""
-    describe, objective, at_mode = inputs.model.layout.describe, problem.objective, modes[0].log_density
-    at_mode -= float(problem.constraints.adjustment(np.zeros(len(gaussian.mean)), jacobian=False))
-    if len(crossing := fairness.crossing_bounds(gaussian)):
-        return f"The 89% interval of {describe(crossing)} would cross a bound"
-    if (rival := _rival(modes)) is not None:
-        return f"The posterior has another mode, at {failures.place_of(inputs.model, rival, gaussian)}"
-    empty = fairness.empty_ends(objective, gaussian, at_mode, problem.cost)
-    if isinstance(problem, CompiledProblem):
-        empty = np.append(empty, fairness.empty_ends_of_blocks(problem.objective, gaussian))
-    if len(empty):
-        return f"The 89% interval of {describe(empty)} would end where the posterior has next to no density"
-    if inputs.function:
-        # Model text shows its kinks, and a function can only be probed for them.
-        falls = fairness.falls_at_ends(objective, gaussian, at_mode, np.arange(len(gaussian.mean)))
-        gentle = np.flatnonzero(falls.max(axis=0) < _GENTLEST_FALL)
-        return f"The density of {describe(gentle)} falls far more slowly than a bell curve" if len(gentle) else ""
-    if len(pulled := fairness.pulled_modes(objective, gaussian, inputs.row_count)):
-        return f"Among so many elements, the mode of {describe(pulled)} is far from the mean"
-    return ""
-
-
-def _rival(modes: Sequence[Mode]) -> Array | None:
-    """The weightiest other mode, if the others hold a notable share of the mass."""
-    if len(modes) == 1:
-        return None
-    shares = special.softmax([mode.log_mass for mode in modes])
-    return modes[1 + shares[1:].argmax()].point if 1 - shares[0] > _NOTABLE_SHARE else None
 
 
 def _long_vectors(inputs: Inputs) -> Groups | None:

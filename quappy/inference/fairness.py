@@ -1,10 +1,12 @@
 """Whether the bell curve at an interior mode is a fair sketch. Each test gives the elements at fault."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
+from quappy.approximations.approximation import Approximation
 from quappy.approximations.gaussian import Gaussian
 from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.density.objective import GroupedObjective, Objective
@@ -15,6 +17,10 @@ _FALL = _Z**2 / 2  # That of a bell curve, at the ends of its 89% interval.
 
 # In nats under the bell curve. The book's quap models reach 7, and a group of ten zero counts 17.
 _EMPTY = 10.0
+# Falls, in nats. In the book's quap models, no element but a scale falls by less than 0.84.
+_GENTLE, _LEVEL = 0.8, 0.4
+_WIDEST = 1.4  # The true interval, as a multiple of the bell curve's. Those models' elements reach 1.25.
+_DRAWS = 1000
 # On large data a line is probed only if a point that moves every element at once is off by this many nats.
 _SUSPICIOUS = 3.0
 _CHEAP_CELLS = 2**19
@@ -34,22 +40,46 @@ def crossing_bounds(gaussian: Gaussian) -> Array:
     return at[(slack < _Z * gaussian.sds)[at]]
 
 
-def empty_ends(objective: Objective, gaussian: Gaussian, at_mode: float, rows: int) -> Array:
-    """Those with an end of the 89% interval where the posterior has next to no density."""
+@dataclass(frozen=True)
+class IntervalEnds:
+    elements: Array
+    falls: Array
+    """2 x elements: the log-density's fall to each end of the interval, with the others on their regression line."""
+
+    @property
+    def empty(self) -> Array:
+        """Those with an end where the posterior has next to no density."""
+        return self.elements[~(self.falls < _FALL + _EMPTY).all(axis=0)]
+
+    @property
+    def gentle(self) -> Array:
+        """Those that may have a long tail."""
+        return self.elements[self.falls.min(axis=0) < _GENTLE]
+
+    @property
+    def level(self) -> Array:
+        """Those whose curvature may be that of a kink."""
+        return self.elements[self.falls.max(axis=0) < _LEVEL]
+
+
+def interval_ends(objective: Objective, gaussian: Gaussian, at_mode: float, rows: int) -> IntervalEnds:
+    """Of the elements that are not eliminated. None are probed if that is dear, and nothing is suspicious."""
     cholesky = gaussian.cholesky
-    dense = np.arange(len(gaussian.mean)) if cholesky.elimination is None else cholesky.elimination.rest
-    if len(dense) * rows > _CHEAP_CELLS and not _is_suspicious(objective, gaussian, at_mode):
-        return NO_ELEMENTS
-    return dense[~(falls_at_ends(objective, gaussian, at_mode, dense) < _FALL + _EMPTY).all(axis=0)]
-
-
-def falls_at_ends(objective: Objective, gaussian: Gaussian, at_mode: float, elements: Array) -> Array:
-    """2 x elements: the log-density's fall to each end, with the others on their regression line."""
+    elements = np.arange(len(gaussian.mean)) if cholesky.elimination is None else cholesky.elimination.rest
+    if len(elements) * rows > _CHEAP_CELLS and not _is_suspicious(objective, gaussian, at_mode):
+        elements = NO_ELEMENTS
     falls = np.empty((2, len(elements)))
     for some in blocks(len(elements), 32 * BLOCK_CELLS // len(gaussian.mean)):
         lines = gaussian.covariances_with(elements[some]) * (_Z / gaussian.sds[elements[some], None])
         falls[:, some] = at_mode - objective.log_density(gaussian.mean + np.concatenate([lines, -lines])).reshape(2, -1)
-    return falls
+    return IntervalEnds(elements, falls)
+
+
+def too_narrow(gaussian: Gaussian, posterior: Approximation, elements: Array) -> Array:
+    """Those of the `elements` whose true 89% interval is much wider."""
+    draws = posterior.sample(np.random.default_rng(0), _DRAWS)[:, elements]
+    low, high = np.quantile(draws, special.ndtr([-_Z, _Z]), axis=0)
+    return elements[high - low > _WIDEST * 2 * _Z * gaussian.sds[elements]]
 
 
 def _is_suspicious(objective: Objective, gaussian: Gaussian, at_mode: float) -> bool:
@@ -61,7 +91,7 @@ def _is_suspicious(objective: Objective, gaussian: Gaussian, at_mode: float) -> 
 
 
 def empty_ends_of_blocks(objective: GroupedObjective, gaussian: Gaussian) -> Array:
-    """As `empty_ends` for the eliminated elements, given the others. All labels are probed in one pass."""
+    """As `IntervalEnds.empty` for the eliminated elements, given the others. All labels are probed in one pass."""
     elimination = gaussian.cholesky.elimination
     if elimination is None:
         return NO_ELEMENTS
