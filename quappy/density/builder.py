@@ -11,6 +11,7 @@ from quappy.arrays import Array
 from quappy.density.design import Design, Indexed, design_of
 from quappy.density.field_builder import covariance_term, field_terms
 from quappy.density.form import Form, input_slot, predictor_slot, split
+from quappy.density.grouped_rows import reduce_within_groups
 from quappy.density.kernel import Kernel, grouping_of, kernel_for
 from quappy.density.matrix_forms import check_unrolled
 from quappy.density.row_term import RowTerm
@@ -28,8 +29,9 @@ from quappy.model.priors import Prior
 from quappy.model.reader import Reader
 from quappy.structures.records import Structure
 
-_WORTH_ELIMINATING = 100
-_WORTH_SHRINKING = 1500
+_WORTH_ELIMINATING = 100  # Elements. With fewer, a dense factorisation takes less time than the calls that avoid it.
+_WORTH_SHRINKING = 1500  # Rows. With fewer, the handful of passes that a search makes do not repay it.
+_WORTH_SHRINKING_TO_SAMPLE = 50
 
 
 def form_of(density: Density) -> tuple[Form, tuple[int | None, ...]]:
@@ -74,7 +76,7 @@ class TermBuilder:
 
     def shrunk(self, likelihood: Density, term: RowTerm, *, is_sampled: bool) -> RowTerm:
         """A term that `is_sampled` is evaluated thousands of times, so far fewer rows repay the effort."""
-        if term.size < (_WORTH_SHRINKING // 30 if is_sampled else _WORTH_SHRINKING):
+        if term.size < (_WORTH_SHRINKING_TO_SAMPLE if is_sampled else _WORTH_SHRINKING):
             return term
         if likelihood.family is NORMAL:
             outcome, mean, sigma = form_of(likelihood)[0].skeleton
@@ -85,6 +87,7 @@ class TermBuilder:
                 and {mean.value, outcome.value}.isdisjoint(leaves([sigma]))
             ):
                 term = reduce_linear_gaussian(term, mean.value[1])
+                term = reduce_within_groups(term, mean.value[1]) if is_sampled else term
         return collapse_repeats(term)
 
     def priors(self, priors: Sequence[Prior]) -> list[RowTerm]:

@@ -82,12 +82,6 @@ class StackedGradient:
         return self._programs[step]
 
 
-def row_log_densities(term: Any, points: Array) -> Array:
-    """Points x rows of a `RowTerm`, without its weights."""
-    (values,) = term.kernel.value(*term.inputs)(*(design.value(points) for design in term.designs))
-    return np.broadcast_to(values, (len(points), term.size))
-
-
 def as_column(values: Any) -> Any:
     return values[:, None] if np.ndim(values) else values
 

@@ -135,6 +135,11 @@ class RowTerm:
 
         return np.bincount(self.elements, self.total(mixed)[0], points.shape[1])
 
+    def row_log_densities(self, points: Array) -> Array:
+        """Points x rows, without the weights."""
+        (values,) = self.kernel.value(*self.inputs)(*(design.value(points) for design in self.designs))
+        return np.broadcast_to(values, (len(points), self.size))
+
     def constant(self) -> float:
         """The sum, for a kernel that no parameter enters, such as a uniform prior's."""
         inputs = dict(zip((slot.value for slot in self.kernel.inputs), self.inputs, strict=True))

@@ -11,7 +11,8 @@ from quappy.density.design import Dense, Design
 from quappy.density.row_term import Batch, RowTerm
 
 _SAMPLE = 1000
-_LARGEST_INFLATION = 1e6
+_VARIED = 0.7  # With a larger share of distinct rows in the sample, counting them once would save little.
+_LARGEST_INFLATION = 1e6  # Of a variance, by collinearity. Cross-products lose as many digits.
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,7 +35,7 @@ def collapse_repeats(term: RowTerm) -> RowTerm:
 
 
 def _is_varied(values: Array) -> bool:
-    return len(pd.unique(values)) > 0.7 * len(values)
+    return len(pd.unique(values)) > _VARIED * len(values)
 
 
 def _fingerprints(arrays: list[Array]) -> Array:

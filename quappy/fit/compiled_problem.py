@@ -10,7 +10,6 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.density.builder import TermBuilder, eliminable, form_of
 from quappy.density.log_posterior import LogPosterior
-from quappy.density.many_points import row_log_densities
 from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import subsample
 from quappy.density.term import Term
@@ -101,7 +100,7 @@ class CompiledProblem:
         """A row that has no density at any of many scattered points, though another row of its likelihood has."""
         points = guesses(self.model, self.full_terms, self.centre, np.random.default_rng(0), _ROW_TRIALS)
         for likelihood, term in zip(self.model.spec.likelihoods, self.full_terms, strict=True):
-            is_possible = np.any([np.isfinite(row_log_densities(term, point[None])[0]) for point in points], axis=0)
+            is_possible = np.any([np.isfinite(term.row_log_densities(point[None])[0]) for point in points], axis=0)
             if is_possible.any() and not is_possible.all():
                 return likelihood, self.model.reader_of(likelihood).table.row_name(int(is_possible.argmin()))
         return None

@@ -8,7 +8,6 @@ from itertools import combinations, islice
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.density.many_points import row_log_densities
 from quappy.density.row_term import RowTerm
 from quappy.density.shortcuts import subsample
 from quappy.fit.compiled_problem import CompiledProblem
@@ -37,7 +36,7 @@ class Mirrors:
         """How differently the others predict."""
         points, total = np.vstack([point, others]), np.zeros(len(others))
         for term in self._terms:
-            values = row_log_densities(term, points)
+            values = term.row_log_densities(points)
             total += np.square(values[1:] - values[0]) @ (np.ones(term.size) if term.weights is None else term.weights)
         return np.sqrt(total)
 

@@ -14,6 +14,11 @@ Function = Callable[[Array], float]
 
 # Steps are as long as lowers the log-density by this much, whatever the units: about a tenth of an sd.
 _FALL = 0.01
+_FIRST_STEP = 1e-2  # Of the start value, or of 1.
+_ROUNDING = 1e-7  # Of the log-density: a smaller fall would leave a second difference too few digits.
+_LEEWAY = 4  # A fall within this factor of the one that is wanted will do.
+_RETREAT = 8  # By this factor, from a step that leaves the function's domain.
+_MOST_TRIALS = 30  # Each changes a step up to tenfold, which covers any units.
 _FORWARD_SHARE = 1e-2  # Of a step. A forward difference is then off by a thousandth of the slope at one sd.
 _SCATTERED, _MOST_STARTS = 64, 4
 _BACKWARD_SHARE = 0.05  # Of the way back to the mode: short enough to stay on the far side of a valley.
@@ -47,7 +52,7 @@ class NumericalProblem:
         self.start = start
         self.objective = self
         self.has_flat_prior = np.ones(constraints.size, bool)
-        self._steps = np.where(start == 0, 1e-2, 1e-2 * np.abs(start))
+        self._steps = _FIRST_STEP * np.where(start == 0, 1.0, np.abs(start))
 
     def first_starts(self) -> Iterator[Array]:
         yield self.start
@@ -65,8 +70,9 @@ class NumericalProblem:
         """The highest of many scattered points from which the density falls on the way back to the peak."""
         rng = np.random.default_rng(0)
         shape = (_SCATTERED, len(peak))
-        # From a few sds, which is some tens of steps, to several times the values themselves.
-        widths = np.geomspace(30 * self._steps, 3 * (np.abs(peak) + np.abs(self.start) + 100 * self._steps), _SCATTERED)
+        # From a few sds to several times the values themselves.
+        sds = self._steps / np.sqrt(_FALL)
+        widths = np.geomspace(3 * sds, 3 * (np.abs(peak) + np.abs(self.start) + 10 * sds), _SCATTERED)
         is_moved = rng.random(shape) < np.where(rng.random((_SCATTERED, 1)) < 0.5, 1.0, 1 / len(peak))
         points = np.vstack([-peak, peak + is_moved * widths * rng.standard_normal(shape)])
         values = np.nan_to_num(self.log_density(points), nan=-np.inf, neginf=-np.inf)
@@ -116,13 +122,15 @@ class NumericalProblem:
         return Expansion(value, gradient, Curvature((curvature + curvature.T) / 2))
 
     def _step(self, point: Array, value: float, element: int) -> float:
-        wanted, step, longest = max(_FALL, 1e-7 * abs(value)), float(self._steps[element]), np.inf
-        for _ in range(30):
+        wanted = max(_FALL, _ROUNDING * abs(value))
+        step = float(self._steps[element])
+        longest = np.inf
+        for _ in range(_MOST_TRIALS):
             offset = np.where(np.arange(len(point)) == element, step, 0.0)
             fall = abs(2 * value - self.function(point + offset) - self.function(point - offset))
             if not np.isfinite(fall):
-                step = longest = step / 8
-            elif fall > 4 * wanted or (fall < wanted / 4 and step < longest):
+                step = longest = step / _RETREAT
+            elif fall > _LEEWAY * wanted or (fall < wanted / _LEEWAY and step < longest):
                 step = min(step * float(np.clip(np.sqrt(wanted / max(fall, 1e-300)), 0.1, 10)), longest)
             else:
                 break

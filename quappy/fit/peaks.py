@@ -22,7 +22,11 @@ _NEGLIGIBLE = 12.0  # In nats of mass. With the scales held, masses are rough, a
 _MOST_PEAKS = 6
 _MOST_HELD_STARTS = 8
 _SOFTNESS = (1.0, 0.03, 1e-3, 1e-6)
-_GOOD_FIT = 4.0
+_GOOD_FIT = 4.0  # The factor by which a bell curve may misjudge the fall over one sd, and still serve.
+# Peaks are only starts. These are the tolerance and the most steps: for one, with the scales held, and among kinks.
+_TO_A_PEAK, _WITH_SCALES_HELD, _AMONG_KINKS = (1e-3, 100), (0.05, 40), (1e-3, 25)
+_SAME_PEAK = 0.5  # In sds.
+_MOST_HALVINGS = 30
 _COLLAPSED = 1e-6  # As a share of the centre of its prior.
 _LEVEL_SD = 3.0
 _JITTER = 0.3  # For coordinates that have no bell curve.
@@ -93,7 +97,7 @@ def _peaks(problem: Problem, starts: Sequence[Array], free: Array | None) -> lis
     found: list[Optimum] = []
     for start in starts:
         optimum = _peak_from(problem, unconstrained, problem.constraints.unconstrain(start), free)
-        if optimum is not None and not any(is_near(optimum.u, other, 0.5) for other in found):
+        if optimum is not None and not any(is_near(optimum.u, other, _SAME_PEAK) for other in found):
             found.append(optimum)
     peaks = sorted((Peak(each.u, each.log_density, each.factor) for each in found), key=lambda peak: -peak.log_mass)
     margin = _NEGLIGIBLE + (0 if free is None else problem.constraints.size)
@@ -116,16 +120,15 @@ def _as_points(problem: Problem, starts: Iterable[Array]) -> list[Peak]:
 def _peak_from(problem: Problem, unconstrained: Unconstrained, u: Array, free: Array | None) -> Optimum | None:
     if problem.softened(1.0) is None or free is not None:
         smooth = replace(unconstrained, objective=problem.softened(_SOFTNESS[1]) or problem.objective)
-        optimum = newton(
-            smooth, u, free=free, tolerance=1e-3 if free is None else 0.05, iterations=100 if free is None else 40
-        )
+        tolerance, iterations = _TO_A_PEAK if free is None else _WITH_SCALES_HELD
+        optimum = newton(smooth, u, free=free, tolerance=tolerance, iterations=iterations)
         return optimum if optimum.end is End.PEAK else None
     # How far a kink must be rounded to show the posterior's width depends on the model's units.
     best, least = None, np.inf
     for objective in (problem.objective, *map(problem.softened, _SOFTNESS)):
         assert objective is not None
-        iterations = 25 if objective is problem.objective else 100
-        optimum = newton(replace(unconstrained, objective=objective), u, tolerance=1e-3, iterations=iterations)
+        tolerance, iterations = _AMONG_KINKS if objective is problem.objective else _TO_A_PEAK
+        optimum = newton(replace(unconstrained, objective=objective), u, tolerance=tolerance, iterations=iterations)
         if optimum.end is End.PEAK and optimum.factor:
             error = misfit(unconstrained, optimum.u, optimum.factor)
             if error <= least:
@@ -176,9 +179,11 @@ def population(
     centres = np.array([peak.u for peak in peaks])[np.arange(count) % len(peaks)]
     offsets = np.stack([peak.offsets(rng, -(-count // len(peaks))) for peak in peaks], axis=1)
     offsets = offsets.reshape(-1, centres.shape[1])[:count]
-    floor = np.array([peak.log_density for peak in peaks])[np.arange(count) % len(peaks)] - 10 - 3 * centres.shape[1]
+    # A draw from a bell curve falls by half a nat for each coordinate. This allows six times that, and more.
+    fall = _NEGLIGIBLE + 3 * centres.shape[1]
+    floor = np.array([peak.log_density for peak in peaks])[np.arange(count) % len(peaks)] - fall
     pending = np.arange(count)
-    for _ in range(30):
+    for _ in range(_MOST_HALVINGS):
         us = centres[pending] + offsets[pending]
         is_sound = unconstrained.log_density(us) > floor[pending]
         if side is not None:

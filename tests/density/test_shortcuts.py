@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import expit
 
 import quappy as qp
@@ -10,6 +11,7 @@ from quappy.density import builder as terms
 from quappy.density import row_term as term
 from quappy.fit import compiled_problem as problem
 from quappy.fit.compiled_problem import CompiledProblem
+from quappy.fit.inputs import inputs_of
 
 RNG = np.random.default_rng(0)
 ROWS = 12_000
@@ -86,3 +88,40 @@ def test_many_labels_have_the_closed_form():
     table = qp.precis(fit)
     assert_allclose(table["mean"], NOISE.reshape(-1, 2).sum(axis=1) / 2.25, atol=1e-9)
     assert_allclose(table["sd"], 1 / 1.5)
+
+
+@np.errstate(all="ignore")
+def test_rows_within_groups_are_reduced_to_their_triangle():
+    g = np.append(G[:997] % 12, [12, 13, 13])  # The last groups have fewer rows than there are columns.
+    data = {"g": g, "h": g // 4, "x": 2000 + X[:1000], "z": np.cos(g), "o": UNIFORM[:1000], "y": NOISE[:1000]}
+    text = "y ~ normal(o + m + n*x + k*z + a[g] + b[g]*x + d[h], s[h]); c(m, n, k, a, b, d) ~ flat(); s ~ flat()"
+    inputs, _ = inputs_of(text, data)
+    compiled = CompiledProblem(inputs.model, is_sampled=True)
+    assert compiled.cost == 14 * 4
+    point = np.random.default_rng(1).uniform(0.5, 1, inputs.model.layout.size)
+    m, n, k, a, b, d, s = (point[inputs.model.layout[name].elements] for name in "mnkabds")
+    mean = data["o"] + m + (n + b[g]) * data["x"] + k * data["z"] + a[g] + d[g // 4]
+    expected = stats.norm.logpdf(data["y"], mean, s[g // 4]).sum()
+    assert compiled.objective.log_density(point[None])[0] == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_scale_that_varies_within_groups_keeps_the_rows():
+    text = "y ~ normal(a[g], s*w); a ~ normal(0, 1); s ~ exponential(1)"
+    inputs, _ = inputs_of(text, {"g": G[:500] % 4, "w": UNIFORM[:500], "y": NOISE[:500]})
+    assert CompiledProblem(inputs.model, is_sampled=True).cost == 500
+
+
+def test_a_larger_subsample_saves_a_pass_over_all_rows(monkeypatch):
+    monkeypatch.setattr(problem, "_SUBSAMPLE_ROWS", 100)
+    sizes, hessian = [], term.RowTerm.hessian
+    monkeypatch.setattr(term.RowTerm, "hessian", lambda self, point: sizes.append(self.size) or hessian(self, point))
+
+    def passes():
+        sizes.clear()
+        data = {"x": X, "y": expit(X) > UNIFORM}
+        qp.quap("y ~ bernoulli(inv_logit(a + b*x)); c(a, b) ~ normal(0, 1)", data, method="laplace")
+        return sizes.count(ROWS)
+
+    with_it = passes()
+    monkeypatch.setattr(problem, "_LARGER_SHARE", ROWS)
+    assert with_it < passes()

@@ -227,3 +227,16 @@ def test_ordered_outcome_with_a_large_offset():
     r, text = np.digitize(x + rng.logistic(size=100), [-1, 1]), "r ~ ordered_logistic(b*x, cut); c(b, cut) ~ flat()"
     near, far = (qp.precis(qp.quap(text, {"r": r, "x": x + offset})).loc["b"] for offset in (0, 1e8))
     assert_allclose(far, near, rtol=0.01)
+
+
+def test_a_long_curved_tail_is_no_bell_curve():
+    # Far below its limit, a normal is nearly an exponential, whose rate fixes only mu / s^2.
+    y = 0.25 * stats.truncnorm.ppf((np.arange(100) + 0.5) / 100, 0.3, np.inf, -0.3)
+    with pytest.warns(qp.QuappyWarning, match="'mu' would be far too narrow"):
+        fit = qp.quap("y ~ truncated(normal(mu, s), lower = 0); mu ~ normal(0, 1); s ~ lognormal(-0.7, 1)", {"y": y})
+
+    def log_density(mu, s):
+        likelihood = sum(stats.norm.logpdf(each, mu, s) for each in y) - 100 * stats.norm.logcdf(mu / s)
+        return likelihood + stats.norm.logpdf(mu) + stats.lognorm.logpdf(s, 1, scale=np.exp(-0.7))
+
+    assert_moments(fit, *moments_on_a_grid(log_density, np.linspace(-4, 0.3, 150), np.linspace(0.1, 0.9, 100)), 0.1)

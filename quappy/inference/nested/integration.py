@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,7 +28,11 @@ _NEGLIGIBLE = 12.0
 _ENDLESS = 14.0  # The log leverage of a point 2,000 sds out. If such points still matter, no sd can be trusted.
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
-_SAMPLE_SIZES = (128, 256, 512, 1024)
+_ASTRAY = 25.0  # The squared detour, in sds, of a point as heavy as any.
+
+_ROUNDS = (128, 128, 256, 512)  # How many more points each adds to a sample.
+_LARGEST_K = 0.7
+_LEVEL = 10.0  # Weights under this many times their even share can have any k.
 _REPLICATES = 8
 
 
@@ -71,6 +75,12 @@ class Rule:
             mean = mean + step @ self.frame.gaussian_axes @ slopes
             self.points.append(Point(log_weight, mean, factor, skews, slopes, float(step @ step), subset))
         return log_weight, log_leverage
+
+    def reweighted(self, log_factors: Array) -> "Rule":
+        rule = Rule(self.frame)
+        pairs = zip(self.points, log_factors, strict=True)
+        rule.points = [replace(point, log_weight=point.log_weight + factor) for point, factor in pairs]
+        return rule
 
     def _log_leverage(self, conditional: Conditional) -> float:
         """By what factor a point counts for more in some element's variance than one 2 sds out does."""
@@ -116,6 +126,12 @@ class Rule:
         )
 
     @property
+    def has_gone_astray(self) -> bool:
+        """Whether the last point alone puts `detour_error` far beyond what is allowed."""
+        last = self.points[-1]
+        return last.detour * math.exp(last.log_weight - self.highest) > _ASTRAY
+
+    @property
     def detour_error(self) -> float:
         """A step along the Gaussian axes uses the mode's curvature, which may be a tenth off for each sd stepped."""
         return share_of_tolerance(mean=0.1 * self.weights @ [point.detour for point in self.points])
@@ -131,7 +147,8 @@ def integrate(frame: Frame, *, may_give_up: bool) -> Rule:
     if size not in _LATTICE_STEPS:
         return _by_sampling(frame, may_give_up=may_give_up)
     rule = _on_lattice(frame, _LATTICE_STEPS[size])
-    if ALLOWED < rule.error < math.inf and len(rule.points) < _MOST_POINTS * _FINER**size:
+    can_refine = rule.detour_error <= SMALL and len(rule.points) < _MOST_POINTS * _FINER**size
+    if ALLOWED < rule.error < math.inf and can_refine:
         return _on_lattice(frame, _FINER * _LATTICE_STEPS[size])
     return rule
 
@@ -156,6 +173,9 @@ def _on_lattice(frame: Frame, step: float) -> Rule:
         log_weight, log_leverage = rule.add(here, log_volume, sum(place) % 2)
         if here is None or log_weight == -math.inf:
             lost = np.logaddexp(lost, neighbour_weight)
+        elif rule.has_gone_astray:
+            lost = math.inf
+            break
         elif log_weight + log_leverage < rule.highest - _EDGE[size]:
             continue
         elif log_leverage > _ENDLESS or len(seen) > _MOST_POINTS:
@@ -190,23 +210,33 @@ def _by_sampling(frame: Frame, *, may_give_up: bool) -> Rule:
     size = len(frame.axes)
     skews = _bends(frame)
     proposal = Proposal(np.zeros(size), np.eye(size), freedom=max(8.0, 2.0 * size))
-    for attempt, count in enumerate(_SAMPLE_SIZES):
-        rule = Rule(frame)
-        places = proposal.points(count, attempt)
-        steps = (places + skews * (np.hypot(1, places) - 1)) @ frame.axes
-        log_volumes = np.log1p(skews * places / np.hypot(1, places)).sum(axis=1) - proposal.log_density(places)
-        conditionals = (frame.probes.mode.moved(step, FOR_WEIGHTS) for step in steps)
-        log_weights = np.array(
-            [
-                rule.add(conditional, log_volumes[number] - math.log(count), number * _REPLICATES // count)[0]
-                for number, conditional in enumerate(conditionals)
-            ]
-        )
+    found = Rule(frame)
+    proposals: list[Proposal] = []
+    places = np.empty((0, size))
+    is_kept: list[bool] = []
+    for count in _ROUNDS:
+        new = proposal.points(count, stream=len(proposals))
+        steps = (new + skews * (np.hypot(1, new) - 1)) @ frame.axes
+        log_jacobians = np.log1p(skews * new / np.hypot(1, new)).sum(axis=1)
+        for number, (step, log_jacobian) in enumerate(zip(steps, log_jacobians, strict=True)):
+            before = len(found.points)
+            found.add(frame.probes.mode.moved(step, FOR_WEIGHTS), log_jacobian, number * _REPLICATES // count)
+            is_kept.append(len(found.points) > before)
+        proposals.append(proposal)
+        places = np.vstack([places, new])
+
+        # All rounds together are one sample from the mixture of their proposals.
+        rounds = zip(proposals, _ROUNDS, strict=False)
+        densities = np.logaddexp.reduce([each.log_density(places[is_kept]) + math.log(n) for each, n in rounds])
+        rule = found.reweighted(-densities)
+        if not rule.points:
+            break
+        log_weights = np.full(len(places), -np.inf)
+        log_weights[is_kept] = [point.log_weight for point in rule.points]
         weights, k = pareto.smooth(log_weights)
-        # Weights that are nearly level can have any k.
-        has_tail = k > 0.7 and weights.max() * count > 10
+        has_tail = k > _LARGEST_K and weights.max() * len(places) > _LEVEL
         rule.error = math.inf if has_tail else 1.5 * rule.disagreement(_REPLICATES)
-        is_hopeless = attempt > 0 and rule.error > ALLOWED * math.sqrt(_SAMPLE_SIZES[-1] / count)
+        is_hopeless = len(proposals) > 1 and rule.error > ALLOWED * math.sqrt(sum(_ROUNDS) / len(places))
         if rule.error <= math.sqrt(ALLOWED**2 - SMALL**2) or (may_give_up and is_hopeless):
             break
         proposal = proposal.adapted(places, weights)

@@ -19,6 +19,11 @@ _CLOSE = 1e-2  # Within this of a mode, rounding in the log-density can hide a r
 _ROUNDING = 1e-4  # of up to so many nats.
 _QUADRATIC = 2.0  # Beyond this, the local quadratic says little of where the mode is.
 _STEADY = 0.05  # The relative change in a variance under which the curvature has settled.
+_STEADY_PER_TOLERANCE = 30  # Whoever asks for a rough mode gets a rough curvature too.
+_SHORT = 0.05  # A last step may be this long if convergence is as quick as the tolerance asks,
+_FAIRLY_SHORT = 0.2  # or this long,
+_VERY_QUICK = 0.02  # if it is under this share of the one before,
+_SETTLED = 1e-4  # and is expected to move no variance by this share.
 _MOST_STALLS = 2  # Close steps that fail to halve, which shows that rounding sets their length.
 _MOST_IDLE_STEPS = 60
 SAME_MODE = 0.2  # In conditional sds.
@@ -33,6 +38,7 @@ _SHORTEST = 1e-9
 _OFF_A_SADDLE = 4.0 ** np.arange(-6, 2)
 
 # Giving up.
+_USUAL_STEPS = 300  # Most runs take under twenty. One that is still gaining can be continued.
 _SPIKE_DEPTH = {"one bound": 70.0, "two bounds": 30.0}  # Further in, a logistic rounds to its upper end.
 _REVIEW_STEPS = 40
 _SPEED_UP = 10  # A run is dropped if even at this many times its pace it would end under a known mode,
@@ -75,7 +81,7 @@ def newton(
     free: Array | None = None,
     known: Sequence[Optimum] = (),
     tolerance: float = 1e-6,
-    iterations: int = 300,
+    iterations: int = _USUAL_STEPS,
     is_quadratic: bool = False,
 ) -> Optimum:
     """Maximise over the `free` elements. Give up on entering the basin of a `known` mode, or on lagging far behind one.
@@ -99,7 +105,7 @@ def newton(
         variances = factor.rough_variances
         if factor.is_definite and length < _QUADRATIC:
             change = 0.0 if is_quadratic else _change(variances, last_variances)
-            if change <= max(_STEADY, 30 * tolerance):
+            if change <= max(_STEADY, _STEADY_PER_TOLERANCE * tolerance):
                 if last_length / 2 < length < _CLOSE:
                     stalls += 1
                 if stalls > _MOST_STALLS or _is_last_step(length, last_length, change, tolerance):
@@ -114,7 +120,8 @@ def newton(
             if factor.rising is not None:
                 moved = _leave_saddle(unconstrained, u, here, factor.rising)
             if moved is None and (ending := _at_rest(unconstrained, factor, step, last_variances, idle)):
-                return Optimum(ending[0], u, here.value, here, factor, ending[1])
+                end, suspects = ending
+                return Optimum(end, u, here.value, here, factor, suspects)
         moved = moved or _advance(unconstrained, u, here, step, length, factor.is_definite)
         if moved is None:
             break
@@ -147,8 +154,9 @@ def _is_last_step(length: float, last_length: float, change: float, tolerance: f
     if length < max(tolerance, _IDLE):
         return True
     ratio = length / last_length if last_length else inf
-    is_quick = ratio < 2 * sqrt(tolerance) and length < max(0.05, 10 * tolerance)
-    return is_quick or (ratio < 0.02 and length < 0.2 and change * ratio < 1e-4)
+    is_quick = ratio < 2 * sqrt(tolerance) and length < max(_SHORT, 10 * tolerance)
+    is_very_quick = ratio < _VERY_QUICK and length < _FAIRLY_SHORT and change * ratio < _SETTLED
+    return is_quick or is_very_quick
 
 
 def _at_rest(

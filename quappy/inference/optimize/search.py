@@ -22,14 +22,18 @@ _REPEAT = 1e-4  # The same, for runs that did not converge.
 _CLEARLY_HIGHER = 1e-3
 _ENOUGH_REPEATS = 4  # For each distinct end. A basin as wide as the known one is then missed 1 time in 16.
 _LONG_RUN = 20_000  # Steps. NIST's slowest valleys take a few thousand.
+_STRAIGHT_STEPS = 15  # On its own scale a valley is straight, so a run that needs more has met a bound.
 
 # Kinks and walls.
+_ROUGH_STEPS = 25  # A run that needs more is hopping between kinks.
+_SOFTENED_STEPS, _SOFTENED_TOLERANCE = 60, 1e-4  # Each stage is only the start of the next.
 _SOFTNESS = (1.0, 0.1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 _WORST_MISFIT = 30  # A bell curve that misjudges the fall over one sd by this factor is of the prior alone.
 _STIFFENING = 3.0  # Curvature that grows by this factor as kinks are sharpened belongs to a kink.
 
 # Steps from a subsample's mode, in sds for each element.
 _LONGEST_SAMPLING_ERROR = 100
+_ALL_BUT_THERE = 3e-5  # Newton's method accepts a point so near the mode at its first Hessian.
 _NEAR_ENOUGH = 10  # From here the full data needs no more steps than from the mode of the larger subsample.
 
 
@@ -78,7 +82,7 @@ def _from_subsample(problem: Problem, subsample_objective: Objective) -> list[Op
     if problem.is_wide and is_clean and best.factor is not None:
         # Reach the peak on the stand-in's curvature, so that the dear one is computed once.
         unconstrained = Unconstrained(problem.objective, problem.constraints)
-        best.u = lbfgs(unconstrained, best.u, best.factor, tolerance=3e-5)
+        best.u = lbfgs(unconstrained, best.u, best.factor, tolerance=_ALL_BUT_THERE)
         if (optimum := newton(unconstrained, best.u, iterations=1, is_quadratic=True)).end is End.PEAK:
             return [checked(unconstrained, optimum, problem.has_flat_prior)]
     elif is_clean and (larger := problem.larger_subsample) is not None:
@@ -152,7 +156,7 @@ def _newton_once(problem: Problem, objective: Objective, start: Array, peaks: Se
     constraints = problem.constraints
     if len(problem.straight):
         straight = constraints.keeping_plain(problem.straight)
-        optimum = newton(Unconstrained(objective, straight), straight.unconstrain(start), iterations=15)
+        optimum = newton(Unconstrained(objective, straight), straight.unconstrain(start), iterations=_STRAIGHT_STEPS)
         if optimum.end is End.PEAK and constraints.contains(point := straight.constrain(optimum.u)):
             optimum = checked(Unconstrained(objective, straight), optimum, problem.has_flat_prior)
             assert optimum.factor is not None
@@ -160,9 +164,8 @@ def _newton_once(problem: Problem, objective: Objective, start: Array, peaks: Se
             u = constraints.unconstrain(point)
             stretch = constraints.second_order(u, point, False)[1] / straight.second_order(optimum.u, point, False)[1]
             optimum.expansion.natural = optimum.expansion.natural or optimum.expansion.curvature
-            return replace(
-                optimum, u=u, factor=Cholesky(np.sqrt(optimum.factor.conditional_variances / stretch**2)[:, None], 0.0)
-            )
+            sds = np.sqrt(optimum.factor.conditional_variances / stretch**2)
+            return replace(optimum, u=u, factor=Cholesky(sds[:, None], 0.0))
     unconstrained, u = Unconstrained(objective, constraints), constraints.unconstrain(start)
     if problem.softened(_SOFTNESS[0]) is None:
         return checked(unconstrained, newton(unconstrained, u, known=peaks), problem.has_flat_prior)
@@ -174,7 +177,9 @@ def _newton_once(problem: Problem, objective: Objective, start: Array, peaks: Se
 
 def _newton_rough(problem: Problem, unconstrained: Unconstrained, u: Array, peaks: Sequence[Optimum]) -> Optimum:
     """Between its kinks a density can have only its prior's curvature, which is then no guide to its width."""
-    optimum = checked(unconstrained, newton(unconstrained, u, known=peaks, iterations=25), problem.has_flat_prior)
+    optimum = checked(
+        unconstrained, newton(unconstrained, u, known=peaks, iterations=_ROUGH_STEPS), problem.has_flat_prior
+    )
     if (
         optimum.end is End.PEAK
         and optimum.factor
@@ -190,7 +195,8 @@ def _newton_smoothed(problem: Problem, unconstrained: Unconstrained, u: Array) -
     for softness in _SOFTNESS:
         softened = problem.softened(softness)
         assert softened is not None
-        optimum = newton(replace(unconstrained, objective=softened), u, tolerance=1e-4, iterations=60)
+        smooth = replace(unconstrained, objective=softened)
+        optimum = newton(smooth, u, tolerance=_SOFTENED_TOLERANCE, iterations=_SOFTENED_STEPS)
         if optimum.end in (End.PEAK, End.BOUND):
             path.append(optimum)
             u = optimum.u
