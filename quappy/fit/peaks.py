@@ -14,7 +14,7 @@ from quappy.fit.mirrors import Mirrors
 from quappy.inference.mirror_side import Side
 from quappy.inference.optimize.newton import End, Optimum, is_near, newton
 from quappy.inference.optimize.probing import misfit
-from quappy.inference.optimize.search import Mode, interior_points
+from quappy.inference.optimize.search import MODES, Mode
 from quappy.inference.problem import Problem
 from quappy.linalg.cholesky import Cholesky
 
@@ -27,6 +27,7 @@ _GOOD_FIT = 4.0  # The factor by which a bell curve may misjudge the fall over o
 _TO_A_PEAK, _WITH_SCALES_HELD, _AMONG_KINKS = (1e-3, 100), (0.05, 40), (1e-3, 25)
 _SAME_PEAK = 0.5  # In sds.
 _MOST_HALVINGS = 30
+_EDGE = 15.0  # The coordinate at which a start that is on a bound is put.
 _COLLAPSED = 1e-6  # As a share of the centre of its prior.
 _LEVEL_SD = 3.0
 _JITTER = 0.3  # For coordinates that have no bell curve.
@@ -58,7 +59,7 @@ class Peak:
 
 def peaks_from_modes(problem: Problem, modes: Sequence[Mode]) -> list[Peak]:
     """With the Jacobian a peak lies inside the bounds, even when the mode is on one."""
-    starts = interior_points(modes)
+    starts = [mode.point for mode in modes if mode.end in MODES]
     if not modes or modes[0].end is not End.PEAK:
         starts += problem.first_starts()
     return _peaks(problem, starts, None)
@@ -96,7 +97,8 @@ def _peaks(problem: Problem, starts: Sequence[Array], free: Array | None) -> lis
     unconstrained = Unconstrained(problem.objective, problem.constraints, jacobian=True)
     found: list[Optimum] = []
     for start in starts:
-        optimum = _peak_from(problem, unconstrained, problem.constraints.unconstrain(start), free)
+        u = np.nan_to_num(problem.constraints.unconstrain(start), nan=np.nan, neginf=-_EDGE, posinf=_EDGE)
+        optimum = _peak_from(problem, unconstrained, u, free)
         if optimum is not None and not any(is_near(optimum.u, other, _SAME_PEAK) for other in found):
             found.append(optimum)
     peaks = sorted((Peak(each.u, each.log_density, each.factor) for each in found), key=lambda peak: -peak.log_mass)

@@ -12,6 +12,7 @@ from quappy.fit.failures import place_of
 from quappy.fit.inputs import Inputs
 from quappy.fit.result import Result
 from quappy.inference import fairness
+from quappy.inference.optimize.newton import End
 from quappy.inference.optimize.search import Mode
 from quappy.inference.problem import Problem
 
@@ -53,5 +54,9 @@ def _rival(modes: Sequence[Mode]) -> Array | None:
     """The weightiest other mode, if the others hold a notable share of the mass."""
     if len(modes) == 1:
         return None
-    shares = special.softmax([mode.log_mass for mode in modes])
+    # A mode on a bound has no bell curve, and is taken to be as wide as the best.
+    best = modes[0]
+    shares = special.softmax(
+        [each.log_mass - best.log_mass if each.end is End.PEAK else each.log_density - best.log_density for each in modes]
+    )
     return modes[1 + shares[1:].argmax()].point if 1 - shares[0] > _NOTABLE_SHARE else None

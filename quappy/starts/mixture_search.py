@@ -41,6 +41,7 @@ _MOST_RIVALS = 3
 _MOST_COMPONENTS = 12  # The time grows as the fourth power of their number.
 _MOST_CLIMBS = 4  # From each batch of splits. A climb costs as much as ten fits to a split.
 _MOST_OWN = 20  # More elements than this in a component are group effects, which their prior holds in place.
+_PARTING = 0.1  # In sds.
 _SAME = 0.02  # Modes whose log masses are this close are taken for one, or for mirror images.
 
 
@@ -203,11 +204,16 @@ class _Search:
     @property
     def _points(self) -> list[Array]:
         rivals = [optimum for score, optimum in self.found[: 1 + _MOST_RIVALS] if score >= self.found[0][0] - _RIVAL]
-        points = [self.constraints.constrain(optimum.u) for optimum in rivals]
-        for point in points:
-            for ordering in self.orderings:
-                point[ordering.elements] = np.sort(point[ordering.elements])
-        return points
+        return [self.constraints.constrain(self._strictly_ordered(optimum)) for optimum in rivals]
+
+    def _strictly_ordered(self, optimum: Optimum) -> Array:
+        """Two components that share a cluster can be equal, which an ordering does not allow."""
+        u = optimum.u.copy()
+        sds = np.sqrt((optimum.factor or optimum.expansion.curvature.factor()).conditional_variances)
+        for ordering in self.orderings:
+            at = ordering.elements
+            u[at] = np.sort(u[at]) + _PARTING * sds[at].min() * np.arange(len(at))
+        return u
 
     def _fit_to(self, shares: Array, u: Array, iterations: int = 8) -> Array:
         objective = self.objective_with(self.rows.given(np.where(self.is_possible, shares, 0.0)))

@@ -240,3 +240,11 @@ def test_a_long_curved_tail_is_no_bell_curve():
         return likelihood + stats.norm.logpdf(mu) + stats.lognorm.logpdf(s, 1, scale=np.exp(-0.7))
 
     assert_moments(fit, *moments_on_a_grid(log_density, np.linspace(-4, 0.3, 150), np.linspace(0.1, 0.9, 100)), 0.1)
+
+
+def test_a_second_mode_on_a_bound_is_weighed():
+    y = np.array([0.02, -0.03, 3.9, 4.1])
+    with pytest.warns(qp.QuappyWarning, match="another mode"):
+        fit = qp.quap("y ~ cauchy(mu, 0.2); mu ~ uniform(0.15, 10)", {"y": y})
+    grid = np.linspace(0.15, 10, 5000)
+    assert_moments(fit, *moments_on_a_grid(lambda mu: stats.cauchy.logpdf(y[:, None], mu, 0.2).sum(axis=0), grid), 0.1)

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import quappy as qp
+from quappy.fit.inputs import inputs_of
 from quappy.data.source import Source
 from quappy.fit.compiled_problem import CompiledProblem
 from quappy.model.model import bind, parse
@@ -89,3 +90,12 @@ def test_a_swap_takes_along_each_components_population_and_spares_another_family
 )
 def test_components_that_something_tells_apart(model):
     assert symmetries(model)[0] == []
+
+
+@np.errstate(all="ignore")
+def test_ordered_components_that_share_a_cluster_start_apart():
+    y = np.repeat([1, 2, 3, 4, 5, 60, 66, 70, 74, 80], [15, 30, 30, 20, 10, 5, 10, 10, 10, 5])
+    text = "y ~ mixture(w, poisson(exp(a[1])), poisson(exp(a[2])), poisson(exp(a[3]))); a ~ ordered(normal(2, 2))"
+    problem = inputs_of(text + "; w ~ dirichlet(4)", {"y": y})[0].problem()
+    gaps = np.diff([start[problem.model.layout["a"].elements] for start in problem.first_starts()])
+    assert gaps.min() > 1e-4 and (gaps[:, 0] < 0.1).any()

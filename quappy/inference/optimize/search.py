@@ -20,6 +20,7 @@ MODES = (End.PEAK, End.BOUND, End.KINK)
 _TIE = 1e-5  # Equal but for the tolerance of Newton's method.
 _REPEAT = 1e-4  # The same, for runs that did not converge.
 _CLEARLY_HIGHER = 1e-3
+_COMPARABLE = 10.0
 _ENOUGH_REPEATS = 4  # For each distinct end. A basin as wide as the known one is then missed 1 time in 16.
 _LONG_RUN = 20_000  # Steps. NIST's slowest valleys take a few thousand.
 _STRAIGHT_STEPS = 15  # On its own scale a valley is straight, so a run that needs more has met a bound.
@@ -59,7 +60,7 @@ class Mode:
 
 
 def find_modes(problem: Problem) -> list[Mode]:
-    """The best end of all runs, followed by any other interior modes."""
+    """The best end of all runs, followed by any other peaks, and modes of like height on a bound."""
     optima = None if problem.subsample_objective is None else _from_subsample(problem, problem.subsample_objective)
     if optima is None or optima[0].end not in MODES:
         optima = _explore(problem, problem.objective)
@@ -68,10 +69,6 @@ def find_modes(problem: Problem) -> list[Mode]:
 
 def mode_from(problem: Problem, start: Array) -> Mode:
     return _as_mode(problem, _newton_once(problem, problem.objective, start, ()))
-
-
-def interior_points(modes: Sequence[Mode]) -> list[Array]:
-    return [mode.point for mode in modes if mode.end in (End.PEAK, End.KINK)]
 
 
 def _from_subsample(problem: Problem, subsample_objective: Objective) -> list[Optimum] | None:
@@ -229,7 +226,12 @@ def _ranked(optima: Sequence[Optimum]) -> list[Optimum]:
         # A run that was merely slow can end beside the best mode. One that ends above it has seen something better.
         if failure.log_density > best.log_density + _CLEARLY_HIGHER:
             return [failure]
-    return [best, *(optimum for optimum in modes if optimum is not best and optimum.end is End.PEAK)]
+    ranked = [best, *(optimum for optimum in modes if optimum is not best and optimum.end is End.PEAK)]
+    for optimum in modes:
+        is_rival = optimum.end is End.BOUND and optimum.log_density > best.log_density - _COMPARABLE
+        if is_rival and not any(_is_repeat(optimum, other) for other in ranked):
+            ranked.append(optimum)
+    return ranked
 
 
 def _as_mode(problem: Problem, optimum: Optimum) -> Mode:
