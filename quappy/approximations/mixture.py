@@ -17,6 +17,7 @@ from quappy.transforms.constraints import NO_ELEMENTS, Constraints
 _JOINT_DRAWS = 4096  # Stratified, they give a mean to about 0.005 sd.
 _QUANTILE_TOLERANCE = 1e-3  # Of the probability in the tail.
 _MOST_STEPS = 40
+_STRAY = 5.0  # In sds.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,12 @@ class Mixture(Approximation):
         if not self.skews.any():
             return np.zeros_like(self.centres)
         return np.array([*map(skewness_of, self.factors, self.skews, self._sds)])
+
+    def largest_stray_share(self) -> float:
+        """The most of a coordinate's variance that one component supplies, among those that lie far out in it."""
+        squares = np.square(self.centres - self.weights @ self.centres) + np.square(self._sds)
+        relative = squares / (self.weights @ squares)
+        return float((np.where(relative > _STRAY**2, relative, 0) * self.weights[:, None]).max())
 
     @cached_property
     def _joint_draws(self) -> tuple[Array, Array]:

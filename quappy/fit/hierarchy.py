@@ -47,7 +47,7 @@ def coordinates(model: Model, hyper: Array) -> Constraints:
 def hierarchy_of(inputs: Inputs, reader: Reader, groups: Groups, tick: Callable[[], object]) -> Hierarchy:
     model, survey = inputs.model, inputs.survey
     spec, layout = model.spec, model.layout
-    multipliers = _multipliers(model, groups)
+    multipliers = multipliers_of(model, groups)
     hyper, bounded = _roles(model, groups, multipliers)
     local = eliminable(model, lambda name: name in groups.effects and name not in hyper, fewest=0)
     local, storage = elimination(model, set(groups.effects) - hyper, local)
@@ -140,7 +140,7 @@ def _short_parameters(model: Model, groups: Groups) -> set[str]:
     return {name for name, size in sizes.items() if size <= _LONGEST_SHORT}
 
 
-def _multipliers(model: Model, groups: Groups) -> set[str]:
+def multipliers_of(model: Model, groups: Groups) -> set[str]:
     """Short parameters that multiply a latent vector. Given them, the predictor is linear again."""
     short, found = _short_parameters(model, groups), set[str]()
     for node in walk(node for each in (*model.spec.likelihoods, *model.spec.priors) for node in each.argument_nodes):

@@ -10,6 +10,7 @@ from quappy.density.builder import eliminable
 from quappy.errors import FitError, listing, warn
 from quappy.fit import failures
 from quappy.fit.compiled_problem import CompiledProblem
+from quappy.fit.hierarchy import multipliers_of
 from quappy.fit.inputs import Inputs
 from quappy.fit.mirrors import Mirrors
 from quappy.fit.mixture_priors import mixture_priors
@@ -35,7 +36,7 @@ def verified(inputs: Inputs, reader: Reader | None) -> Result:
     if mixture_priors(model):
         # No approximation around a mode in one component can tell what the others hold.
         return Sampler(inputs, reader).result()
-    if (groups := inputs.groups()) is not None:
+    if (groups := inputs.groups() or _latent_values(inputs)) is not None:
         return _nested_or_sampled(Sampler(inputs, reader), groups)
     if not inputs.function and unsigned_scale(model):
         return Sampler(inputs, reader).result()
@@ -145,6 +146,14 @@ def _search(inputs: Inputs, reader: Reader | None) -> tuple[Problem, list[Mode]]
     if not np.array_equal(folded := mirrors.folded(best.point), best.point):
         best = mode_from(problem, folded)
     return problem, [best, *rivals]
+
+
+def _latent_values(inputs: Inputs) -> Groups | None:
+    """A vector with an element for each row, times another parameter, can fit any data at its joint mode."""
+    model = inputs.model
+    if model.layout.size <= inputs.row_count or (groups := _long_vectors(inputs)) is None:
+        return None
+    return groups if multipliers_of(model, groups) and eliminable(model, fewest=inputs.row_count) is not None else None
 
 
 def _long_vectors(inputs: Inputs) -> Groups | None:

@@ -293,3 +293,18 @@ def test_new_correlated_effects_line_up():
     fit = qp.quap("y ~ normal(a[g] + b[g]*x, 1); c(a, b)[g] ~ multi_normal(0, 0.5, s); s ~ exponential(1)", data)
     few, many = (qp.link(fit, {"x": [2]}, groups={"g": "new"}, n=n) for n in (3, 100))
     assert_allclose(few, many[:3])
+
+
+def test_a_predictor_that_is_measured_with_error_is_integrated_in_silence():
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=40)
+    data = {"m": rng.normal(x, 0.5), "y": rng.normal(x, 0.7)}
+    text = "y ~ normal(b*x[i], s); m ~ normal(x[i], 0.5); x ~ normal(0, 1); b ~ normal(0, 1); s ~ exponential(1)"
+
+    def log_density(b, s):
+        # Given m, x is normal with the mean 0.8 m and the variance 0.2.
+        rows = stats.norm.logpdf(data["y"], 0.8 * b[..., None] * data["m"], np.sqrt(s**2 + 0.2 * b**2)[..., None])
+        return rows.sum(axis=-1) + stats.norm.logpdf(b) - s
+
+    points, mass, _ = on_a_grid(log_density, b=midpoints(0, 2, 60), s=midpoints(0, 1.6, 60))
+    assert_moments(qp.quap(text, data), points, mass, mean=0.1, sd=0.1)

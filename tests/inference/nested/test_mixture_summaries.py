@@ -1,5 +1,7 @@
 """A mixture's summaries, against its own draws."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -48,3 +50,10 @@ def test_it_survives_as_arrays(mixture):
     assert_allclose(*(each.sample(np.random.default_rng(0), 20) for each in (copy, mixture)))
     with pytest.raises(ValueError, match="differ in size"):
         Mixture.from_arrays(mixture.to_arrays() | {"weights": np.ones(1)}, CONSTRAINTS)
+
+
+def test_a_light_component_that_decides_a_variance_is_stray(mixture):
+    assert mixture.largest_stray_share() == 0
+    far = replace(mixture, weights=np.array([0.999, 0.001]), centres=mixture.centres * [1, 1, 10, 1, 1])
+    # The coefficient has a variance of 0.25 + 0.04 in each component, and they are 30 apart.
+    assert far.largest_stray_share() == pytest.approx(0.9 / (0.9 + 0.29), rel=0.01)
