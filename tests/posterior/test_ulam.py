@@ -89,7 +89,9 @@ class TestChains:
         assert_verified(posterior, "mu", moments(mu, log_density))
 
     def test_heavy_tails(self):
-        assert_allclose(qp.PI(qp.draws(qp.ulam("x ~ cauchy(0, 1)", {}), "x"), 0.8), [-3.08, 3.08], rtol=0.2)
+        draws = qp.draws(qp.ulam("x ~ cauchy(0, 1)", {}), "x")
+        ends = np.array([-30, -3, 3, 30])
+        assert_allclose((draws[:, None] < ends).mean(axis=0), stats.cauchy.cdf(ends), atol=0.025)
 
     def test_modes_that_no_path_joins(self):
         y, mu = np.array([-30, -30.1, 30, 30.4]), np.linspace(-40, 40, 8001)
