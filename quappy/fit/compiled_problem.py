@@ -87,9 +87,12 @@ class CompiledProblem:
         is_product = local is not None and local.size == self.constraints.size and len(local) > 1
         return LogPosterior(self.objective.terms, self.constraints.size, local) if is_product else None
 
-    def without(self, prior: Prior) -> LogPosterior:
-        others = self.builder.priors([each for each in self.model.priors if each is not prior])
-        return self.sum_of([*self.likelihood_terms, *others])
+    def without(self, *priors: Prior) -> LogPosterior:
+        others = [each for each in self.model.priors if not any(each is prior for prior in priors)]
+        return self.sum_of([*self.likelihood_terms, *self.builder.priors(others)])
+
+    def only(self, prior: Prior) -> LogPosterior:
+        return self.sum_of(self.builder.priors([prior]))
 
     @property
     def dense_size(self) -> int:

@@ -7,13 +7,14 @@ import numpy as np
 
 from quappy.density.row_functions import RowFunctions
 from quappy.density.unconstrained import Unconstrained
+from quappy.distributions.continuous import NORMAL
 from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.field_reparameterise import field_centring
 from quappy.fit.label_likelihoods import exact_site, offsets
 from quappy.graph.functions import complement, sqrt
 from quappy.graph.node import ONE, ZERO, Node, apply, constant, leaves
 from quappy.inference.mcmc.partial_centring import PartialCentring
-from quappy.inference.mcmc.reparameterisation import Reparameterisation
+from quappy.inference.mcmc.reparameterisation import Reparameterisation, Reparameterised
 from quappy.language.leaves import Column, Element, Key, parameters_in, reindexed
 from quappy.language.spec import Density
 from quappy.model.groups import common_factors, find_groups
@@ -55,18 +56,27 @@ _IN_COORDINATES: dict[str, Callable[..., tuple[Node, Node]]] = {
 }
 
 
-def reparameterisations(problem: CompiledProblem) -> list[Reparameterisation]:
-    """Each after those that it depends on."""
+def reparameterised(problem: CompiledProblem) -> Reparameterised:
     factors = common_factors(problem.model)
     # An effect follows the coarser ones, and only the finest can follow everything else.
     priors = sorted(problem.model.priors, key=lambda prior: -prior.elements.size)
-    changes = (
+    changes = [
         field_centring(problem, prior)
         if isinstance(prior.density.family, Structure)
         else _partial_centring(problem, prior, factors, finer=priors[:rank])
         for rank, prior in enumerate(priors)
-    )
-    pending: list[Reparameterisation] = [change for change in changes if change]
+    ]
+    ordered = _in_order_of_dependence([change for change in changes if change])
+    counted = [
+        prior
+        for prior, change in zip(priors, changes, strict=True)
+        if isinstance(change, PartialCentring) and change.prior is None and any(change is each for each in ordered)
+    ]
+    objective = problem.without(*counted) if counted else problem.objective
+    return Reparameterised(Unconstrained(objective, problem.constraints, jacobian=True), ordered)
+
+
+def _in_order_of_dependence(pending: list[Reparameterisation]) -> list[Reparameterisation]:
     ordered: list[Reparameterisation] = []
     while pending:
         changed = np.concatenate([each.elements for each in pending])
@@ -93,12 +103,13 @@ def _partial_centring(
     groups = find_groups(model, None)
     following = {name for each in finer if each.elements.shape[1] > 1 for name in each.density.names}
     followed = set(groups.effects if groups and not (site or problem.survey) else ()) - following
+    is_normal = (density.family is NORMAL or correlation is not None) and not (density.risks or density.walls)
     nothing = np.zeros((*prior.elements.shape, 1))
     return PartialCentring(
         blocks=prior.elements,
-        prior=RowFunctions(nodes, reader, prior.elements.shape[1], model.constraints),
+        arguments=RowFunctions(nodes, reader, prior.elements.shape[1], model.constraints),
         correlation=correlation,
-        likelihood=Unconstrained(problem.without(prior), model.constraints),
+        prior=None if is_normal else Unconstrained(problem.only(prior), model.constraints, jacobian=True),
         p=nothing,
         h=nothing,
         site=site,

@@ -20,7 +20,7 @@ from quappy.fit.inputs import Inputs
 from quappy.fit.mixture_priors import Redraws, mixture_priors
 from quappy.fit.peaks import Peak, is_collapsed, one_of_each, peaks_from_modes, peaks_with_scales_held, population
 from quappy.fit.progress import progress
-from quappy.fit.reparameterise import reparameterisations
+from quappy.fit.reparameterise import reparameterised
 from quappy.fit.result import NotConverged, Result
 from quappy.inference.accuracy import DEFAULT_ESS
 from quappy.inference.importance.proposal import Proposal
@@ -70,10 +70,13 @@ class Sampler:
         return int(self.inputs.options.settings.get("ess", DEFAULT_ESS))
 
     @cached_property
+    def unconstrained(self) -> Unconstrained:
+        return Unconstrained(self.problem.objective, self.problem.constraints, jacobian=True)
+
+    @cached_property
     def target(self) -> Reparameterised:
         problem = self.problem
-        changes = reparameterisations(problem) if isinstance(problem, CompiledProblem) else []
-        return Reparameterised(Unconstrained(problem.objective, problem.constraints, jacobian=True), changes)
+        return reparameterised(problem) if isinstance(problem, CompiledProblem) else Reparameterised(self.unconstrained)
 
     @cached_property
     def redraws(self) -> Redraws | None:
@@ -150,7 +153,7 @@ class Sampler:
 
     def by_importance(self) -> tuple[WeightedDraws, float] | None:
         problem, (peaks, side) = self.problem, self.starts
-        size, unconstrained = problem.constraints.size, self.target.unconstrained
+        size, unconstrained = problem.constraints.size, self.unconstrained
         choleskys = [peak.cholesky for peak in peaks if peak.cholesky is not None and peak.cholesky.rank == size]
         if len(choleskys) < len(peaks):
             return None
@@ -191,12 +194,12 @@ class Sampler:
         peaks = self.starts[0]
         if self.is_multilevel or len(peaks) > 1 or peaks[0].cholesky is None:
             return self.result().approximation.sample(self.rng, _POPULATION)
-        draws = population(self.target.unconstrained, peaks, None, self.rng, _POPULATION)
+        draws = population(self.unconstrained, peaks, None, self.rng, _POPULATION)
         self.refuse_improper(self.target, draws)
-        return self.target.unconstrained.constrain(draws)
+        return self.unconstrained.constrain(draws)
 
     def _population(self, count: int) -> tuple[Array, Side | None]:
-        unconstrained = self.target.unconstrained
+        unconstrained = self.unconstrained
         if self.sketch is not None:
             draws = unconstrained.constraints.unconstrain(self.sketch.sample(self.rng, count))
             draws = draws[np.isfinite(unconstrained.log_density(draws))]

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 from quappy.fit.inputs import inputs_of
 from quappy.fit.sampled import Sampler
-from quappy.inference.mcmc.reparameterisation import Anchors, OwnScale, Tails
+from quappy.inference.mcmc.reparameterisation import Anchors, SoftBounds, Tails
 
 RNG = np.random.default_rng(0)
 DATA = {"g": np.arange(24) % 4, "x": RNG.normal(size=24), "y": RNG.normal(size=24), "k": RNG.integers(3, size=24)}
@@ -42,16 +42,18 @@ def differences(function, z):
 @pytest.mark.parametrize("text", MODELS.values(), ids=MODELS)
 @np.errstate(all="ignore")
 def test_inverse_jacobian_and_gradient(text):
-    rng, target = np.random.default_rng(1), target_of(text)
+    rng, sampler = np.random.default_rng(1), Sampler(*inputs_of(text, DATA, method="ulam"))
+    target = sampler.target
     assert target.changes
     size = target.unconstrained.constraints.size
     changes = [replace(each, p=rng.random(each.p.shape), h=rng.normal(size=each.h.shape)) for each in target.changes]
     target = replace(target, changes=changes, tails=Tails(np.array([0, size - 1]), np.ones(2), np.full(2, 0.5)))
     z = rng.normal(0, 0.5, (3, size))
-    u, log_jacobian, _ = target.forward(z)
+    values, gradients, u = target.gradient(z)
     assert_allclose(target.inverse(u), z, atol=1e-9)
-    assert log_jacobian[0] == pytest.approx(np.linalg.slogdet(differences(lambda z: target.forward(z)[0], z[0]))[1])
-    assert_allclose(target.gradient(z)[1][0], differences(lambda z: target.gradient(z)[0], z[0]), rtol=1e-4, atol=1e-5)
+    log_jacobian = np.linalg.slogdet(differences(lambda z: target.forward(z)[0], z[0]))[1]
+    assert values[0] - sampler.unconstrained.log_density(u)[0] == pytest.approx(log_jacobian, abs=1e-5)
+    assert_allclose(gradients[0], differences(lambda z: target.gradient(z)[0], z[0]), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -105,18 +107,21 @@ def test_only_heavy_tails_are_drawn_in():
     assert Tails.of(draws).elements.tolist() == [1]
 
 
-def test_only_a_logged_element_that_keeps_clear_of_its_bound_gets_its_own_scale():
+def test_a_bound_is_softened_where_the_logarithm_has_a_long_tail():
     rng = np.random.default_rng(4)
-    values = [np.abs(rng.normal(3, 1, 1000)), rng.lognormal(0, 0.3, 1000), np.abs(rng.normal(1, 1, 1000))]
-    assert OwnScale.of(np.log(values).T, np.arange(3)).elements.tolist() == [0]
+    u = np.log([np.abs(rng.normal(0, 50, 2000)), rng.lognormal(0, 0.3, 2000), rng.gamma(3, size=2000)]).T
+    soft = SoftBounds.of(u, np.arange(3))
+    assert soft.elements.tolist() == [0, 2]
+    soft.inverse(u)
+    assert_allclose(stats.skew(u), 0, atol=0.4)
 
 
 @np.errstate(all="ignore")
-def test_on_its_own_scale_an_element_has_its_own_density():
-    target = replace(target_of("s ~ gamma(3, 2)", {}), own_scale=OwnScale(np.array([0])))
-    z = np.array([[0.5], [2.0], [-1.0]])
+def test_beside_a_soft_bound_an_element_keeps_its_density():
+    target = replace(target_of("s ~ gamma(3, 2)", {}), soft_bounds=SoftBounds(np.array([0]), np.log([0.5])))
+    z = np.array([[-60.0], [-2.0], [0.5], [40.0]])
+    s = 0.5 * np.logaddexp(0, z[:, 0])
     values, gradient, u = target.gradient(z)
-    assert_allclose(values[:2], stats.gamma.logpdf(z[:2, 0], 3, scale=0.5))
-    assert not np.isfinite(values[2])
-    assert_allclose(gradient[:2], 2 / z[:2] - 2)
-    assert_allclose(target.inverse(u[:2]), z[:2])
+    assert_allclose(values, stats.gamma.logpdf(s, 3, scale=0.5) + np.log(0.5 * special.expit(z[:, 0])))
+    assert_allclose(gradient[:, 0], (target.gradient(z + 1e-5)[0] - target.gradient(z - 1e-5)[0]) / 2e-5, rtol=1e-6)
+    assert_allclose(target.inverse(u), z)

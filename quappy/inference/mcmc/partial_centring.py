@@ -13,7 +13,6 @@ likelihood sees f u + o, for an offset o of coarser effects, h becomes h - p o.
 Arrays here are labels x points.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -22,8 +21,9 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.density.row_functions import RowFunctions
 from quappy.density.unconstrained import Unconstrained
+from quappy.graph.functions import LOG_SQRT_TAU
 from quappy.inference.mcmc.label_sums import LabelSums
-from quappy.inference.mcmc.reparameterisation import Reparameterisation, Reparameterised
+from quappy.inference.mcmc.reparameterisation import Reparameterised
 from quappy.transforms.constraints import NO_ELEMENTS
 from quappy.transforms.correlation import Correlation
 
@@ -52,11 +52,11 @@ class _Component(NamedTuple):
 class PartialCentring:
     blocks: Array
     """Components x labels: the elements."""
-    prior: RowFunctions
+    arguments: RowFunctions
     """For each component: its location, its scale, and f."""
     correlation: Correlation | None
-    likelihood: Unconstrained
-    """The log-posterior without this prior."""
+    prior: Unconstrained | None
+    """None for a normal one. That is -w²/2 - log s, which is cheaper to count here, and exact however small s is."""
     p: Array
     """Components x labels x 1, as is h."""
     h: Array
@@ -73,14 +73,17 @@ class PartialCentring:
     def parents(self) -> Array:
         correlations = self.correlation.elements if self.correlation else NO_ELEMENTS
         sums = self.site or self.offsets
-        return np.concatenate([self.prior.parents, correlations, sums.parents if sums else NO_ELEMENTS])
+        return np.concatenate([self.arguments.parents, correlations, sums.parents if sums else NO_ELEMENTS])
 
     def forward(self, u: Array) -> tuple[Array, Any]:
         components, tape = self._components(u, is_inverse=False)
         log_jacobian = 0.0
         for elements, each in zip(self.blocks, components, strict=True):
             u.T[elements] = each.m + each.s * each.w
-            log_jacobian += np.log(each.s * np.sqrt(each.r)).sum(axis=0)
+            if self.prior is None:
+                log_jacobian += 0.5 * (np.log(each.r) - each.w**2).sum(axis=0) - len(elements) * LOG_SQRT_TAU
+            else:
+                log_jacobian += np.log(each.s * np.sqrt(each.r)).sum(axis=0)
         return log_jacobian, (components, *tape)
 
     def inverse(self, u: Array, z: Array) -> None:
@@ -88,7 +91,7 @@ class PartialCentring:
             z.T[elements] = each.z
 
     def _components(self, u: Array, *, is_inverse: bool) -> tuple[list[_Component], tuple[Any, ...]]:
-        outputs, prior_tape = self.prior.forward(u)
+        outputs, argument_tape = self.arguments.forward(u)
         partials = u[:, self.correlation.elements] if self.correlation else None
         cholesky = self.correlation.cholesky(partials)[0] if self.correlation else None
         ps, hs, site_tape = self._bell_curves(u)
@@ -112,7 +115,7 @@ class PartialCentring:
                 z = u.T[elements]
                 w = r * t * pull + np.sqrt(r) * z
             components.append(_Component(m, s, f, tau, explained, p, r, pull, w, z))
-        return components, (prior_tape, site_tape, partials, cholesky)
+        return components, (argument_tape, site_tape, partials, cholesky)
 
     def _bell_curves(self, u: Array) -> tuple[Array, Array, Any]:
         """p and h for each component, and a tape."""
@@ -126,9 +129,9 @@ class PartialCentring:
 
     def pull_back(self, tape: Any, gradient: Array) -> None:
         """Reverse mode through `forward`. d_x is the derivative of the log-density in x."""
-        components, prior_tape, site_tape, partials, cholesky = tape
+        components, argument_tape, site_tape, partials, cholesky = tape
         d_cholesky = None if cholesky is None else np.zeros_like(cholesky)
-        d_ws: list[Any] = [0.0] * len(components)
+        d_ws: list[Any] = [-each.w if self.prior is None else 0.0 for each in components]
         d_outputs: list[Any] = []
         d_offsets: list[Array] = []
         for k in reversed(range(len(components))):
@@ -140,7 +143,8 @@ class PartialCentring:
             d_t = d_w * r * pull * (2 * r - 1) - ptr * (d_z * z + 1)
             d_fm = -d_w * ptr
             d_m = d_u + d_fm * f
-            d_tau = d_s = d_u * w + 1 / s + d_t * f
+            d_s = d_u * w + d_t * f
+            d_tau = d_s = d_s if self.prior is None else d_s + 1 / s
             if d_cholesky is not None and k:
                 d_tau = d_s * cholesky[:, k, k] + d_m * explained
                 d_cholesky[:, k, k] = (d_s * tau).sum(axis=0)
@@ -157,23 +161,22 @@ class PartialCentring:
             d_offsets[:0] = [d_fm]
         if self.offsets:
             self.offsets.pull_back(site_tape, [np.concatenate(d_offsets)], gradient)
-        self.prior.pull_back(prior_tape, d_outputs, gradient)
+        self.arguments.pull_back(argument_tape, d_outputs, gradient)
         if self.correlation:
             gradient[:, self.correlation.elements] += self.correlation.pull_back_cholesky(partials, d_cholesky)
 
-    def adapted(self, u: Array, later: Sequence[Reparameterisation]) -> Self:
+    def adapted(self, u: Array, rest: Reparameterised) -> Self:
         """p is the likelihood's mean curvature in f u, and h gives the bell curve its mean slope.
 
-        The `later` effects follow meanwhile, which as good as integrates them out.
+        Later effects follow meanwhile, which as good as integrates them out.
         """
         if self.site:
             return self
-        factors = self.prior.forward(u)[0][2::3]
+        factors = self.arguments.forward(u)[0][2::3]
         offsets = self.offsets.forward(u)[0].reshape(*self.blocks.shape, -1) if self.offsets else np.zeros_like(self.h)
-        followers = [change for change in later if np.isin(change.parents, self.elements).any()]
-        likelihood = Reparameterised(self.likelihood, followers)
-        z = likelihood.inverse(u)
-        slopes = likelihood.gradient(z)[1].T
+        rest = replace(rest, changes=[each for each in rest.changes if np.isin(each.parents, self.elements).any()])
+        z = rest.inverse(u)
+        slopes = self._likelihood_slopes(rest, z)
         # Random signs cancel, on average, the curvature between labels.
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.blocks.shape[1], len(u)))
         p, h = np.zeros_like(self.p), np.zeros_like(self.h)
@@ -182,11 +185,15 @@ class PartialCentring:
             steps = _STEP * signs * effects.std(axis=1, keepdims=True)
             moved = z.copy(order="F")
             moved.T[elements] += steps
-            curvatures = (slopes[elements] - likelihood.gradient(moved)[1].T[elements]) / steps
+            curvatures = (slopes[elements] - self._likelihood_slopes(rest, moved)[elements]) / steps
             slope = _typical(slopes[elements] / f)
             p[k] = np.maximum(_typical(curvatures / f**2), (slope / _FARTHEST_PEAK) ** 2)
             h[k] = slope + p[k] * _typical(f * effects + offsets[k])
         return replace(self, p=p, h=h)
+
+    def _likelihood_slopes(self, rest: Reparameterised, z: Array) -> Array:
+        _, slopes, u = rest.gradient(z)
+        return slopes.T if self.prior is None else (slopes - self.prior.gradient(u)[1]).T
 
 
 def _typical(values: Array) -> Array:

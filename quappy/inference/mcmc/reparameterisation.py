@@ -13,13 +13,16 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.density.unconstrained import Unconstrained
+from quappy.graph.primitives import softplus
 from quappy.transforms.constraints import NO_ELEMENTS
 from quappy.transforms.ordered import Ordered
 
 # The central 95% over the central 50%: 2.9 for a normal, 4.3 for a Laplace, and 12.7 for a Cauchy.
 _HEAVY_TAILS = 5.0
-_CLEARANCE = 2.5  # In sds from the bound. Few paths then end at it.
-_SKEWED = 0.3  # How much more skewed the logarithm must be, beyond the noise of some hundreds of draws.
+_CLEARANCE = 2.5  # In sds from a wall. Few paths then end at it.
+_SKEWED = 0.3  # Beyond the noise of some hundreds of draws.
+_KNEES = np.array([0.5, 1.0, 2.0, 4.0, 8.0])  # In sds. A sharper knee would itself be stiff.
+_LOGARITHMIC = -37.0  # Below this, log softplus(z) rounds to z.
 
 
 class Reparameterisation(Protocol):
@@ -41,8 +44,8 @@ class Reparameterisation(Protocol):
     def inverse(self, u: Array, z: Array) -> None:
         """Write its own columns of z."""
 
-    def adapted(self, u: Array, later: Sequence["Reparameterisation"]) -> Self:
-        """Tuned to draws. The changes that come `later` have been tuned already."""
+    def adapted(self, u: Array, rest: "Reparameterised") -> Self:
+        """Tuned to draws. The `rest` of the target has the later changes, which have been tuned already."""
 
 
 @dataclass(frozen=True)
@@ -74,30 +77,45 @@ class Tails:
 
 
 @dataclass(frozen=True)
-class OwnScale:
-    """u = log z, for an element with one bound that its posterior seldom nears.
+class SoftBounds:
+    """exp(u) = knee softplus(z), for an element with one bound: its own scale above the knee, and its logarithm below.
 
-    Its logarithm would have a long tail, and bend any ridge along which it is linear. The bound becomes a wall.
+    The logarithm of a scale that may be near 0 has a long tail on one side, and on the other a wall that is too steep
+    for HMC. It also bends any ridge along which the element is linear.
     """
 
     elements: Array
+    log_knees: Array
 
     @classmethod
-    def of(cls, u: Array, candidates: Array) -> "OwnScale":
-        logs = u[:, candidates]
-        values = np.exp(logs)
-        return cls(candidates[_is_clear(values) & (_skewness(logs) < -_SKEWED - np.abs(_skewness(values)))])
+    def of(cls, u: Array, candidates: Array) -> "SoftBounds":
+        """With the knees that leave the least skew."""
+        elements = candidates[_skewness(u[:, candidates]) < -_SKEWED]
+        log_knees = np.log(_KNEES[:, None] * np.exp(u[:, elements]).std(axis=0))
+        skews = [_skewness(_softplus_inverse(u[:, elements] - each)) for each in log_knees]
+        return cls(elements, log_knees[np.abs(skews).argmin(axis=0), np.arange(len(elements))])
 
     def forward(self, u: Array) -> tuple[Array, Any]:
         z = u[:, self.elements]
-        u[:, self.elements] = logs = np.log(z)
-        return -logs.sum(axis=1), z
+        rising = softplus(z)
+        logs = np.where(z < _LOGARITHMIC, z, np.log(rising))
+        u[:, self.elements] = self.log_knees + logs
+        # du/dz = expit(z) / softplus(z), and log expit(z) = z - softplus(z).
+        log_slopes = z - rising - logs
+        return log_slopes.sum(axis=1), (np.exp(log_slopes), rising)
 
     def pull_back(self, tape: Any, gradient: Array) -> None:
-        gradient[:, self.elements] = (gradient[:, self.elements] - 1) / tape
+        slopes, rising = tape
+        gradient[:, self.elements] = (gradient[:, self.elements] - 1) * slopes + np.exp(-rising)
 
     def inverse(self, z: Array) -> None:
-        z[:, self.elements] = np.exp(z[:, self.elements])
+        z[:, self.elements] = _softplus_inverse(z[:, self.elements] - self.log_knees)
+
+
+def _softplus_inverse(logs: Array) -> Array:
+    """From log softplus(z) to z."""
+    values = np.exp(logs)
+    return np.where(logs < _LOGARITHMIC, logs, values + np.log(-np.expm1(-values)))
 
 
 @dataclass(frozen=True)
@@ -113,7 +131,8 @@ class Anchors:
 
     @classmethod
     def of(cls, u: Array, elements: Array) -> "Anchors":
-        return cls(elements, np.append(True, _is_clear(np.exp(u[:, elements[1:]]))))
+        gaps = np.exp(u[:, elements[1:]])
+        return cls(elements, np.append(True, gaps.mean(axis=0) > _CLEARANCE * gaps.std(axis=0)))
 
     @cached_property
     def _to_gaps(self) -> Array:
@@ -144,17 +163,13 @@ class Anchors:
         z[:, self.elements[self.is_anchor]] = values[:, self.is_anchor]
 
 
-def _is_clear(distances: Array) -> Array:
-    return distances.mean(axis=0) > _CLEARANCE * distances.std(axis=0)
-
-
 def _skewness(draws: Array) -> Array:
     offsets = draws - draws.mean(axis=0)
     return (offsets**3).mean(axis=0) / offsets.std(axis=0) ** 3
 
 
 _NO_TAILS = Tails(NO_ELEMENTS, np.empty(0), np.empty(0))
-_ALL_LOGGED = OwnScale(NO_ELEMENTS)
+_ALL_LOGGED = SoftBounds(NO_ELEMENTS, np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -162,16 +177,17 @@ class Reparameterised:
     """The posterior's density in z."""
 
     unconstrained: Unconstrained
+    """Without any priors that the changes count in their log Jacobians."""
     changes: Sequence[Reparameterisation] = ()
     """Each after those that it depends on."""
     tails: Tails = _NO_TAILS
-    own_scale: OwnScale = _ALL_LOGGED
+    soft_bounds: SoftBounds = _ALL_LOGGED
     anchors: Sequence[Anchors] = ()
 
     def forward(self, z: Array) -> tuple[Array, Any, list[tuple[Any, Any]]]:
         """u, the log Jacobian, and each change with its tape."""
         u, log_jacobian, tapes = z.copy(order="F"), 0.0, []
-        changes: list[Any] = [self.tails, self.own_scale, *self.anchors, *self.changes]
+        changes: list[Any] = [self.tails, self.soft_bounds, *self.anchors, *self.changes]
         for change in (each for each in changes if len(each.elements)):
             share, tape = change.forward(u)
             log_jacobian = log_jacobian + share
@@ -185,7 +201,7 @@ class Reparameterised:
             change.inverse(u, z)
         for anchors in self.anchors:
             anchors.inverse(z)
-        self.own_scale.inverse(z)
+        self.soft_bounds.inverse(z)
         self.tails.inverse(z)
         return z
 
@@ -202,13 +218,15 @@ class Reparameterised:
         u = np.asfortranarray(u)
         changes: list[Reparameterisation] = []
         for change in reversed(self.changes):
-            changes.insert(0, change.adapted(u, changes))
+            changes.insert(0, change.adapted(u, Reparameterised(self.unconstrained, changes)))
         adapted = Reparameterised(self.unconstrained, changes)
         if mixed is None:
             return adapted
         constraints = self.unconstrained.constraints
         changed = np.concatenate([NO_ELEMENTS, *(change.elements for change in self.changes)])
-        own_scale = OwnScale.of(mixed, np.setdiff1d(constraints.half, changed))
+        soft_bounds = SoftBounds.of(mixed, np.setdiff1d(constraints.half, changed))
         anchors = [Anchors.of(mixed, each.elements) for each in constraints.joint if isinstance(each, Ordered)]
-        adapted = replace(adapted, own_scale=own_scale, anchors=[each for each in anchors if each.is_anchor[1:].any()])
+        adapted = replace(
+            adapted, soft_bounds=soft_bounds, anchors=[each for each in anchors if each.is_anchor[1:].any()]
+        )
         return replace(adapted, tails=Tails.of(adapted.inverse(mixed)))
