@@ -182,7 +182,7 @@ class Sampler:
 
     def ensemble(self, tick: Callable[[], object], chains: int | None = None) -> Ensemble:
         constraints = self.problem.constraints
-        chains = chains or run.chain_count(self.problem.cost, constraints.size)
+        chains = chains or run.chain_count(self.problem.cost, self.target)
         draws, side = self._population(max(min(_POPULATION, _POPULATION_CELLS // constraints.size), 2 * chains))
         ensemble = Ensemble(self.target, side, self.rng, tick, self.redraws)
         ensemble.start(draws, chains)

@@ -10,6 +10,7 @@ from quappy.inference import accuracy
 from quappy.inference.mcmc.diagnostics import convergence, sd_errors
 from quappy.inference.mcmc.ensemble import Ensemble
 from quappy.inference.mcmc.hmc import State
+from quappy.inference.mcmc.reparameterisation import Reparameterised
 
 LARGEST_RHAT = 1.02
 MOST_DIVERGENT = 0.03
@@ -43,9 +44,12 @@ class Run:
     has_converged: bool
 
 
-def chain_count(rows: int, size: int) -> int:
+def chain_count(rows: int, target: Reparameterised) -> int:
     """A call costs as much as some thousands of cells, and every chain must warm up, so dear models get few."""
-    cells = rows + 4 * size
+    constraints = target.unconstrained.constraints
+    # Each of these adds a round of calls, which more chains can share.
+    rounds = 1 + (len(target.changes) + sum(len(each.elements) for each in constraints.joint) / 2) / 3
+    cells = (rows + 4 * constraints.size) / rounds
     return 64 if cells < 200 else 32 if cells < 2000 else 16 if cells < 20_000 else 8
 
 
