@@ -3,16 +3,22 @@
 import re
 import unicodedata
 
-from lark import Token
-
 from quappy.errors import ModelError, Span
-from quappy.syntax.postlexer import span_of
+from quappy.syntax.tokens import Token
 
 _VALUE_ENDS = ("NUMBER", "NAME", "QUOTED_NAME", "STRING", "CLOSE", "CLOSE_INDEX")
 _VALUE_STARTS = ("NUMBER", "NAME", "QUOTED_NAME", "STRING", "OPEN")
-_STATEMENT_ENDS = ("_NEWLINE", "_SEMICOLON", "_COMMA")
+_STATEMENT_ENDS = ("NEWLINE", "SEMICOLON", "COMMA")
 _SIGNS = ("TILDE", "ARROW", "EQUALS")
 _STATEMENT_FORMS = "A statement is 'name ~ distribution(...)' or 'name = expression', one to a line."
+_NEGATIVE_COMPARAND = "To compare with a negative number, write x < -1."
+_WORD_REMEDIES = {
+    "and": "Write & for and.",
+    "or": "Write | for or.",
+    "not": "Write ! for not.",
+    "if": "Write ifelse(condition, yes, no).",
+    "in": "For x in [1, 2], write x == 1 | x == 2.",
+}
 _UNCLOSED_QUOTE = "A quote must be closed on the same line."
 
 _CHARACTER_REMEDIES = {
@@ -58,15 +64,15 @@ def stray_token(source: str, before: list[Token], token: Token | None) -> ModelE
             statement.append(other)
     if token is None or (token.type in _STATEMENT_ENDS and not depth):
         return _unfinished(source, statement, token)
-    span = span_of(source, token)
+    span = token.span
     if _is_in_loop(source, span.start):
         return _no_loops(span)
     if statement and statement[-1].type in _VALUE_ENDS:
-        return _after_value(source, statement, token, is_in_brackets=depth > 0)
+        return _after_value(statement, token, is_in_brackets=depth > 0)
     if token == ":" and statement[-1:] == [">"]:
         return ModelError(
             "A declaration takes no bounds.",
-            span_of(source, statement[0]).through(span),
+            statement[0].span.through(span),
             "Bounds come from the prior, as in truncated(normal(0, 1), lower = 0).",
         )
     if token == ">" and not statement:
@@ -76,10 +82,10 @@ def stray_token(source: str, before: list[Token], token: Token | None) -> ModelE
 
 
 def _unfinished(source: str, statement: list[Token], end: Token | None) -> ModelError:
-    last = span_of(source, statement[-1])
+    last = statement[-1].span
     if statement[-1].type not in _VALUE_ENDS:
         return ModelError(f"The statement ends after '{last.text}'.", last, "Complete it, or remove that.")
-    whole, remedy = span_of(source, statement[0]).through(last), _STATEMENT_FORMS
+    whole, remedy = statement[0].span.through(last), _STATEMENT_FORMS
     if re.fullmatch(r"\d,\d", source[max(whole.start - 2, 0) : whole.start + 1]):
         remedy = "Write decimals with a point: 0.5, not 0,5."
     elif "==" in statement:
@@ -89,19 +95,23 @@ def _unfinished(source: str, statement: list[Token], end: Token | None) -> Model
     return ModelError("This statement has no '~' or '='.", whole, remedy)
 
 
-def _after_value(source: str, statement: list[Token], token: Token, *, is_in_brackets: bool) -> ModelError:
-    span, last = span_of(source, token), statement[-1]
+def _after_value(statement: list[Token], token: Token, *, is_in_brackets: bool) -> ModelError:
+    span, last = token.span, statement[-1]
     if token.type == "COMPARE":
         return ModelError("Comparisons cannot be chained.", span, "Join them with &, as in 0 < x & x < 1.")
     if token.type in _SIGNS and is_in_brackets:
         remedies = {
-            "ARROW": "To compare with a negative number, write x < -1.",
+            "ARROW": _NEGATIVE_COMPARAND,
             "EQUALS": "To compare, write ==.",
             "TILDE": "Close the brackets before it, and give each statement a line of its own.",
         }
         return ModelError(f"'{token}' cannot stand inside brackets.", span, remedies[token.type])
+    if token.type in _SIGNS and "|" in statement and any(other.type == "ARROW" for other in statement):
+        arrow = next(other for other in statement if other.type == "ARROW")
+        if statement.index("|") < statement.index(arrow):
+            return ModelError(f"'{arrow}' cannot stand in a condition.", arrow.span, _NEGATIVE_COMPARAND)
     if token.type in _SIGNS:
-        runs_on = "\n" in span_of(source, statement[0]).through(span).text
+        runs_on = "\n" in statement[0].span.through(span).text
         return ModelError(
             f"This statement already has its '~' or '=', so '{token}' is one too many.",
             span,
@@ -112,6 +122,10 @@ def _after_value(source: str, statement: list[Token], token: Token, *, is_in_bra
     if token.type not in _VALUE_STARTS:
         remedy = "Separate arguments with commas, and write a list of values as c(a, b)."
         return ModelError(f"'{token}' cannot stand here.", span, remedy if is_in_brackets else _STATEMENT_FORMS)
+    if word := next((word for word in (token, last) if word in _WORD_REMEDIES), None):
+        return ModelError(f"The word '{word}' is not part of the language.", word.span, _WORD_REMEDIES[word])
+    if token == "T" and last == ")" and any(other.type == "TILDE" for other in statement):
+        return ModelError("Stan's T[...] is not part of the language.", span, "Write truncated(d, lower = 0).")
     if is_in_brackets:
         remedy = "Write a comma between arguments, and * to multiply."
     elif any(other.type in _SIGNS for other in statement):

@@ -1,26 +1,30 @@
 """Cut text into the grammar's terminals. Lark's own lexer gives the same tokens, in three times as long."""
 
 import re
+from functools import cache
 
-from lark import Lark, Token
-
+from quappy.errors import Span
 from quappy.syntax.diagnosis import stray_character
+from quappy.syntax.tables import stored
+from quappy.syntax.tokens import Token, token_of
+
+_STRAY = "stray"
 
 
-class Lexer:
-    def __init__(self, parser: Lark) -> None:
-        # The first to match wins, so the grammar gives a priority to any terminal that another could cut short.
-        terminals = sorted(parser.terminals, key=lambda terminal: -terminal.priority)
-        named = (f"(?P<{terminal.name}>{terminal.pattern.to_regexp()})" for terminal in terminals)
-        self._pattern = re.compile("|".join([*named, "(?s:.)"]))
-        self._ignored = frozenset(parser.lexer_conf.ignore)
+def tokens_in(text: str) -> list[Token]:
+    tokens = []
+    for match in _pattern().finditer(text):
+        terminal = match.lastgroup
+        if terminal == _STRAY:
+            raise stray_character(text, match.start(terminal))
+        if terminal is not None:
+            tokens.append(token_of(terminal, Span(text, match.start(terminal), match.end())))
+    return tokens
 
-    def tokens(self, text: str) -> list[Token]:
-        tokens = []
-        for match in self._pattern.finditer(text):
-            kind = match.lastgroup
-            if kind is None:
-                raise stray_character(text, match.start())
-            if kind not in self._ignored:
-                tokens.append(Token(kind, match[0], match.start()))
-        return tokens
+
+@cache
+def _pattern() -> re.Pattern[str]:
+    """What is to be ignored, and then a terminal, a character that starts none, or the end."""
+    ignored = "|".join(stored()["ignored"])
+    terminals = "|".join(f"(?P<{name}>{pattern})" for name, pattern in stored()["terminals"].items())
+    return re.compile(rf"(?:{ignored})*(?:{terminals}|(?P<{_STRAY}>.)|\Z)")

@@ -1,13 +1,11 @@
 """The post-lexer: brackets, R's ``alist(...)`` wrapper, and where a statement ends."""
 
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
-
-from lark import Token
+from itertools import accumulate, islice, pairwise
 
 from quappy import limits
 from quappy.errors import ModelError, Span
-from quappy.syntax.tree import OUTCOME
+from quappy.syntax.tokens import Token, token_of
 
 _CLOSERS = {"OPEN": "CLOSE", "OPEN_INDEX": "CLOSE_INDEX"}
 _OPERATORS = frozenset(
@@ -15,42 +13,39 @@ _OPERATORS = frozenset(
 )
 
 
-def span_of(source: str, token: Token) -> Span:
-    start = token.start_pos or 0
-    return Span(source, start, start + len(token))
-
-
-def lay_out(source: str, tokens: list[Token]) -> Iterator[Token]:
+def lay_out(tokens: list[Token]) -> Iterator[Token]:
     """The tokens that the parser should see."""
     opened: list[Token] = []
-    previous, line_break = "", None
-    tokens = _unwrap(source, tokens)
-    for token in _with_outcomes(tokens) if "custom" in source else tokens:
+    previous = ""
+    line_break = None
+    tokens = _unwrap(tokens)
+    for token in _with_outcomes(tokens) if "custom" in tokens else tokens:
         kind = token.type
-        if kind == "_NEWLINE":
+        if kind == "NEWLINE":
             line_break = None if opened or previous in _OPERATORS else token
             continue
         if line_break is not None and kind not in _OPERATORS:
             yield line_break
-        previous, line_break = kind, None
+        previous = kind
+        line_break = None
         if kind in _CLOSERS:
             opened.append(token)
             if len(opened) > limits.NESTING:
-                raise too_deep(span_of(source, token))
+                raise too_deep(token.span)
         elif kind in ("CLOSE", "CLOSE_INDEX"):
             if not opened:
-                raise ModelError(f"This '{token}' closes nothing.", span_of(source, token), "Remove it.")
+                raise ModelError(f"This '{token}' closes nothing.", token.span, "Remove it.")
             if _CLOSERS[opened[-1].type] != kind:
-                raise _unclosed(source, opened[-1])
+                raise _unclosed(opened[-1])
             opened.pop()
         yield token
     if opened:
-        raise _unclosed(source, opened[0])
+        raise _unclosed(opened[0])
 
 
-def check_brackets(source: str, tokens: list[Token]) -> None:
+def check_brackets(tokens: list[Token]) -> None:
     """Raise the first fault of layout. An unclosed bracket explains the syntax errors after it."""
-    for _ in lay_out(source, tokens):
+    for _ in lay_out(tokens):
         pass
 
 
@@ -60,9 +55,9 @@ def too_deep(span: Span) -> ModelError:
     )
 
 
-def _unclosed(source: str, bracket: Token) -> ModelError:
+def _unclosed(bracket: Token) -> ModelError:
     closer = ")" if bracket == "(" else "]"
-    return ModelError(f"This '{bracket}' is never closed.", span_of(source, bracket), f"Add the missing '{closer}'.")
+    return ModelError(f"This '{bracket}' is never closed.", bracket.span, f"Add the missing '{closer}'.")
 
 
 def _with_outcomes(tokens: list[Token]) -> list[Token]:
@@ -72,40 +67,40 @@ def _with_outcomes(tokens: list[Token]) -> list[Token]:
     for previous, token in pairwise(tokens):
         if depth or (previous == "custom" and token == "("):
             depth += (token == "(") - (token == ")")
-        if depth and previous == "!" and token == "Y" and token.start_pos == (previous.start_pos or 0) + 1:
-            joined[-1] = Token.new_borrow_pos("NAME", OUTCOME, previous)
+        if depth and previous == "!" and token == "Y" and token.span.start == previous.span.end:
+            joined[-1] = token_of("NAME", previous.span.through(token.span))
         else:
             joined.append(token)
     return joined
 
 
-def _unwrap(source: str, tokens: list[Token]) -> list[Token]:
+def _unwrap(tokens: list[Token]) -> list[Token]:
     """Strip ``alist( ... )``, and a ``name <-`` before it."""
-    solid = [position for position, token in enumerate(tokens) if token.type not in ("_NEWLINE", "_SEMICOLON")]
+    solid = list(islice((at for at, token in enumerate(tokens) if token.type not in ("NEWLINE", "SEMICOLON")), 4))
     assigned = len(solid) > 2 and tokens[solid[1]].type in ("ARROW", "EQUALS")
     for name, bracket in pairwise(solid[2:4] if assigned else solid[:2]):
         if tokens[name] in ("quap", "map", "ulam", "map2stan") and tokens[bracket] == "(":
             raise ModelError(
                 f"The R call '{tokens[name]}(...)' is not part of the model.",
-                span_of(source, tokens[name]),
+                tokens[name].span,
                 'Pass the alist(...) alone as the text, and the data beside it: qp.quap("alist(...)", data).',
             )
         if tokens[name] in ("alist", "list") and tokens[bracket] == "(":
-            return _inside(source, tokens[bracket:])
+            return _inside(tokens[bracket:])
     return tokens
 
 
-def _inside(source: str, tokens: list[Token]) -> list[Token]:
+def _inside(tokens: list[Token]) -> list[Token]:
     """What the first token's bracket encloses, which must be all that there is."""
     depths = accumulate((token.type == "OPEN") - (token.type == "CLOSE") for token in tokens)
     end = next((position for position, depth in enumerate(depths) if not depth), None)
     if end is None:
-        raise _unclosed(source, _first_left_open(tokens))
+        raise _unclosed(_first_left_open(tokens))
     for extra in tokens[end + 1 :]:
-        if extra.type not in ("_NEWLINE", "_SEMICOLON", "_COMMA"):
+        if extra.type not in ("NEWLINE", "SEMICOLON", "COMMA"):
             raise ModelError(
                 "There is more text after the end of the alist(...).",
-                span_of(source, extra),
+                extra.span,
                 "Data and start values are arguments of quap. If this belongs to the model, look for a stray ')'.",
             )
     return tokens[1:end]

@@ -1,53 +1,96 @@
-"""Lark's parse tables, built ahead, because building them takes as long as thirty fits.
+"""The grammar's parse tables, which Lark builds ahead, because that takes as long as ten fits.
 
-They are used only with the grammar and the release of Lark that made them. Otherwise Lark builds its own.
-After changing either, run ``python -m quappy.syntax.tables``.
+They are plain names and numbers, so they serve every release of Lark.
+After changing the grammar, run ``python -m quappy.syntax.tables``.
 """
 
 import json
 import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-import lark
-from lark.grammar import Rule
-from lark.lexer import TerminalDef
+from lark import Lark
+from lark.grammar import NonTerminal
+from lark.parsers.lalr_analysis import IntParseTable, Reduce, Shift
+from lark.parsers.lalr_parser_state import ParseConf
 
-_HERE = Path(__file__).parent
-_STORED = _HERE / "tables.json"
-
-
-def load_parser(transformer: Any) -> lark.Lark:
-    grammar = _grammar()
-    stored = json.loads(_STORED.read_bytes(), object_hook=_numbered)
-    if stored["origin"] != _origin(grammar):
-        return _built(grammar, transformer)
-    parser: lark.Lark = lark.Lark._load_from_dict(*stored["tables"], transformer=transformer)  # type: ignore[no-untyped-call]
-    return parser
+GRAMMAR = Path(__file__).parents[2] / "grammar" / "quappy.lark"
+_STORED = Path(__file__).with_suffix(".json")
+_STARTS = ["model", "expression"]
 
 
-def _numbered(table: dict[str, Any]) -> dict[Any, Any]:
-    """JSON's keys are text, and Lark numbers its states."""
-    return dict(zip(map(int, table), table.values(), strict=True)) if next(iter(table), "").isdecimal() else table
+@dataclass(eq=False)
+class _Rule:
+    """What Lark's parser reads of a rule."""
+
+    origin: NonTerminal
+    expansion: list[str]
 
 
-def _grammar() -> str:
-    packaged = _HERE / "quappy.lark"
-    return (packaged if packaged.exists() else _HERE.parents[1] / "grammar" / "quappy.lark").read_text(encoding="utf-8")
+@cache
+def stored() -> Any:
+    return json.loads(_STORED.read_bytes())
 
 
-def _origin(grammar: str) -> dict[str, Any]:
-    return {"lark": lark.__version__, "grammar": zlib.crc32(grammar.encode())}
+def configurations(builders: Mapping[str, Callable[[list[Any]], Any]]) -> dict[str, ParseConf[int]]:
+    """For each start symbol, what Lark's parser runs on. `builders` has a function for each alias in the grammar."""
+    tables = stored()
+    callbacks: dict[Any, Any] = {
+        _Rule(NonTerminal(origin), expansion): builders[alias] if alias else itemgetter(0)
+        for origin, expansion, alias in tables["rules"]
+    }
+    rules = list(callbacks)
+    states = {
+        number: {symbol: (Shift, state) for symbol, state in shifts.items()}
+        for number, (shifts, _) in enumerate(tables["states"])
+    }
+    for number, (_, reductions) in enumerate(tables["states"]):
+        for rule, lookaheads in reductions:
+            states[number] |= dict.fromkeys(lookaheads.split(), (Reduce, rules[rule]))
+    table = IntParseTable(states, tables["starts"], tables["ends"])  # type: ignore[no-untyped-call]
+    return {start: ParseConf(table, callbacks, start) for start in _STARTS}
 
 
-def _built(grammar: str, transformer: Any = None) -> lark.Lark:
-    return lark.Lark(grammar, parser="lalr", lexer="basic", start=["model", "expression"], transformer=transformer)
+def from_grammar() -> Lark:
+    return Lark(GRAMMAR.read_text(encoding="utf-8"), parser="lalr", lexer="basic", start=_STARTS, keep_all_tokens=True)
+
+
+def checksum() -> int:
+    return zlib.crc32(GRAMMAR.read_text(encoding="utf-8").encode())
 
 
 def _store() -> None:
-    grammar = _grammar()
-    stored = {"origin": _origin(grammar), "tables": _built(grammar).memo_serialize([TerminalDef, Rule])}
-    _STORED.write_text(json.dumps(stored, separators=(",", ":")) + "\n", encoding="ascii")
+    lark = from_grammar()
+    table = lark.parse_interactive(start="model").parser_state.parse_conf.parse_table
+    # The first to match wins, so the grammar gives a priority to any terminal that another could cut short.
+    terminals = sorted(lark.terminals, key=lambda terminal: -terminal.priority)
+    patterns = {terminal.name: terminal.pattern.to_regexp() for terminal in terminals}
+    tables = {
+        "grammar": checksum(),
+        "ignored": [patterns.pop(name) for name in lark.ignore_tokens],
+        "terminals": patterns,
+        "rules": [[rule.origin.name, [part.name for part in rule.expansion], rule.alias] for rule in lark.rules],
+        "states": [_plain(table.states[number], lark.rules) for number in range(len(table.states))],
+        "starts": table.start_states,
+        "ends": table.end_states,
+    }
+    _STORED.write_text(json.dumps(tables, separators=(",", ":")) + "\n", encoding="ascii")
+
+
+def _plain(actions: Mapping[str, Any], rules: list[Any]) -> list[Any]:
+    """A state's shifts by symbol, and its reductions, each with its lookaheads."""
+    shifts = {}
+    lookaheads: dict[int, list[str]] = {}
+    for symbol, (action, target) in actions.items():
+        if action is Shift:
+            shifts[symbol] = target
+        else:
+            lookaheads.setdefault(rules.index(target), []).append(symbol)
+    return [shifts, [[rule, " ".join(symbols)] for rule, symbols in lookaheads.items()]]
 
 
 if __name__ == "__main__":

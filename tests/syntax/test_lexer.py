@@ -4,15 +4,15 @@ import pytest
 from lark import UnexpectedCharacters
 
 from quappy.errors import ModelError
-from quappy.syntax.lexer import Lexer
-from quappy.syntax.tables import load_parser
+from quappy.syntax.lexer import tokens_in
+from quappy.syntax.tables import from_grammar
 
 PIECES = [*"abeL_019.~<>=!-−+*^ˆ/@%&|:()[],;#`'\"“” \t\r\n←≤$\u200b\u0301", "%*%", "<-", "1e-", "**"]
 
 
 def test_the_tokens_are_those_of_larks_own_lexer():
-    parser = load_parser(None)
-    lexer, rng = Lexer(parser), random.Random(0)
+    parser = from_grammar()
+    rng = random.Random(0)
     for _ in range(3000):
         text = "".join(rng.choices(PIECES, k=rng.randint(1, 8)))
         state = parser.parse_interactive(text, "model")
@@ -20,7 +20,7 @@ def test_the_tokens_are_those_of_larks_own_lexer():
             expected = list(state.lexer_thread.lex(state.parser_state))
         except UnexpectedCharacters:
             with pytest.raises(ModelError):
-                lexer.tokens(text)
+                tokens_in(text)
             continue
-        found = lexer.tokens(text)
-        assert [(t.type, t.value, t.start_pos) for t in found] == [(t.type, t.value, t.start_pos) for t in expected]
+        found = tokens_in(text)
+        assert [(t.type, str(t), t.span.start) for t in found] == [(t.type, t.value, t.start_pos) for t in expected]
