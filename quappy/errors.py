@@ -62,6 +62,7 @@ class QuappyError(ValueError):
 
     def __init__(self, cause: str, span: Span | None = None, remedy: str = "") -> None:
         super().__init__(_compose(cause, span, remedy))
+        self.span = span
 
     def _render_traceback_(self) -> list[str]:
         """What IPython shows in place of its own traceback: the user's lines and the message."""

@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Callable, KeysView, Mapping, Set, ValuesView
 from dataclasses import dataclass
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -141,6 +142,22 @@ def read_labels(raw: Any) -> Labelled:
     return _merged(codes.reshape(shape), labels, Levels(()))
 
 
+def read_factor(raw: Any) -> Labelled:
+    """As `read_labels`, but a fraction is a label too."""
+    values = _one_column(raw)
+    if (
+        values.dtype == object
+        and values.ndim
+        and pd.api.types.infer_dtype(values) in ("floating", "mixed-integer-float")
+    ):
+        values = _to_floats(values)
+    if values.dtype.kind != "f":
+        return read_labels(values)
+    codes, distinct = pd.factorize(values if values.ndim else values.reshape(1), sort=True)
+    labels = [_label(value, lenient=True) for value in distinct]
+    return Labelled(codes.reshape(values.shape), Levels(tuple(labels)))
+
+
 def _counted(values: Array) -> Labelled | None:
     """Whole numbers that lie close together need no hashing and no sorting. None for any others."""
     if values.size < 2:
@@ -162,7 +179,8 @@ def holds_labels(raw: Any) -> bool:
     if values.dtype.kind in "fiubMm":
         return False
     cells = pd.Series(np.ravel(values) if isinstance(values, np.ndarray) else values).dropna()
-    if values.dtype == object and all(map(_is_number, set(map(type, cells)))):
+    kinds = set(map(type, cells if values.dtype == object else cells[:1]))
+    if all(_is_number(kind) or issubclass(kind, date | timedelta) for kind in kinds):
         return False
     # One stray word makes pandas read a whole column of numbers as text.
     is_number = pd.to_numeric(cells.astype(str).drop_duplicates().str.replace(",", ""), errors="coerce").notna()
@@ -180,7 +198,7 @@ def split_junk(raw: Any, reader: Callable[[Any], Any]) -> tuple[Array, Array] | 
         return None
     cells = pd.Series(values).to_numpy(object)
     is_present = ~pd.isna(cells)
-    takes = _is_label if reader is read_labels else lambda cell: _is_number(type(cell))
+    takes = _is_label if reader is not read_numbers else lambda cell: _is_number(type(cell))
     is_sound = np.zeros(len(cells), bool)
     is_sound[is_present] = [takes(cell) for cell in cells[is_present]]
     return (np.where(is_sound, cells, None), np.where(is_sound, None, cells)) if is_sound.any() else None

@@ -45,6 +45,11 @@ class Levels:
                 positions[word] = positions[digit] = positions.get(word, positions.get(digit, -1))
         return positions
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether they are 1, 2, ... in that order, as those of a list are."""
+        return self.labels == tuple(range(1, len(self) + 1))
+
     def lookalikes(self) -> tuple[str, str] | None:
         """Two labels that are probably one, typed in two ways. Short codes such as Aa and aa are taken as meant."""
         # Words sort last, so numbered labels cost nothing here.
@@ -65,6 +70,10 @@ class Levels:
         if other.labels == self.labels:
             return np.arange(len(self))
         return np.array([self.position(label) for label in other.labels], np.intp)
+
+
+def numbered(count: int) -> Levels:
+    return Levels(tuple(range(1, count + 1)))
 
 
 def sorted_levels(labels: Iterable[Label]) -> Levels:
@@ -96,6 +105,12 @@ class Labelled:
         used = np.unique(self.codes[self.codes >= 0])
         codes = np.where(self.codes < 0, -1, np.searchsorted(used, self.codes))
         return Labelled(codes, Levels(tuple(self.levels.labels[code] for code in used)))
+
+    def in_row_order(self) -> Levels | None:
+        """The labels as they come, if each row has its own."""
+        if self.codes.min(initial=0) < 0 or len(np.unique(self.codes)) < len(self.codes):
+            return None
+        return Levels(tuple(self.levels.labels[code] for code in self.codes))
 
     def label(self, row: int) -> Label:
         return self.levels.labels[int(self.codes[row])]

@@ -1,7 +1,7 @@
 """The user's data, before anything has been read from it."""
 
 import os
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from quappy.data.columns import (
     as_array,
     holds_labels,
     read_exactly,
+    read_factor,
     read_labels,
     read_matrix,
     read_numbers,
@@ -41,8 +42,8 @@ class Source:
         ):
             raise DataError("constants must be a mapping from names to values.", remedy='Write constants={"xbar": 45}.')
         self.constants = dict(constants or {})
-        self._columns = self.data.columns.tolist() if self.is_frame else []
-        self.names = {name for name in (self._columns if self.is_frame else self.data) if isinstance(name, str)}
+        names = self.data.columns.to_numpy(object) if self.is_frame else self.data
+        self.names = {name for name in names if isinstance(name, str)}
         if shared := sorted(self.names & self.constants.keys()):
             raise DataError(f"{listing(shared)} is both in the data and in constants.", remedy="Give it once.")
         self.names |= self.constants.keys()
@@ -55,6 +56,14 @@ class Source:
             return False
         raw = self.raw(name, None)
         return isinstance(raw, str | bytes) or not hasattr(raw, "__len__") or getattr(raw, "ndim", 1) == 0
+
+    def index_names(self) -> list[str]:
+        """Those of a DataFrame's index that no column has."""
+        return (
+            [name for name in self.data.index.names if isinstance(name, str) and name not in self]
+            if self.is_frame
+            else []
+        )
 
     def has_gaps(self, name: str) -> bool:
         try:
@@ -79,13 +88,12 @@ class Source:
     def read_unchecked(self, needs: Needs) -> Unchecked:
         """The needed columns with their gaps, for a caller that knows only afterwards which rows matter."""
         spans = needs.spans()
-        raws = self._plain_numbers(spans)
-        raws |= {name: self.raw(name, span) for name, span in spans.items() if name not in raws}
+        raws = self._raws(spans)
         index = self._index(raws)
         junk: list[Junk] = []
         is_large = index is not None and len(index) > _WORTH_THREADS
 
-        def read(reader: Callable[[Any], _Read], names: Mapping[str, Any]) -> dict[str, _Read]:
+        def read(reader: Callable[[Any], _Read], names: Collection[str]) -> dict[str, _Read]:
             def one(name: str) -> _Read:
                 try:
                     return reader(raws[name])
@@ -99,7 +107,8 @@ class Source:
             return dict(zip(names, (in_parallel if is_large else map)(one, list(names)), strict=True))
 
         numbers = read(read_numbers, needs.numbers)
-        labels = read(read_labels, needs.labels)
+        labels = read(read_labels, [name for name in needs.labels if name not in needs.factors])
+        labels |= read(read_factor, [name for name in needs.labels if name in needs.factors])
         matrices = read(read_matrix, needs.matrices)
         arrays = [
             *numbers.items(),
@@ -128,24 +137,21 @@ class Source:
             raise DataError(f"The data has {raw.shape[1]} columns named {name!r}.", span, "Drop or rename all but one.")
         return raw
 
-    def _plain_numbers(self, names: Container[str]) -> dict[str, Any]:
-        """Those of a DataFrame's columns that are NumPy's numbers. Making each a Series would be 5% of a small fit.
-
-        pandas has no public call for this, so without its private one they are all left to `raw`.
-        """
-        is_unique = len(set(self._columns)) == len(self._columns)
-        if not (self.is_frame and is_unique and hasattr(self.data, "_get_column_array")):
-            return {}
-        arrays = {name: self.data._get_column_array(at) for at, name in enumerate(self._columns) if name in names}
-        return {name: each for name, each in arrays.items() if type(each) is np.ndarray and each.dtype.kind in "fiub"}
+    def _raws(self, spans: Mapping[str, Span | None]) -> dict[str, Any]:
+        """To look a name up, a new DataFrame first hashes them all. If most are wanted, it is quicker to go through."""
+        is_narrow = self.is_frame and len(self.names) - len(self.constants) == self.data.shape[1] <= len(spans) + 1
+        columns = dict(self.data.items()) if is_narrow else {}
+        return {name: columns[name] if name in columns else self.raw(name, span) for name, span in spans.items()}
 
     def _index(self, raws: Mapping[str, Any]) -> Any:
         """The rows' labels. Columns that have an index must agree, because rows are matched by position."""
-        index, owner = (self.data.index, "the data") if self.is_frame else (None, "")
+        index = self.data.index if self.is_frame else None
+        owner = "The data"
         for name, raw in raws.items():
             if (name in self.constants or not self.is_frame) and isinstance(raw, pd.Series | pd.DataFrame):
                 if index is None:
-                    index, owner = raw.index, repr(name)
+                    index = raw.index
+                    owner = repr(name)
                 elif len(raw) == len(index) and not raw.index.equals(index):
                     pairs = enumerate(zip(index, raw.index, strict=True))
                     row = next((i for i, (a, b) in pairs if str(a) != str(b)), 0)
@@ -157,11 +163,8 @@ class Source:
         return index
 
     def _size(self, lengths: dict[str, int]) -> int:
-        if self.is_frame:
-            lengths = {"the data": len(self.data), **lengths}
-        elif isinstance(self.data, LazyColumns):
-            lengths = {"the data": self.data.size, **lengths}
-        elif not lengths:
+        is_table = isinstance(self.data, pd.DataFrame | LazyColumns)
+        if not lengths and not is_table:
             # Nothing that is needed has rows, so the other columns say how many were meant.
             lengths = {
                 name: len(self.data[name])
@@ -169,11 +172,14 @@ class Source:
                 if not self.is_scalar(name)
             }
         first, size = next(iter(lengths.items()), ("", 1))
+        if is_table:
+            size = len(self.data) if self.is_frame else self.data.size
         for name, length in lengths.items():
             if length != size:
                 raise DataError(
-                    f"{first!r} has {size:,} rows, but {name!r} has {length:,}.",
-                    remedy="Give every column the same length. A single value for all rows goes in as a scalar.",
+                    f"{'The data' if is_table else repr(first)} has {size:,} rows, but {name!r} has {length:,}.",
+                    remedy="Give every column the same length. A single value for all rows goes in as a scalar, "
+                    f"and a value for each label needs an index: {name}[g].",
                 )
         if not size:
             raise _no_rows()

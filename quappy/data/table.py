@@ -10,7 +10,7 @@ import pandas as pd
 from quappy.arrays import Array
 from quappy.data.columns import Matrix
 from quappy.data.labels import Labelled
-from quappy.errors import Span
+from quappy.errors import DataError, Span
 
 
 @dataclass
@@ -23,16 +23,25 @@ class Needs:
     unbounded: set[str] = field(default_factory=set)
     """The numbers that may be infinite, as the open end of an interval is."""
 
+    factors: set[str] = field(default_factory=set)
+    """The labels that may be fractions, as doses are, since ``terms`` was told that they are labels."""
+
     def spans(self) -> dict[str, Span | None]:
         return self.numbers | self.labels | self.matrices
 
     def without(self, names: Iterable[str]) -> "Needs":
-        dropped = set(names)
+        if not (dropped := set(names)):
+            return self
 
         def kept(spans: dict[str, Span | None]) -> dict[str, Span | None]:
             return {name: span for name, span in spans.items() if name not in dropped}
 
         return replace(self, numbers=kept(self.numbers), labels=kept(self.labels), matrices=kept(self.matrices))
+
+
+def absent(name: str, span: Span | None) -> DataError:
+    """For a prior alone, whose data may lack columns."""
+    return DataError(f"This needs the column {name!r}, which is not in the data.", span, "Pass data that has it.")
 
 
 def row_name(index: Any, row: int) -> str:

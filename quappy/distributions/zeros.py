@@ -1,5 +1,6 @@
 """Families with a chance of zero of their own. Each is a mixture whose first component is always 0."""
 
+import math
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -40,7 +41,7 @@ def _with_zeros(name: str, family: Family, rest: Family) -> Family:
         mixed,
         rules=(Rule(mixed.rules[0].holds, f"which is neither 0 nor a value that {family.name} can give", remedy),),
         name=f"{name} {family.name}",
-        limits=mixed.limits if family.limits else None,
+        limits=mixed.limits if family.limits or family.support.upper < math.inf else None,
         main=1 + family.main,
         parts=((family, inner),),
         memberships=None,

@@ -1,6 +1,7 @@
 """Interned nodes and their arithmetic. Equal expressions are one object, so sharing is free."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from threading import Lock
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
@@ -20,7 +21,10 @@ class Node:
     __array_ufunc__ = None
 
     def __init__(self, op: str, args: tuple["Node", ...], value: Any, degree: int) -> None:
-        self.op, self.args, self.value, self.degree = op, args, value, degree
+        self.op = op
+        self.args = args
+        self.value = value
+        self.degree = degree
 
     def __add__(self, other: "Operand") -> "Node":
         return add(self, lift(other))
@@ -68,7 +72,12 @@ def _intern(op: str, args: tuple[Node, ...], value: Hashable, degree: int) -> No
 
 
 def constant(value: float) -> Node:
-    return _intern("constant", (), float(value) + 0.0, FIXED)
+    return _constant(float(value) + 0.0)  # Adding 0 turns -0 into 0.
+
+
+@lru_cache(maxsize=256)  # Most models use the same few numbers, which would otherwise be freed and made again.
+def _constant(value: float) -> Node:
+    return _intern("constant", (), value, FIXED)
 
 
 def given(meaning: Hashable) -> Node:

@@ -7,7 +7,8 @@ from quappy.errors import ModelError, Span, listing, nearest
 from quappy.language.spec import Scope
 from quappy.syntax.tree import Name
 
-_SCALE_WORDS = ("sigma", "σ", "tau", "τ", "sd", "scale")
+GAP_REMEDY = 'Pass missing="impute" or missing="drop", or add a column that flags the gaps.'
+SCALE_WORDS = ("sigma", "σ", "tau", "τ", "sd", "scale")
 
 
 def needs_index(name: str, keys: Sequence[object], span: Span, *, has_matrix: bool = False) -> ModelError:
@@ -26,7 +27,7 @@ def unknown_name(name: Name, scope: Scope) -> ModelError:
     elif (match := nearest(word, [*scope.kinds, *scope.parameters, *scope.definitions])) is not None:
         remedy = f"Did you mean {'the column ' * (match in scope.kinds)}{_as_written(match)}? If not, give it a prior."
     else:
-        prior = "exponential(1)" if word.startswith(_SCALE_WORDS) else "normal(0, 1)"
+        prior = "exponential(1)" if word.startswith(SCALE_WORDS) else "normal(0, 1)"
         remedy = f"If it is a parameter, give it a prior, as in {name.span.text} ~ {prior}. "
         remedy += f'If it is a fixed number, pass constants={{"{word}": ...}}.{_columns(scope)}'
     if word in FAMILIES and word not in ("beta", "beta2", "gamma", "gamma2"):
@@ -44,7 +45,16 @@ def unknown_index(name: Name, scope: Scope) -> ModelError:
     )
 
 
+def misplaced_text(span: Span) -> ModelError:
+    remedy = 'Use it as a["label"] or column == "label". A column\'s name goes in `backticks`.'
+    if span.text[1:-1].endswith(")"):
+        remedy = f"If it is Stan's code, as ulam takes it, remove the quotes. If not: {remedy}"
+    return ModelError("Text in quotes is a label, not a number.", span, remedy)
+
+
 def unknown_comparand(name: Name, scope: Scope) -> ModelError:
+    if name.name in ("NA", "NaN", "nan", "None"):
+        return ModelError("A gap cannot be compared.", name.span, GAP_REMEDY)
     remedy = f'If it is a label, put it in quotes: "{name.name}".'
     if match := nearest(name.name, scope.kinds):
         remedy += f" Or did you mean the column {_as_written(match)}?"

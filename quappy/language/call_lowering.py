@@ -7,9 +7,9 @@ from quappy.graph.node import Node, constant
 from quappy.language import calls
 from quappy.language.family_functions import lower_log_probability
 from quappy.language.foreign_names import unknown_function
-from quappy.language.leaves import EVERY, Spline
+from quappy.language.leaves import Spline
 from quappy.language.lowerer import Lowerer
-from quappy.language.reductions import data_operand, each_of, lower_monotonic, lower_summary
+from quappy.language.reductions import data_operand, each_of, lower_monotonic, lower_summary, whole_parameter
 from quappy.language.spec import Value, Vector
 from quappy.language.structure_names import misplaced_covariance
 from quappy.structures.records import COVARIANCE_FUNCTIONS
@@ -64,11 +64,10 @@ def _variadic(lowering: Lowerer, call: Call) -> Value:
         raise ModelError(f"{name} takes one or more values, without keywords.", call.span, f"Write {name}(a, b).")
     if name in calls.EXTREMES:
         return calls.EXTREMES[name]([lowering.node(argument) for argument in call.positional])
-    first = call.positional[0]
-    is_vector = lowering.is_parameter(first) and first.span.text in lowering.scope.ranks
-    if name == "softmax" and len(call.positional) == 1 and is_vector:
-        return Vector(each_of(lowering, lowering.element(first.span.text, (EVERY,), first.span), first.span), True)
-    if len(call.positional) == 1 and isinstance(inner := lowering.value(call.positional[0]), Vector):
+    first, *others = call.positional
+    if name == "softmax" and not others and (scores := whole_parameter(lowering, first)) is not None:
+        return Vector(each_of(lowering, scores, first.span), is_softmax=True)
+    if not others and isinstance(inner := lowering.value(first), Vector):
         return Vector(inner.items, name == "softmax")
     return Vector(tuple(lowering.node(argument) for argument in call.positional), name == "softmax")
 

@@ -68,7 +68,10 @@ def match_arguments(
     call: Call, names: Sequence[str], required: Sequence[str], aliases: Mapping[str, str] | None = None
 ) -> dict[str, Expression]:
     """Keywords claim their places first, and positional arguments fill the rest in order."""
-    function, aliases = call.function.name, aliases or {}
+    if not call.keywords and len(call.positional) == len(names):
+        return dict(zip(names, call.positional, strict=True))
+    function = call.function.name
+    aliases = aliases or {}
     usage = f"Write {function}({', '.join(names)})."
     matched: dict[str, Expression] = {}
     for keyword, value in call.keywords:

@@ -15,12 +15,7 @@ from quappy.language.equation_lowering import defining_states
 from quappy.language.equations import split_equations
 from quappy.language.family_lowering import unbounded_columns
 from quappy.language.foreign import refuse_foreign
-from quappy.language.leaves import (
-    EVERY,
-    Across,
-    Element,
-    Summary,
-)
+from quappy.language.leaves import EVERY, Across, Element, Summary
 from quappy.language.lowering import Lowering
 from quappy.language.missing_priors import reporting_missing_priors
 from quappy.language.prior_keys import with_outcome
@@ -67,13 +62,15 @@ def check(
     equations, others = split_equations(statements)
     roles = assign_roles(others, kinds)
     mentions: dict[str, Span] = {}
-    for used in (used for statement in statements for used in names_in(statement.right)):
-        mentions.setdefault(used.name, used.span)
+    for statement in statements:
+        for used in names_in(statement.right):
+            mentions.setdefault(used.name, used.span)
     scope = _scope_of(roles, statements, kinds, row)
     flat = {name: mentions[name] for name in started if name in mentions and _is_free(name, scope, roles)}
     scope.parameters |= flat
     scope.term_labels = dict(term_labels or {})
     scope.by_label = frozenset(by_label)
+    scope.states = tuple(each.state.name for each in equations)
     scope.structured = structured_names(roles, kinds)
     roles.definitions = {name: each for name, each in roles.definitions.items() if name not in scope.structured}
 

@@ -6,8 +6,9 @@ from quappy.errors import ModelError
 from quappy.graph.node import Node, leaves, walk
 from quappy.language.declarations import MATRIX_COLUMN, rank_of
 from quappy.language.foreign_names import unknown_family
-from quappy.language.leaves import Column, Lookup, Reading, Spline, Summary, readings
+from quappy.language.leaves import Column, Lookup, Reading, Spline, Summary, columns_in, readings
 from quappy.language.lowering import Lowering
+from quappy.language.reductions import size_of
 from quappy.language.roles import Defining, Roles
 from quappy.language.shapes import Uses
 from quappy.language.spec import Definition, Scope, Size, Value, Vector
@@ -67,7 +68,7 @@ def _define(defining: Defining, scope: Scope, *, is_modelled: bool) -> Definitio
 
 
 def _indices(value: Node, scope: Scope) -> set[str]:
-    return {column for column, _ in readings([value]) if scope.kinds.get(column) != "scalar"}
+    return {column for column in columns_in([value]) if scope.kinds.get(column) != "scalar"}
 
 
 def _refuse_unindexed_summary(defining: Defining, keys: Sequence[str], value: Node, scope: Scope) -> None:
@@ -93,17 +94,8 @@ def sizes_of(statement: Statement, scope: Scope) -> list[Size | Column]:
     for size in statement.declaration.sizes if statement.declaration and rank_of(statement.declaration) else ():
         if isinstance(size, Name) and scope.kinds.get(size.name) == "rows":
             sizes.append(Column(lowering.column(size)))
-            continue
-        if absent := [name for name in names_in(size) if scope.lacks(name.name)]:
-            raise ModelError(
-                f"The size {absent[0].name!r} is not in the data.",
-                absent[0].span,
-                f'Pass constants={{"{absent[0].name}": ...}}, or write the number.',
-            )
-        count = lowering.node(size)
-        if count.degree or _indices(count, scope):
-            raise ModelError("A size must be one fixed number.", size.span, "Write a number, or a constant's name.")
-        sizes.append(Size(size.span, count))
+        else:
+            sizes.append(size_of(lowering, size))
     return sizes
 
 

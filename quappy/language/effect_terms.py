@@ -14,9 +14,9 @@ from typing import TypeAlias
 from quappy import limits
 from quappy.errors import ModelError, Span
 from quappy.graph.node import Node, add, given
-from quappy.language.leaves import Matches, parameters_in
+from quappy.language.leaves import Matches
 from quappy.language.lowerer import Lowerer
-from quappy.syntax.tree import Call, Chain, Expression, Name, Number, Statement, Unary, parts_of
+from quappy.syntax.tree import Call, Chain, Expression, Name, Number, Statement, Unary, calls_in, parts_of
 
 AS_LABELS = ("factor", "as.factor", "C")
 
@@ -36,16 +36,24 @@ def is_terms(expression: Expression) -> bool:
     return isinstance(expression, Call) and expression.function.name == "terms"
 
 
-def columns_in_terms(statements: Iterable[Statement]) -> dict[str, bool]:
-    """The bare names in every ``terms``, and whether ``factor()`` says that each holds labels."""
-    found: dict[str, bool] = {}
-    for call in (part for statement in statements for part in parts_of(statement.right) if is_terms(part)):
-        for factor in (factor for term in _terms_of(call) for factor in term):
-            if isinstance(factor.expression, Name):
-                found.setdefault(factor.name, False)
-            elif (column := _marked_as_labels(factor.expression)) is not None:
-                found[column.name] = True
-    return found
+def columns_in_terms(statements: Iterable[Statement]) -> tuple[dict[str, Span], dict[str, Span]]:
+    """The names that stand bare in any ``terms``, and those that ``factor()`` says hold labels."""
+    bare: dict[str, Span] = {}
+    marked: dict[str, Span] = {}
+    for call in (call for statement in statements for call in calls_in(statement.right) if is_terms(call)):
+        for variable in _variables(call):
+            if isinstance(variable, Name):
+                bare.setdefault(variable.name, variable.span)
+            elif (column := _marked_as_labels(variable)) is not None:
+                marked.setdefault(column.name, variable.span)
+    return bare, marked
+
+
+def _variables(call: Call) -> list[Expression]:
+    """What a formula's operators join."""
+    parts = [part for formula in call.positional for part in parts_of(formula)]
+    in_calls = {inner for part in parts if isinstance(part, Call) for inner in parts_of(part)[1:]}
+    return [part for part in parts if part not in in_calls]
 
 
 def lower_terms(lowering: Lowerer, call: Expression, weights: Expression) -> Node:
@@ -85,7 +93,7 @@ def _coding(lowering: Lowerer, factor: Factor, is_contrast: bool) -> dict[str, N
     node = lowering.node(column)
     if node.degree:
         raise ModelError(
-            f"terms works on data, but {parameters_in([node])[0].name!r} is a parameter.",
+            f"terms works on data, but this uses {lowering.first_unknown(node)}.",
             column.span,
             "Add that part outside: terms(...) @ w + b*x.",
         )
@@ -131,6 +139,8 @@ def _expand(formula: Expression, depth: int) -> list[Term]:
             "Write the intercept outside: a + terms(...) @ w. For arithmetic, write I(2*x).",
         )
     if isinstance(formula, Name):
+        if formula.name == ".":
+            raise ModelError("terms has no '.' for all other columns.", formula.span, "List them, or write X @ w.")
         return [(Factor(formula.name, formula),)]
     if isinstance(formula, Call):
         column = _marked_as_labels(formula)

@@ -13,7 +13,7 @@ from quappy.language.family_lowering import FamilyLowering
 from quappy.language.family_names import COMBINATORS, NAMES
 from quappy.language.lowerer import Lowerer
 from quappy.language.spec import Vector
-from quappy.syntax.tree import Call, Expression, Name
+from quappy.syntax.tree import Call, Expression, Name, Unary
 
 _SUFFIXES = {"lpdf": log_density_anywhere, "lpmf": log_density_anywhere, "lcdf": log_cdf, "lccdf": log_ccdf}
 
@@ -51,6 +51,13 @@ def _of_a_family(lowerer: Lowerer, call: Call) -> Node:
     if not call.positional:
         raise ModelError(f"{call.function.name} needs a value.", call.span, f"Write {call.function.name}(y | ...).")
 
+    if isinstance(value := call.positional[0], Unary) and value.operator == "!":
+        raise ModelError(
+            f"Here {value.span.text} would be a logical not. Only !Y inside custom(...) is the outcome.",
+            value.span,
+            f"Write the outcome's name. For the opposite of a 0/1 column, write 1 - {value.operand.span.text}.",
+        )
+
     def refuse_vector(argument: Argument, expression: Expression) -> NoReturn:
         raise ModelError(
             f"{call.function.name} is not available, as {name} takes a vector.",
@@ -65,7 +72,7 @@ def _of_a_family(lowerer: Lowerer, call: Call) -> Node:
         raise ModelError(f"{name} has no {suffix}.", call.function.span, "Write the formula out.")
     if family.support.whole and x.degree:
         raise ModelError(f"{name} gives counts, so its value must be data.", call.positional[0].span, "Use a column.")
-    for argument, value, span in zip(family.arguments, values, spans, strict=True):
-        if argument.domain.is_bounded and isinstance(value, Node):
-            lowerer.scope.bounded.setdefault((replace(argument, name=f"{name}'s {argument.name}"), value), span)
+    for argument, node, span in zip(family.arguments, values, spans, strict=True):
+        if argument.domain.is_bounded and isinstance(node, Node):
+            lowerer.scope.bounded.setdefault((replace(argument, name=f"{name}'s {argument.name}"), node), span)
     return _SUFFIXES[suffix](family, apply("snap", x) if family.support.whole and x.args else x, *values)

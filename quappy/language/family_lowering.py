@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from quappy.distributions import FAMILIES
+from quappy.distributions.continuous import FLAT, STUDENT_T
 from quappy.distributions.custom import custom
 from quappy.distributions.family import CATEGORY, Argument, Family
 from quappy.distributions.mixtures import CHANCE, LOG_WEIGHTS, mixture
@@ -18,13 +20,14 @@ from quappy.distributions.zeros import ZERO_CHANCE, hurdle, zero_inflated
 from quappy.errors import ModelError, Span
 from quappy.graph.functions import log
 from quappy.graph.node import Node, add, constant, evaluate, leaves
+from quappy.language.advice import SCALE_WORDS
 from quappy.language.calls import match_arguments
 from quappy.language.family_names import COMBINATORS, family_called
 from quappy.language.family_spellings import respelled
 from quappy.language.foreign_names import unknown_family
-from quappy.language.leaves import parameters_in, readings
+from quappy.language.leaves import Column, columns_in
 from quappy.language.lowerer import Lowerer
-from quappy.language.reductions import shares_of
+from quappy.language.reductions import numbered_elements, shares_of, whole_vector
 from quappy.language.spec import Density, Nodes, Vector, flatten
 from quappy.structures.records import STRUCTURES
 from quappy.syntax.tree import Call, Expression
@@ -66,25 +69,49 @@ class FamilyLowering:
         return self._plain(call, FAMILIES[name])
 
     def _plain(self, call: Call, family: Family) -> Lowered:
-        matched = _matched(call, family.arguments)
+        matched = match_arguments(call, *_signature(family))
         values: list[Nodes] = []
         for argument in family.arguments:
             if argument.name not in matched:
                 values.append(constant(argument.default or 0))
             elif argument.shape != "scalar":
                 values.append(self.vector(argument, matched[argument.name]))
+            elif argument.reciprocal and any(keyword.name == argument.reciprocal for keyword, _ in call.keywords):
+                values.append(1 / self.lowerer.node(matched[argument.name]))
             else:
-                node = self.lowerer.node(matched[argument.name])
-                is_reciprocal = any(keyword.name == argument.reciprocal for keyword, _ in call.keywords)
-                values.append(1 / node if is_reciprocal else node)
-        if family.limits and (moving := parameters_in(ends(family, *values))):
+                values.append(self.lowerer.node(matched[argument.name]))
+        for limit in ends(family, *values) if family.limits else ():
+            if limit.degree:
+                raise self._moving_limit(call, family, limit)
+        if family is STUDENT_T and len(call.positional) == len(matched) == 2:
+            self._refuse_forgotten_nu(call, flatten(values)[0])
+        return Lowered(family, tuple(values), tuple([matched.get(each.name, call).span for each in family.arguments]))
+
+    def _refuse_forgotten_nu(self, call: Call, nu: Node) -> None:
+        """With sigma's default, student_t(mu, sigma) would be a model too."""
+        first, second = (argument.span.text for argument in call.positional)
+        varies = any(self.lowerer.scope.kinds.get(column) != "scalar" for column in columns_in([nu]))
+        if varies or first in ("mu", "μ") or second.startswith(SCALE_WORDS):
             raise ModelError(
-                f"The limits of {family.name} cannot depend on the parameter {moving[0].name!r}.",
+                f"With two arguments, {call.function.name} would take {first} as its 'nu', and {second} as its 'mu'.",
                 call.span,
-                "The density would jump as the limit moved. Use fixed limits, "
-                "or write the quantity as low + (high - low)*f with f ~ uniform(0, 1).",
+                f"Write {call.function.name}(nu, mu, sigma). For a sigma of 1, write the 1.",
             )
-        return Lowered(family, tuple(values), tuple(matched.get(each.name, call).span for each in family.arguments))
+
+    def _moving_limit(self, call: Call, family: Family, limit: Node) -> ModelError:
+        unknown = self.lowerer.first_unknown(limit)
+        if family.support.whole:
+            return ModelError(
+                f"The number of trials of {family.name} must be data, but this uses {unknown}.",
+                call.span,
+                f"The order is {family.name}({', '.join(each.name for each in family.arguments)}).",
+            )
+        return ModelError(
+            f"The limits of {family.name} cannot depend on {unknown}.",
+            call.span,
+            "The density would jump as the limit moved. Use fixed limits, "
+            "or write the quantity as low + (high - low)*f with f ~ uniform(0, 1).",
+        )
 
     def _inside(self, outer: Call, expression: Expression) -> Lowered:
         """A distribution within a combination. Weights go outermost, and then censoring."""
@@ -96,6 +123,10 @@ class FamilyLowering:
                 f"{expression.function.name} ties its values together, so it cannot be inside {name}.",
                 expression.function.span,
                 "Give it a statement of its own, and use that effect in the likelihood's mean.",
+            )
+        if expression.function.name == "ordered":
+            raise ModelError(
+                f"ordered cannot be inside {name}.", expression.function.span, f"Write ordered({name}(...))."
             )
         if family_called(expression) is None:
             raise unknown_family(expression.function)
@@ -118,7 +149,7 @@ class FamilyLowering:
     def _of_numbers(self, outer: Call, expression: Expression, *, may_be_flat: bool = False) -> Lowered:
         """A distribution with a CDF."""
         inner = self._inside(outer, expression)
-        if inner.family.log_tail is None and not (may_be_flat and inner.family is FAMILIES["flat"]):
+        if inner.family.log_tail is None and not (may_be_flat and inner.family is FLAT):
             raise ModelError(
                 f"{outer.function.name} needs a distribution with a CDF, and {inner.family.name} has none.",
                 expression.span,
@@ -130,7 +161,7 @@ class FamilyLowering:
         node = self.lowerer.node(expression)
         if node.degree:
             raise ModelError(
-                f"{what} must be a number or data, but this uses the parameter {parameters_in([node])[0].name!r}.",
+                f"{what} must be a number or data, but this uses {self.lowerer.first_unknown(node)}.",
                 expression.span,
                 "Use a column of the data, or a fixed value.",
             )
@@ -163,12 +194,28 @@ class FamilyLowering:
             for each in (RIGHT, LEFT, UNTIL)
             if each.name in matched
         }
+        for side, node in marks.items():
+            if side is not UNTIL:
+                self._refuse_limit_as_condition(side, matched[side.name], node)
         # With right = y >= 5, a true count of 5 would meet the condition too, so it is among those censored.
         conditions = [node for each, node in marks.items() if each is not UNTIL]
-        reads_outcome = not set(_columns(conditions)).isdisjoint(_columns(flatten([self.outcome])))
+        reads_outcome = not set(columns_in(conditions)).isdisjoint(columns_in(flatten([self.outcome])))
         has_masses = inner.family.support.whole or inner.family.has_zero_mass
         family = censored(inner.family, tuple(marks), inclusive=has_masses and reads_outcome)
         return _extended(inner, family, [(node, matched[each.name]) for each, node in marks.items()])
+
+    def _refuse_limit_as_condition(self, side: Argument, written: Expression, node: Node) -> None:
+        """R's tobit and censReg take left = 0 for the limit. As a condition it would censor no row."""
+        kinds = self.lowerer.scope.kinds
+        outcomes = [name for name in columns_in(flatten([self.outcome])) if kinds.get(name) == "rows"]
+        is_number = node.op == "constant" and written.span.text.casefold() not in ("true", "false")
+        if is_number or (outcomes and isinstance(node.value, Column) and kinds.get(node.value.name) == "scalar"):
+            comparison = f"{next(iter(outcomes), 'y')} {'>=' if side is RIGHT else '<='} {written.span.text}"
+            raise ModelError(
+                f"{side.name}= takes a condition that says which rows are censored, and not a limit.",
+                written.span,
+                f"Write {side.name} = {comparison}. If every row is censored, write {side.name} = TRUE.",
+            )
 
     def _weighted(self, call: Call) -> Lowered:
         matched = match_arguments(call, ["d", "w"], ["d", "w"], dict.fromkeys(WEIGHT.aliases, "w"))
@@ -238,15 +285,17 @@ class FamilyLowering:
         if shares := shares_of(self.lowerer, expression, count):
             return LOG_WEIGHTS, tuple(map(log, shares))
         value = self.lowerer.value(expression)
+        if isinstance(value, Vector) and value.is_softmax and (scores := whole_vector(value)) is not None:
+            return LOG_WEIGHTS, numbered_elements(self.lowerer, scores, count, expression.span)
         if isinstance(value, Vector) and len(value.items) == count and (value.is_softmax or _sums_to_one(value.items)):
             return LOG_WEIGHTS, value.items if value.is_softmax else tuple(map(log, value.items))
         if isinstance(value, Node) and count == 2:
             return CHANCE, value
-        scores = ", ".join(f"s{k}" for k in range(2, count + 1))
+        names = ", ".join(f"s{k}" for k in range(2, count + 1))
         raise ModelError(
             f"This mixture has {count} components, so it needs {count} weights that add up to 1.",
             expression.span,
-            f"Use a simplex, w ~ dirichlet(2), or write softmax(0, {scores}).",
+            f"Use a simplex, w ~ dirichlet(2), or write softmax(0, {names}).",
         )
 
     def _custom(self, call: Call) -> Lowered:
@@ -263,18 +312,17 @@ class FamilyLowering:
         )
 
 
-def _matched(call: Call, arguments: Sequence[Argument]) -> dict[str, Expression]:
+@cache
+def _signature(family: Family) -> tuple[list[str], list[str], dict[str, str]]:
+    """The names of its arguments, those that are required, and their aliases."""
+    arguments = family.arguments
     aliases = {alias: each.name for each in arguments for alias in (*each.aliases, each.reciprocal) if alias}
     required = [each.name for each in arguments if each.default is None]
-    return match_arguments(call, [each.name for each in arguments], required, aliases)
+    return [each.name for each in arguments], required, aliases
 
 
 def _extended(inner: Lowered, family: Family, own: Sequence[tuple[Node, Expression]]) -> Lowered:
     return Lowered(family, (*inner.values, *(node for node, _ in own)), (*inner.spans, *(each.span for _, each in own)))
-
-
-def _columns(nodes: Sequence[Node]) -> set[str]:
-    return {name for name, _ in readings(nodes)}
 
 
 def _kind(component: Lowered) -> str:
@@ -316,4 +364,4 @@ def unbounded_columns(densities: Sequence[Density]) -> set[str]:
             # A condition can compare an infinity, as in right = high == Inf.
             if argument not in (RIGHT, LEFT):
                 (limits if argument.domain.infinite else others).extend(flatten([value]))
-    return _columns(limits) - _columns(others) if limits else set()
+    return set(columns_in(limits)).difference(columns_in(others))

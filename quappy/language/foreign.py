@@ -16,13 +16,11 @@ from quappy.language.foreign_terms import (
     summands_of,
     translate_term,
 )
-from quappy.syntax.tree import Call, Chain, Expression, Name, Number, Statement, names_in, parts_of
+from quappy.syntax.tree import Call, Chain, Expression, Name, Number, Statement, calls_in, names_in, parts_of
 
 _RESPONSES = ("Surv", "cbind", "mvbind")
 _ADDITIONS = ("cens", "trunc", "weights", "trials", "se", "mi", "rate", "subset")
 _ALSO_DISTRIBUTIONS = ("gp", "ar1")
-# A quick look at the text spares most statements a walk.
-_SUSPECT = re.compile(rf"\||\b({'|'.join(map(re.escape, [*TERMS, *_RESPONSES]))})\s*\(")
 _PRIORS = "Choose priors that suit the scale of the data."
 
 
@@ -35,9 +33,7 @@ class _Likelihood:
 
 
 def refuse_foreign(statements: Sequence[Statement], columns: Collection[str]) -> None:
-    suspects = [
-        each for each in statements if _SUSPECT.search(each.span.text) or (each.tilde and not family_called(each.right))
-    ]
+    suspects = list(filter(_is_suspect, statements))
     if not suspects:
         return
     declared = {name.name for statement in statements for name in names_in(statement.left)} - set(columns)
@@ -52,6 +48,13 @@ def refuse_foreign(statements: Sequence[Statement], columns: Collection[str]) ->
             raise _statement_error(statement, translation(), is_formula=is_formula)
         for term in _foreign_terms(statement.right, columns, declared):
             raise _term_error(term, statement.right, columns, translation())
+
+
+def _is_suspect(statement: Statement) -> bool:
+    if "|" in statement.span.text or (statement.tilde and not family_called(statement.right)):
+        return True
+    functions = {call.function.name for call in calls_in(statement.right)}
+    return _is_call_of(statement.left, _RESPONSES) or not functions.isdisjoint(TERMS)
 
 
 def _term_error(term: Expression, right: Expression, columns: Collection[str], into: Translation) -> ModelError:
@@ -101,26 +104,34 @@ def _is_formula(statement: Statement, columns: Collection[str], declared: Collec
 
 
 def _foreign_terms(right: Expression, columns: Collection[str], declared: Collection[str]) -> Iterator[Expression]:
-    in_terms = {id(part) for call in parts_of(right) if is_terms(call) for part in parts_of(call)}
+    in_terms = {part for call in calls_in(right) if is_terms(call) for part in parts_of(call)}
     for part in parts_of(right):
+        if part in in_terms and (not isinstance(part, Call) or part.function.name in AS_LABELS):
+            continue
         if isinstance(part, Call):
             name = part.function.name
-            if name in AS_LABELS and id(part) in in_terms:
-                continue
             if name in TERMS and name not in declared and not (part is right and name in _ALSO_DISTRIBUTIONS):
                 yield part
         elif isinstance(part, Chain) and is_bar(part):
-            # A logical or with a number is a constant.
+            # Nobody takes the logical or of a number or a sum.
             first = part.operands[0]
             effects = first.operands[0] if isinstance(first, Chain) and is_bar(first) else first
-            if any(isinstance(term, Number) for _, term in summands_of(effects)):
+            terms = [term for _, term in summands_of(effects)]
+            if len(terms) > 1 or isinstance(terms[0], Number):
                 yield part
         elif isinstance(part, Chain) and part.operators[0] in "+-":
-            # One of two bare columns, added to parameters with no coefficient of its own, is a varying slope.
+            # An or of no conditions, added to parameters with no coefficient of its own, is a varying slope.
             bars = [each for each in part.operands if isinstance(each, Chain) and is_bar(each)]
-            bare = [bar for bar in bars if all(isinstance(operand, Name) for operand in bar.operands)]
+            bare = [bar for bar in bars if all(map(_is_no_condition, bar.operands))]
             if bare and any(name.name not in columns for name in names_in(part)):
                 yield from bare
+
+
+def _is_no_condition(expression: Expression) -> bool:
+    """A name, a call, or a formula's g/h, g:h or x*z."""
+    return isinstance(expression, Name | Call) or (
+        isinstance(expression, Chain) and expression.operators[0] in ("/", ":", "*")
+    )
 
 
 def _statement_error(statement: Statement, into: Translation, *, is_formula: bool) -> ModelError:

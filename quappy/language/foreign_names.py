@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 
 from quappy.distributions import FAMILIES
 from quappy.errors import ModelError, listing
+from quappy.language.advice import GAP_REMEDY
 from quappy.language.family_names import COMBINATORS, NAMES
 from quappy.structures.records import STRUCTURES
 from quappy.syntax.tree import Name
@@ -64,10 +65,12 @@ _FAMILY_FORMS = {
 
 _FUNCTION_FORMS = {
     **dict.fromkeys(
-        ["sapply", "lapply", "apply", "for", "function", "rep", "seq", "with"],
+        ["sapply", "lapply", "apply", "for", "function", "seq", "with"],
         "A statement already applies to every row: write mu = a + b*x, or X @ w for a matrix.",
     ),
     "s": "To index a parameter, write s[...]. A smooth is bspline(x) @ w, with w ~ random_walk(tau, order=2).",
+    "rep": "One value serves for a whole vector: dirichlet(2). To give the length too, write rep_vector(2, 7).",
+    **dict.fromkeys(["is.na", "isna", "isnan", "complete.cases"], GAP_REMEDY),
     "if": "Write ifelse(condition, yes, no).",
     "scale": "Write standardize(x).",
     "ln": "Write log(x).",
@@ -86,6 +89,11 @@ _FUNCTION_FORMS = {
     **dict.fromkeys(["asinh", "arcsinh"], "Write log(x + sqrt(x^2 + 1))."),
     **dict.fromkeys(["acosh", "arccosh"], "Write log(x + sqrt(x^2 - 1))."),
     **dict.fromkeys(["softplus", "log1p_exp"], "Write log_sum_exp(0, x)."),
+    "log_inv_logit": "Write log(inv_logit(x)).",
+    "log1m_inv_logit": "Write log1m(inv_logit(x)).",
+    "inv_cloglog": "A link goes on the left: cloglog(p) = a + b*x.",
+    **dict.fromkeys(["fmax", "maximum"], "Write pmax(a, b)."),
+    **dict.fromkeys(["fmin", "minimum"], "Write pmin(a, b)."),
     "log1m_exp": "Write log(-expm1(x)).",
     "log_diff_exp": "Write a + log(-expm1(b - a)).",
     "exp2": "Write 2^x.",

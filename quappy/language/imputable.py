@@ -1,14 +1,14 @@
 """What a gap in a column means for a model, as far as its text can say."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from quappy.distributions.family import BINARY, CATEGORY, Family
+from quappy.distributions.tails import INFINITY, ends
 from quappy.errors import Span
-from quappy.graph.node import Node, given, lift, walk
-from quappy.language.leaves import Across, Column, Element, readings
+from quappy.graph.node import ZERO, Node, given, lift, walk
+from quappy.language.leaves import Across, Column, Element, columns_in
 from quappy.language.spec import Density, Spec, flatten
 
 Treatment: TypeAlias = Literal["left out", "estimated", "summed"]
@@ -55,17 +55,13 @@ class Unknown:
         return 1 - given(Column(self.key))
 
     def outcome_in(self, likelihood: Density) -> Node:
-        return next(node for node in flatten([likelihood.outcome]) if self.column in _columns([node]))
+        return next(node for node in flatten([likelihood.outcome]) if self.column in columns_in([node]))
 
     def limits_in(self, likelihood: Density) -> tuple[Node, Node]:
         """The least and the greatest value that the column can have under one of its likelihoods."""
-        family = likelihood.family
         if _scale(self.outcome_in(likelihood), self.column) == "log":
-            return lift(0), lift(math.inf)
-        low, high = (
-            family.limits(*likelihood.arguments) if family.limits else (family.support.lower, family.support.upper)
-        )
-        return lift(low), lift(high)
+            return ZERO, INFINITY
+        return ends(likelihood.family, *likelihood.arguments)
 
 
 def unknown_in(column: str, spec: Spec) -> Unknown:
@@ -81,10 +77,10 @@ def unknown_in(column: str, spec: Spec) -> Unknown:
         if column in prior.argument_columns:
             raise NotImputable("a prior depends on it", prior.span)
     for likelihood in spec.likelihoods:
-        if likelihood.condition is not None and column in _columns([likelihood.condition]):
+        if likelihood.condition is not None and column in columns_in([likelihood.condition]):
             raise NotImputable("it chooses the rows of a likelihood", likelihood.span)
     readers = [each for each in spec.likelihoods if each not in own and column in each.columns]
-    if not readers and all(each.family.shape == "scalar" for each in own):
+    if not readers and all(each.family.shape in ("scalar", "field") for each in own):
         return Unknown(column, own, "left out")
 
     unknown = Unknown(column, own, "summed" if own[0].family.support.whole else "estimated")
@@ -97,13 +93,9 @@ def unknown_in(column: str, spec: Spec) -> Unknown:
     return unknown
 
 
-def _columns(nodes: Sequence[Node]) -> set[str]:
-    return {name for name, _ in readings(nodes)}
-
-
 def _outcome_columns(likelihood: Density) -> set[str]:
     """In ``p*N ~ binomial(N, ...)``, N is given."""
-    columns = _columns(flatten([likelihood.outcome]))
+    columns = set(columns_in(flatten([likelihood.outcome])))
     return columns - set(likelihood.argument_columns) or columns
 
 
@@ -136,19 +128,19 @@ def _check_own(unknown: Unknown, likelihood: Density) -> None:
 
 def _is_plain(family: Family) -> bool:
     """Whether the column holds one true value of a row, with a density or else a probability throughout."""
-    is_drawable = family.sample is not None and family.shape in ("scalar", "vector")
+    is_drawable = family.shape == "field" or (family.sample is not None and family.shape in ("scalar", "vector"))
     return is_drawable and family.uncensored is family and not family.has_zero_mass
 
 
 def _is_open_ended(unknown: Unknown, likelihood: Density) -> bool:
-    return unknown.limits_in(likelihood)[1] is lift(math.inf)
+    return unknown.limits_in(likelihood)[1] is INFINITY
 
 
 def _scale(outcome: Node, column: str) -> Literal["linear", "log"] | None:
     """Whether an outcome is a linear function of the column, or of its logarithm."""
     node = outcome
     while node.op in _LINEAR:
-        inner, *others = (arg for arg in node.args if column in _columns([arg]))
+        inner, *others = (arg for arg in node.args if column in columns_in([arg]))
         if others or (node.op == "divide" and inner is not node.args[0]):
             return None
         node = inner
@@ -164,7 +156,7 @@ def _parts(nodes: Sequence[Node]) -> Iterator[Node]:
 
 
 def _leaves_that_read(column: str, likelihood: Density) -> Iterator[Node]:
-    return (node for node in _parts(likelihood.nodes) if node.op == "leaf" and column in _columns([node]))
+    return (node for node in _parts(likelihood.nodes) if node.op == "leaf" and column in columns_in([node]))
 
 
 def _check_summable(column: str, likelihood: Density) -> None:
@@ -172,7 +164,7 @@ def _check_summable(column: str, likelihood: Density) -> None:
     if likelihood.family.shape not in ("scalar", "vector"):
         raise NotImputable("it enters a likelihood that ties the rows together", likelihood.span)
     for leaf in _leaves_that_read(column, likelihood):
-        if not isinstance(leaf.value, Element) and (leaf.degree or _columns([leaf]) != {column}):
+        if not isinstance(leaf.value, Element) and (leaf.degree or columns_in([leaf]) != [column]):
             raise NotImputable("it enters a spline, a process or an equation", likelihood.span)
 
 
@@ -191,7 +183,7 @@ def _check_smooth(column: str, likelihood: Density) -> None:
                     likelihood.span,
                     "For a change of slope write pmax(x - knot, 0), and for a step, inv_logit((x - knot)/width).",
                 )
-    if column in _columns(_data_arguments(likelihood)):
+    if column in columns_in(_data_arguments(likelihood)):
         raise NotImputable("it is a limit, a weight or a count of trials, which must be known", likelihood.span)
 
 

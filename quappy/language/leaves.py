@@ -148,6 +148,11 @@ def readings(nodes: Iterable[Node]) -> Iterator[tuple[str, Reading]]:
                 yield from leaf.reads
 
 
+def columns_in(nodes: Iterable[Node]) -> list[str]:
+    """The names among the `readings`, each once."""
+    return list(dict(readings(nodes)))
+
+
 def leaves_within(nodes: Iterable[Node]) -> list[Any]:
     """With the leaves inside those that are yet to be unrolled."""
     found = leaves(nodes)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from quappy.data.labels import text_label
 from quappy.errors import ModelError, Span
-from quappy.graph.node import Node, variable
+from quappy.graph.node import Node, variable, walk
 from quappy.language.advice import unknown_index
-from quappy.language.leaves import Column, Element, Key, Spline, parameters_in, stand_in
+from quappy.language.leaves import Column, Element, Key, Spline, is_logical, parameters_in, stand_in
 from quappy.language.spec import Scope, Value
-from quappy.syntax.tree import Blank, Expression, Index, Name, Number, String
+from quappy.syntax.tree import Blank, Expression, Index, Name, Number, String, names_in
 
 
 @dataclass
@@ -65,12 +65,19 @@ class Lowerer(ABC):
         node = self.node(expression)
         if node.degree and not self.allows_jumps:
             raise ModelError(
-                f"A condition may use only data, but this one uses the parameter {parameters_in([node])[0].name!r}.",
+                f"A condition may use only data, but this one uses {self.first_unknown(node)}.",
                 expression.span,
                 "A jump has no derivative. For a change of slope write pmax(x - knot, 0), "
                 "and for a step, inv_logit((x - knot)/width).",
             )
         return node
+
+    def first_unknown(self, node: Node) -> str:
+        """What keeps a node from being data, as in "the parameter 'a'"."""
+        for name in self.scope.states:
+            if self.scope.definitions[name].value in walk([node]):
+                return f"the state {name!r}"
+        return f"the parameter {parameters_in([node])[0].name!r}"
 
     def node(self, expression: Expression) -> Node:
         value = self.value(expression)
@@ -113,11 +120,23 @@ class Lowerer(ABC):
             return text_label(expression.value)
         elif isinstance(expression, Number) and expression.integer is not None:
             return expression.integer
+        elif self.scope.row in (name.name for name in names_in(expression)) and not isinstance(expression, Index):
+            raise ModelError(
+                "A statement cannot reach another row.",
+                expression.span,
+                "Add a shifted column to the data. For effects in time, see random_walk and ar1.",
+            )
         node = self.node(expression)
         if isinstance(expression, Index) and isinstance(node.value, Column):
             return node.value
         if node.op == "constant" and node.value.is_integer():
             return int(node.value)
+        if is_logical(node):
+            raise ModelError(
+                "A condition cannot be an index.",
+                expression.span,
+                f"To choose rows, write y | {expression.span.text} ~ ... To choose values, use ifelse.",
+            )
         raise ModelError(
             "An index must be a column of the data, a whole number or a quoted label.",
             expression.span,

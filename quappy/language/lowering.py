@@ -6,21 +6,13 @@ from quappy import limits
 from quappy.data.labels import Label, text_label
 from quappy.errors import ModelError, Span
 from quappy.graph import functions as fn
-from quappy.graph.node import ZERO, Node, add, apply, constant, given, variable
-from quappy.language.advice import needs_index, unknown_comparand, unknown_name
+from quappy.graph.node import ONE, ZERO, Node, add, apply, constant, given, variable
+from quappy.language.advice import misplaced_text, needs_index, unknown_comparand, unknown_name
 from quappy.language.call_lowering import lower_call
 from quappy.language.declarations import MATRIX_COLUMN
 from quappy.language.effect_terms import is_terms, lower_terms
 from quappy.language.instances import instance_of
-from quappy.language.leaves import (
-    Column,
-    Key,
-    Lookup,
-    Matches,
-    Product,
-    Spline,
-    Whole,
-)
+from quappy.language.leaves import Column, Key, Lookup, Matches, Product, Spline, Whole
 from quappy.language.lowerer import Lowerer
 from quappy.language.spec import CONSTANTS, Value
 from quappy.language.structure_names import lower_structured
@@ -61,11 +53,7 @@ class Lowering(Lowerer):
                 case Unary(_, sign, operand):
                     return -self.node(operand) if sign == "-" else self.node(operand)
                 case _:
-                    raise ModelError(
-                        "Text in quotes is a label, not a number.",
-                        expression.span,
-                        'Use it as a["label"] or column == "label". A column\'s name goes in `backticks`.',
-                    )
+                    raise misplaced_text(expression.span)
         finally:
             self.depth -= 1
 
@@ -111,13 +99,8 @@ class Lowering(Lowerer):
     def _chain(self, chain: Chain) -> Node:
         first, operands = chain.operators[0], chain.operands
         if first in "+-":
-            signs = ["+", *chain.operators]
-            return add(
-                *[
-                    self.node(term) if sign == "+" else -self.node(term)
-                    for sign, term in zip(signs, operands, strict=True)
-                ]
-            )
+            terms = zip(["+", *chain.operators], map(self.node, operands), strict=True)
+            return add(*[term if sign == "+" else -term for sign, term in terms])
         if first == ":":
             raise ModelError(
                 "':' means nothing here.",
@@ -128,20 +111,24 @@ class Lowering(Lowerer):
             return self.node(operands[0]) ** self.node(operands[1])
         if first in _LOGIC:
             return self._comparison(first, *operands)
-        # As in R, a matrix product binds tighter than * and /.
-        operators, result, at = ["*", *chain.operators, "*"], None, 0
+        return self._factors(operands, chain.operators)
+
+    def _factors(self, operands: list[Expression], operators: list[str]) -> Node:
+        """As in R, a matrix product binds tighter than * and /."""
+        signs = ["*", *operators, "*"]
+        result = ONE
+        at = 0
         while at < len(operands):
-            is_product = operators[at + 1] == "@"
-            factor = self._product(*operands[at : at + 2]) if is_product else self.node(operands[at])
-            if operators[at] == "@":
+            if signs[at] == "@":
                 raise ModelError(
                     "Matrix products cannot be chained.",
                     operands[at].span,
                     "Write X @ w, for data X and a parameter w.",
                 )
-            result = factor if result is None else result * factor if operators[at] == "*" else result / factor
-            at += 1 + is_product
-        assert result is not None
+            width = 2 if signs[at + 1] == "@" else 1
+            factor = self._product(*operands[at : at + 2]) if width == 2 else self.node(operands[at])
+            result = factor if at == 0 else result * factor if signs[at] == "*" else result / factor
+            at += width
         return result
 
     def _comparison(self, operator: str, left: Expression, right: Expression) -> Node:
@@ -155,6 +142,13 @@ class Lowering(Lowerer):
                 return given(leaf) if operator == "==" else 1 - given(leaf)
         if operator in ("==", "!=") and isinstance(right, Name) and self.scope.lacks(right.name):
             raise unknown_comparand(right, self.scope)
+        for operand in (left, right) if operator in ("&", "|") else ():
+            if isinstance(operand, Number):
+                raise ModelError(
+                    f"'{operator}' joins two conditions, and {operand.span.text} is a number.",
+                    operand.span,
+                    "Write each comparison out, as in g == 1 | g == 2.",
+                )
         return _LOGIC[operator](self._comparand(left), self._comparand(right))
 
     def _comparand(self, expression: Expression) -> Node:
@@ -166,6 +160,8 @@ class Lowering(Lowerer):
         return self.condition(expression)
 
     def _product(self, left: Expression, right: Expression) -> Node:
+        if isinstance(left, Unary) and left.operator == "-" and not isinstance(left.operand, Unary):
+            return -self._product(left.operand, right)
         if is_terms(left):
             return lower_terms(self, left, right)
         rescaling = None

@@ -6,10 +6,10 @@ from quappy.errors import ModelError, Span
 from quappy.graph.node import Node, constant, given, variable
 from quappy.language.calls import match_arguments
 from quappy.language.instances import note_leaves
-from quappy.language.leaves import EVERY, Across, Column, Element, Lookup, Summary, parameters_in, readings
+from quappy.language.leaves import EVERY, Across, Column, Element, Lookup, Summary, columns_in
 from quappy.language.lowerer import Lowerer, WholeVectors
-from quappy.language.spec import Counted, Size
-from quappy.syntax.tree import Blank, Call, Expression, Index, Name, names_in
+from quappy.language.spec import Counted, Size, Vector
+from quappy.syntax.tree import OUTCOME, Blank, Call, Expression, Index, Name, names_in
 
 _REDUCTIONS = ("sum", "mean", "min", "max")
 _DEEPEST = 10  # Unrolling recurses. The largest z-score of a vector needs 3.
@@ -17,6 +17,7 @@ _DEEPEST = 10  # Unrolling recurses. The largest z-score of a vector needs 3.
 
 def lower_summary(lowering: Lowerer, call: Call) -> Node:
     name = call.function.name
+    _refuse_outcome_in(call)
     if name in ("min", "max") and len(call.positional) > 1:
         raise ModelError(
             f"{name} summarises one column.", call.span, f"To compare values row by row, write p{name}(a, b)."
@@ -36,7 +37,7 @@ def lower_summary(lowering: Lowerer, call: Call) -> Node:
     else:
         x = data_operand(lowering, call, matched["x"])
     stand_ins += [key.name for key in lowering.whole.keys] if lowering.whole else []
-    if stand_ins and any(column in stand_ins for column, _ in readings([x])):
+    if stand_ins and any(column in stand_ins for column in columns_in([x])):
         raise ModelError(
             f"{name} of data is taken over the rows, so it cannot use an index that is no column.",
             call.span,
@@ -59,14 +60,22 @@ def lower_summary(lowering: Lowerer, call: Call) -> Node:
 
 
 def data_operand(lowering: Lowerer, call: Call, expression: Expression) -> Node:
+    _refuse_outcome_in(call)
     operand = lowering.node(expression)
     if operand.degree:
         raise ModelError(
-            f"{call.function.name} works on data, but {parameters_in([operand])[0].name!r} is a parameter.",
+            f"{call.function.name} works on data, but this uses {lowering.first_unknown(operand)}.",
             expression.span,
             "Write the formula out, or summarise qp.draws(fit, ...) after fitting.",
         )
     return operand
+
+
+def _refuse_outcome_in(call: Call) -> None:
+    """What is frozen is known by its text, and !Y is another column in each likelihood."""
+    for name in names_in(call):
+        if name.name == OUTCOME:
+            raise ModelError(f"{call.function.name} cannot take {OUTCOME}.", name.span, "Write the column's name.")
 
 
 def _label_columns(lowering: Lowerer, by: Expression) -> tuple[str, ...]:
@@ -88,9 +97,9 @@ def _vectors_in(lowering: Lowerer, operand: Expression) -> WholeVectors:
 def _reduction(lowering: Lowerer, call: Call, operand: Node, vectors: WholeVectors) -> Node:
     name = call.function.name
     if not vectors.keys:
-        parameter = parameters_in([operand])[0].name
+        unknown = lowering.first_unknown(operand)
         raise ModelError(
-            f"{name} takes data or a whole vector, but here it has the parameter {parameter!r} and no whole vector.",
+            f"{name} takes data or a whole vector, but here it has {unknown} and no whole vector.",
             call.span,
             f"Write a vector without its index: {name}(a). For a {name} over the rows, summarise qp.link(fit).",
         )
@@ -106,6 +115,20 @@ def _across(lowering: Lowerer, leaf: Across, span: Span) -> Node:
         )
     lowering.scope.spans.setdefault(leaf, span)
     return variable(leaf)
+
+
+def size_of(lowering: Lowerer, size: Expression) -> Size:
+    scope = lowering.scope
+    if absent := [name for name in names_in(size) if scope.lacks(name.name)]:
+        raise ModelError(
+            f"The size {absent[0].name!r} is not in the data.",
+            absent[0].span,
+            f'Pass constants={{"{absent[0].name}": ...}}, or write the number.',
+        )
+    count = lowering.node(size)
+    if count.degree or any(scope.kinds.get(column) != "scalar" for column in columns_in([count])):
+        raise ModelError("A size must be one fixed number.", size.span, "Write a number, or a constant's name.")
+    return Size(size.span, count)
 
 
 def each_of(lowering: Lowerer, operand: Node, span: Span, along: str | None = None, kind: str = "each") -> tuple[Node]:
@@ -124,6 +147,12 @@ def whole_parameter(lowering: Lowerer, expression: Expression) -> Node | None:
     return lowering.element(base.name, (*map(lowering.key, written), EVERY), expression.span)
 
 
+def whole_vector(value: Vector) -> Element | None:
+    """The parameter that a vector lists all of, as ``softmax(s)`` does."""
+    leaf = value.items[0].value
+    return leaf.operand.value if isinstance(leaf, Across) and leaf.kind == "each" else None
+
+
 def whole_simplex(lowering: Lowerer, expression: Expression) -> Node | None:
     names = names_in(expression)
     return whole_parameter(lowering, expression) if names and names[0].name in lowering.scope.simplexes else None
@@ -134,9 +163,21 @@ def shares_of(lowering: Lowerer, expression: Expression, count: int) -> tuple[No
     share = whole_simplex(lowering, expression)
     if share is None:
         return None
-    name, keys = share.value.name, share.value.keys[:-1]
-    lowering.scope.lengths[name].append(Size(expression.span, constant(count)))
-    return tuple(lowering.element(name, (*keys, label), expression.span) for label in range(1, count + 1))
+    name = share.value.name
+    keys = share.value.keys[:-1]
+    if count == 2 and keys and not isinstance(keys[-1], Column) and lowering.scope.ranks[name] == len(keys):
+        raise ModelError(
+            f"{expression.span.text} could be one share of {name!r}, or a simplex of its own.",
+            expression.span,
+            f"Give the mixture all of {name}, whose first share is the chance of the first component.",
+        )
+    return numbered_elements(lowering, share.value, count, expression.span)
+
+
+def numbered_elements(lowering: Lowerer, vector: Element, count: int, span: Span) -> tuple[Node, ...]:
+    """Those of a parameter whose last key is EVERY, and which must be that long."""
+    lowering.scope.lengths[vector.name].append(Size(span, constant(count)))
+    return tuple(lowering.element(vector.name, (*vector.keys[:-1], label), span) for label in range(1, count + 1))
 
 
 def lower_monotonic(lowering: Lowerer, call: Call) -> Node:

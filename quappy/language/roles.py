@@ -16,6 +16,7 @@ from quappy.language.foreign_names import unknown_family
 from quappy.language.spec import CONSTANTS, Kind, Scope
 from quappy.language.structure_names import is_covariance, process_inputs
 from quappy.structures.records import COVARIANCE, GP
+from quappy.syntax.left_side import split_at_bar
 from quappy.syntax.tree import Call, Expression, Index, Name, Statement, names_in
 
 
@@ -222,6 +223,13 @@ def _defining(statement: Statement, columns: Collection[str]) -> Defining:
     if statement.tilde and target.name.name in columns:
         if (named := _target(right)) and named.name.name in FAMILIES and named.keys:
             raise unknown_name(named.name, Scope({}, {}))
+        distribution, condition = split_at_bar(right)
+        if condition is not None and family_of(distribution):
+            raise ModelError(
+                "A row condition goes on the left.",
+                condition.span,
+                f"Write {left.span.text} | {condition.span.text} ~ {distribution.span.text}.",
+            )
         raise ModelError(
             f"{target.name.name!r} is a column of the data, so '~' needs a distribution on its right.",
             right.span,

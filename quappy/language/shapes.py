@@ -198,6 +198,7 @@ def infer_shapes(
         if is_along and (len(shapes[name].axes) == len(keys) + 1 or not (keys or shapes[name].axes)):
             keys += (stand_in("last"),)
         for name in prior.names if keys else ():
+            _refuse_transposed(name, keys, shapes[name], prior.span)
             inference.prior_keys[name].append(keys)
             inference.add_keys(name, keys, prior.span)
         if len(prior.names) > 1:
@@ -211,6 +212,19 @@ def infer_shapes(
         if isinstance(leaf, Element) and not leaf.keys and shapes[leaf.name].axes:
             raise _needs_index(leaf, priors, shapes[leaf.name], scope)
     return shapes
+
+
+def _refuse_transposed(name: str, keys: Sequence[Key], shape: Shape, span: Span) -> None:
+    """With ``a[g, h]`` in use, a prior on ``a[h, g]`` would pool the labels of both, and run along the wrong one."""
+    for axis, key in zip(shape.axes, keys, strict=False):
+        if not isinstance(key, Column) or key.name in axis.columns:
+            continue
+        if any(key.name in other.columns for other in shape.axes):
+            raise ModelError(
+                f"{key.name!r} is in another place among the indices of {name!r} here than where {name!r} is used.",
+                span,
+                "Put the indices in the same order everywhere.",
+            )
 
 
 def _note_whole_vectors(shapes: Mapping[str, Shape], priors: Sequence[Density], vectors: VectorArguments) -> None:

@@ -7,12 +7,7 @@ from quappy.distributions.family import CATEGORY
 from quappy.errors import ModelError, nearest
 from quappy.graph.node import Node
 from quappy.language.advice import not_in_the_data
-from quappy.language.leaves import (
-    Column,
-    Element,
-    Product,
-    parameters_in,
-)
+from quappy.language.leaves import Column, Element, Product, parameters_in
 from quappy.language.roles import Roles
 from quappy.language.spec import Density, Notice, Scope
 from quappy.syntax.tree import Index, Statement, names_in
@@ -37,9 +32,11 @@ def refuse_unknown_outcomes(roles: Roles, scope: Scope) -> None:
 
 
 def refuse_fixed_likelihoods(likelihoods: Sequence[Density], with_gaps: Collection[str]) -> None:
-    """One without a parameter can still be the distribution of gaps that another reads."""
+    """One without a parameter can still be the distribution of gaps that another reads, or be that other."""
     imputed = {name for name in with_gaps if any(name in each.argument_columns for each in likelihoods)}
-    idle = [each for each in likelihoods if imputed.isdisjoint(each.names) and not each.parents]
+    idle = [
+        each for each in likelihoods if not each.parents and imputed.isdisjoint([*each.names, *each.argument_columns])
+    ]
     if fixed := idle + [each for each in likelihoods if each.family.shape == "correlation"]:
         # A prior that was mistaken for a likelihood takes the parameter out of the true one too.
         culprit = min(fixed, key=lambda each: len(each.argument_columns))

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from quappy.data.labels import Label
 from quappy.data.table import Needs
 from quappy.distributions.family import Argument, Domain, Family
+from quappy.distributions.tails import ends
 from quappy.errors import Span
 from quappy.graph.node import Node
-from quappy.language.leaves import Element, Key, Leaf, Process, Spline, Summary, parameters_in, readings
+from quappy.language.leaves import Element, Key, Leaf, Process, Spline, Summary, columns_in, parameters_in, readings
 from quappy.syntax.tree import Statement
 
 Nodes: TypeAlias = Node | tuple[Node, ...]
@@ -23,7 +26,10 @@ CONSTANTS = {"pi": math.pi, "Inf": math.inf, "inf": math.inf, "TRUE": 1.0, "FALS
 
 
 def flatten(values: Iterable[Nodes]) -> list[Node]:
-    return [node for value in values for node in (value if isinstance(value, tuple) else (value,))]
+    nodes: list[Node] = []
+    for value in values:
+        nodes += value if isinstance(value, tuple) else (value,)
+    return nodes
 
 
 @dataclass(frozen=True)
@@ -68,12 +74,30 @@ class Density:
         return flatten(self.arguments)
 
     @cached_property
+    def has_constant_arguments(self) -> bool:
+        return {node.op for node in self.argument_nodes} <= {"constant"}
+
+    @cached_property
+    def valid_constants(self) -> tuple[np.float64, ...] | None:
+        """The arguments, if they are numbers that the family allows, as those of most priors are."""
+        if self.family.shape != "scalar" or not self.has_constant_arguments:
+            return None
+        for argument, node in zip(self.family.arguments, self.argument_nodes, strict=False):
+            if not argument.domain.contains(node.value):
+                return None
+        if self.family.limits:
+            low, high = ends(self.family, *self.arguments)
+            if not low.value < high.value:
+                return None
+        return tuple([np.float64(node.value) for node in self.argument_nodes])
+
+    @cached_property
     def nodes(self) -> list[Node]:
         return flatten([self.outcome, *self.arguments])
 
     @cached_property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for name, _ in readings([*self.nodes, *self.condition_nodes])))
+        return columns_in([*self.nodes, *self.condition_nodes])
 
     @property
     def is_along_last_axis(self) -> bool:
@@ -86,12 +110,13 @@ class Density:
 
     @cached_property
     def argument_columns(self) -> list[str]:
-        return list(dict.fromkeys(name for name, _ in readings(self.argument_nodes)))
+        return [] if self.has_constant_arguments else columns_in(self.argument_nodes)
 
     @cached_property
     def parents(self) -> list[str]:
         """The parameters in the arguments."""
-        return list(dict.fromkeys(leaf.name for leaf in parameters_in(n for n in self.argument_nodes if n.degree)))
+        moving = [node for node in self.argument_nodes if node.degree]
+        return list(dict.fromkeys([leaf.name for leaf in parameters_in(moving)])) if moving else []
 
 
 def map_nodes(density: Density, change: Callable[[Sequence[Node]], Sequence[Node]]) -> Density:
@@ -176,6 +201,8 @@ class Scope:
     """The Gaussian processes and the definitions of covariance matrices, which are lowered where they are used."""
     work: int = 0
     """Operations spent on expanding indexed definitions."""
+    states: tuple[str, ...] = ()
+    """The names that follow a differential equation."""
     dynamics: Dynamics | None = None
     row: str = "i"
     """The index that stands for each row, or in a statement that has it on the left, for an axis."""
@@ -204,7 +231,7 @@ class Scope:
         return not (name in self.kinds or name in self.parameters or name in self.definitions or name in CONSTANTS)
 
     def needs(self, nodes: Iterable[Node]) -> Needs:
-        needs = Needs(unbounded=set(self.unbounded))
+        needs = Needs(unbounded=set(self.unbounded), factors=set(self.term_labels))
         for name, reading in readings(nodes):
             if name in self.kinds or (name == self.row and self.has_row_index):
                 getattr(needs, reading)[name] = self.spans.get(name)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from quappy.errors import ModelError
 from quappy.language.declarations import introduced
-from quappy.syntax.tree import Call, Chain, Expression, Index, Name, Statement, parts_of
+from quappy.syntax.tree import Call, Chain, Expression, Index, Name, Statement, calls_in, parts_of
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,7 @@ class _Text:
 def refuse_stan_code(statements: Sequence[Statement]) -> None:
     """The first form in the table is reported, because its shorter form does away with the later ones."""
     text = _Text(statements)
-    found = {
-        part.function.name: (statement, part)
-        for statement in reversed(statements)
-        for part in parts_of(statement.right)
-        if isinstance(part, Call)
-    }
+    found = {call.function.name: (each, call) for each in reversed(statements) for call in calls_in(each.right)}
     for function, advise in _ADVICE.items():
         if function in found:
             statement, call = found[function]
@@ -57,6 +52,9 @@ _CORRELATED = (
     "Write correlated effects as v[g, j] ~ multi_normal(0, Rho, tau), with Rho ~ lkj_corr(2). "
     "They need no non-centred form."
 )
+
+
+_BY_ELEMENT = "A statement works element by element, so index the parameters: a[g, j], or a[g, 1] for one column."
 
 
 def _name(statement: Statement) -> str:
@@ -123,6 +121,13 @@ def _imputation(text: _Text, statement: Statement, call: Call) -> str:
     )
 
 
+def _joint_outcome(text: _Text, statement: Statement, call: Call) -> str:
+    name = _name(statement)
+    if call is statement.right and any(each.tilde and _name(each) == name for each in text.statements):
+        return f"Write c({', '.join(_arguments(call))}) for {name}, and remove the statement that defines {name}."
+    return _BY_ELEMENT
+
+
 def _covariance(text: _Text, statement: Statement, call: Call) -> str:
     if len(call.positional) != 2:
         return _CORRELATED
@@ -165,8 +170,6 @@ _ADVICE: dict[str, Callable[[_Text, Statement, Call], str]] = {
     ),
     "dot_product": _fixed("Write X @ w for a matrix of data, or sum(a*b) for two vectors of parameters."),
     "cumulative_sum": _fixed("For the running sum of a simplex, write monotonic(x, delta)."),
-    **dict.fromkeys(
-        ["append_col", "to_vector", "to_matrix", "rep_matrix", "diag_matrix", "segment"],
-        _fixed("A statement works element by element, so index the parameters: a[g, j], or a[g, 1] for one column."),
-    ),
+    "append_col": _joint_outcome,
+    **dict.fromkeys(["to_vector", "to_matrix", "rep_matrix", "diag_matrix", "segment"], _fixed(_BY_ELEMENT)),
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from quappy.errors import ModelError
 from quappy.graph.node import Node, variable
 from quappy.language.calls import SUMMARIES, match_arguments
-from quappy.language.leaves import Process, Product, parameters_in
+from quappy.language.leaves import Process, Product
 from quappy.language.lowerer import Lowerer
 from quappy.language.spec import Kind, Vector
 from quappy.structures.records import COVARIANCE, COVARIANCE_FUNCTIONS, GP, Structure
@@ -75,9 +75,9 @@ def lower_structured(lowering: Lowerer, name: Name) -> Node:
     written = process_inputs(statement.right)
     value = lowering.value(written)
     inputs = value.items if isinstance(value, Vector) else (lowering.node(written),)
-    if parameters := parameters_in(inputs):
+    if moving := [node for node in inputs if node.degree]:
         raise ModelError(
-            f"The inputs of a gp must be data, but {parameters[0].name!r} is a parameter.",
+            f"The inputs of a gp must be data, but these use {lowering.first_unknown(moving[0])}.",
             written.span,
             "Write gp(x, sigma, length). To give two inputs like lengths, rescale one by a number.",
         )

@@ -21,7 +21,7 @@ _COMBINATIONS: dict[str, Callable[[Sequence[Node]], Node]] = {
     "sum": lambda items: add(*items),
     "mean": lambda items: add(*items) / len(items),
     "max": lambda items: reduce(fn.maximum, items),
-    "min": lambda items: -reduce(fn.maximum, [-item for item in items]),
+    "min": lambda items: reduce(fn.minimum, items),
 }
 
 
@@ -90,7 +90,7 @@ class Unroller:
         for name, axis in others:
             if len(axis) == len(levels) and axis.positions(levels).min() >= 0:
                 continue
-            if len(axis) != len(levels) or not (leaf.along and _is_numbered(axis) != _is_numbered(levels)):
+            if len(axis) != len(levels) or not (leaf.along and axis.is_numbered != levels.is_numbered):
                 raise ModelError(
                     f"{first!r} has the labels {listing(levels.labels)}, but {name!r} has {listing(axis.labels)}.",
                     span,
@@ -107,10 +107,6 @@ class Unroller:
                 span,
                 "Take the vector from qp.draws, and reduce it with NumPy.",
             )
-
-
-def _is_numbered(levels: Levels) -> bool:
-    return levels.labels == tuple(range(1, len(levels) + 1))
 
 
 def _picked(operand: Node, picks: Sequence[tuple[Column, Mapping[str | None, Sequence[Label]], int]]) -> Node:

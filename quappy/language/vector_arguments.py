@@ -11,10 +11,11 @@ from quappy.distributions.family import Argument
 from quappy.errors import ModelError, Span
 from quappy.graph import functions as fn
 from quappy.graph.node import Node, constant, given
-from quappy.language.leaves import EVERY, Across, Column, Element, Lookup
+from quappy.language.calls import match_arguments
+from quappy.language.leaves import EVERY, Column, Element, Lookup
 from quappy.language.lowerer import Lowerer, WholeVectors
 from quappy.language.lowering import correlation_label
-from quappy.language.reductions import each_of, whole_parameter, whole_simplex
+from quappy.language.reductions import each_of, size_of, whole_parameter, whole_simplex, whole_vector
 from quappy.language.spec import Counted, Scope, Size, Vector
 from quappy.syntax.tree import Call, Declaration, Expression, Name
 
@@ -102,6 +103,10 @@ class VectorArguments:
             self.scope.lookups.setdefault(span.text, span)
             self.scope.lengths[along].append(Size(span, span.text))
             return each_of(lowering, given(Lookup(span.text, (EVERY,))), span, along)
+        if isinstance(expression, Call) and expression.function.name == "rep_vector":
+            length = match_arguments(expression, ["x", "n"], ["x", "n"])["n"]
+            self.scope.lengths[along].append(size_of(lowering, length))
+            return each_of(lowering, lowering.node(expression), span, along)
         if not _is_list(expression):
             takes_all = lowering.is_parameter(expression) and argument.shape != "concentrations"
             with lowering.taking_whole(WholeVectors("every", (EVERY,), takes_all)):
@@ -131,8 +136,8 @@ class VectorArguments:
                 if is_ordered
                 else "Write categorical(softmax(0, s2, s3)), or categorical(p) with p ~ dirichlet(2).",
             )
-        if isinstance(scores := value.items[0].value, Across) and scores.kind == "each":
-            self.scope.counted.append(Counted(span, outcome, False, scores.operand.value.name))
+        if (scores := whole_vector(value)) is not None:
+            self.scope.counted.append(Counted(span, outcome, False, scores.name))
             return value.items
         count = len(value.items) + 1 if is_ordered else len(value.items)
         if not 2 <= count <= limits.CATEGORIES:

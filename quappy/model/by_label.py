@@ -7,7 +7,7 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.data.labels import Labelled, Levels
-from quappy.data.table import Table
+from quappy.data.table import Table, absent
 from quappy.errors import DataError, ModelError, Span
 from quappy.model.reader import Reader
 
@@ -22,9 +22,7 @@ def label_reader(
     table = reader.table
     for column in columns:
         if column not in table and column not in keys:
-            raise DataError(
-                f"This needs the column {column!r}, which is not in the data.", span, "Pass data that has it."
-            )
+            raise absent(column, span)
     varying = [
         c for c in columns if c not in table.scalars and (c not in keys or (c in table.numbers and c in table.labels))
     ]
@@ -76,13 +74,7 @@ def _first_rows(keys: Mapping[str, Labelled], table: Table, columns: Sequence[st
             "Remove unused categories: column.cat.remove_unused_categories().",
         )
     for name in columns:
-        values = (
-            table.numbers[name]
-            if name in table.numbers
-            else table.labels[name].codes
-            if name in table.labels
-            else table.matrices[name].values
-        )
+        values = _values(table, name)
         if (differs := (values != values[first[of_rows]]).reshape(table.size, -1).any(axis=1)).any():
             row = int(differs.argmax())
             raise DataError(
@@ -92,6 +84,12 @@ def _first_rows(keys: Mapping[str, Labelled], table: Table, columns: Sequence[st
                 "A prior may use only columns that are constant within each label. Move this one to the likelihood.",
             )
     return rows
+
+
+def _values(table: Table, name: str) -> Array:
+    if name in table.numbers:
+        return table.numbers[name]
+    return table.labels[name].codes if name in table.labels else table.matrices[name].values
 
 
 def _positions(levels: Levels, column: Labelled) -> Array:

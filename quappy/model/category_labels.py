@@ -1,7 +1,7 @@
 """The categories of an outcome, or of the ordered predictor that `monotonic` reads."""
 
 from quappy import limits
-from quappy.data.labels import Levels
+from quappy.data.labels import Levels, numbered
 from quappy.data.table import Table
 from quappy.errors import DataError, listing
 from quappy.language.spec import Counted
@@ -17,7 +17,7 @@ def categories_of(counted: Counted, count: int | None, table: Table) -> Levels:
                 span,
                 f"Pass it, or declare the length: vector[3]:{counted.size}.",
             )
-        return Levels(tuple(range(1, count + 1)))
+        return numbered(count)
     levels = table.labels[name].levels
     numbers = [label for label in levels.labels if isinstance(label, int)]
     is_numeric = len(numbers) == len(levels)

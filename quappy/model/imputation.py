@@ -64,7 +64,7 @@ def imputation_of(spec: Spec, unknowns: Sequence[Unknown], reader: Reader) -> Im
         rows = rows & ~reads_a_gap(likelihood, summed, table)
         has_gap = reads_a_gap(likelihood, estimated, table)
         if likelihood.family.shape not in ("scalar", "vector"):
-            likelihoods.append(with_elements[likelihood])
+            likelihoods += cuts.on(rows, with_elements[likelihood])
             continue
         likelihoods += cuts.on(rows & ~has_gap, likelihood)
         likelihoods += cuts.on(rows & has_gap, with_elements[likelihood])
@@ -76,7 +76,6 @@ def imputation_of(spec: Spec, unknowns: Sequence[Unknown], reader: Reader) -> Im
     for likelihood in likelihoods:
         if likelihood.family is not _WRITTEN_OUT:
             check_arguments(likelihood, Reader(reader.learned, cuts.table, reader.spans))
-
     sums = []
     for rows, own, readers in patterns(summed, rows_of, table):
         own_reader = Reader(reader.learned, cuts.table.take(rows), reader.spans)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from quappy import limits
-from quappy.data.labels import Label, Levels, pooled, sorted_levels
+from quappy.data.labels import Label, Levels, numbered, pooled, sorted_levels
 from quappy.data.table import Table
 from quappy.errors import DataError, ModelError, Span, listing
 from quappy.language.leaves import Process, Spline
@@ -75,19 +75,25 @@ class _Labeller:
             return Levels(correlation_labels(min(size, limits.CORRELATED_EFFECTS)))
         found = self._named(name, shape, axis)
         length, span = self._length(name, axis)
-        for counted in self.spec.scope.counted if axis is shape.axes[-1] else ():
-            if counted.size == name:
-                length, span = self.count(counted, length), span or counted.span
+        for counted in self._counted_by(name) if axis is shape.axes[-1] else ():
+            length = self.count(counted, length)
+            span = span or counted.span
         if length is None:
             return found or self._written(name, axis)
         if found is None or (len(found) != length and axis.like and not axis.columns):
-            return _numbered(length)
+            return numbered(length)
         is_numbered = all(isinstance(label, int) and 1 <= label <= length for label in found.labels)
         if is_numbered and not (shape.labels or shape.matrices or self.spec.scope.row in axis.columns):
-            return _numbered(length)
+            return numbered(length)
         if len(found) != length:
             raise self._wrong_length(name, axis, found, length, span)
         return found
+
+    def _counted_by(self, name: str) -> list[Counted]:
+        """The column with the most categories comes first, since the others may lack some."""
+        labels = self.reader.table.labels
+        own = [each for each in self.spec.scope.counted if each.size == name]
+        return sorted(own, key=lambda each: -len(labels[each.column].levels) if each.column in labels else 0)
 
     def _named(self, name: str, shape: Shape, axis: Axis) -> Levels | None:
         """The labels that a distribution, a matrix, columns or a linked vector give."""
@@ -134,7 +140,7 @@ class _Labeller:
         labels = list(axis.literals)
         numbers = [label for label in labels if isinstance(label, int) and 1 <= label <= limits.CATEGORIES]
         if name in self.spec.scope.simplexes and len(numbers) == len(labels):
-            return _numbered(max(numbers))
+            return numbered(max(numbers))
         return sorted_levels(labels)
 
     def _length(self, name: str, axis: Axis) -> tuple[int | None, Span | None]:
@@ -175,10 +181,6 @@ class _Labeller:
             span,
             "Correct the length, or the labels.",
         )
-
-
-def _numbered(length: int) -> Levels:
-    return Levels(tuple(range(1, length + 1)))
 
 
 def _check_column(parameter: Parameter, column: str, table: Table, span: Span) -> None:

@@ -47,7 +47,7 @@ class Parameter:
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self.shape) if self.axes else 1
 
     def locate(self, positions: Sequence[Any]) -> Array:
         """The element at a position along each axis. -1 where one of those is, or there is no such element."""

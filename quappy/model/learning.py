@@ -1,12 +1,12 @@
 """Take from the fitted rows all that a model needs of them: summaries, labels, lengths and fields."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from quappy.arrays import Array
 from quappy.data.labels import Levels
-from quappy.data.table import Table
+from quappy.data.table import Table, absent
 from quappy.distributions.family import CATEGORY
 from quappy.errors import DataError, Span, listing, suggest
 from quappy.language.leaves import Matches, Product, Spline, Summary
@@ -44,7 +44,7 @@ def learn(
     layout, categories = lay_out(spec, early)
     learned = replace(learned, layout=layout, categories=categories)
     if spec.is_open:
-        spec = unrolled(spec, learned.axes)
+        spec = unrolled(spec, learned.axes | _in_category_order(spec, learned))
     if categories:
         outcomes = {name for each in spec.likelihoods if each.family.support is CATEGORY for name in each.names}
         spec = replace(spec, categories={name: len(categories[name]) for name in categories if name in outcomes})
@@ -55,12 +55,34 @@ def learn(
     return spec, with_fields(spec, reader, masks, prior_only=prior_only)
 
 
+def _in_category_order(spec: Spec, learned: Learned) -> dict[str, Sequence[Levels]]:
+    """A simplex is numbered, so an `alpha` of dirichlet that is named by category is put in the categories' order."""
+    axes: dict[str, Sequence[Levels]] = {}
+    for counted in spec.scope.counted:
+        if counted.is_ordered or isinstance(counted.size, int):
+            continue
+        categories = learned.categories[counted.column]
+        for size in spec.shapes[counted.size].axes[-1].sizes:
+            if not isinstance(size.count, str):
+                continue
+            (own,) = learned.lookups[size.count].axes
+            if own.positions(categories).min() >= 0 and not own.is_numbered:
+                axes[size.count] = [categories]
+            elif any(isinstance(label, str) for label in own.labels):
+                raise DataError(
+                    f"{size.count!r} has the labels {listing(own.labels)}, "
+                    f"but the categories of {counted.column!r} are {listing(categories.labels)}.",
+                    size.span,
+                    "Spell them alike, or pass a list in the order of the categories.",
+                )
+    return axes
+
+
 def _check_present(what: Summary | Spline, span: Span, spec: Spec, table: Table) -> None:
     columns = [*spec.scope.needs([what.operand]).spans(), *(what.by if isinstance(what, Summary) else ())]
-    if absent := [name for name in columns if name not in table]:
-        raise DataError(
-            f"This needs the column {absent[0]!r}, which is not in the data.", span, "Pass data that has it."
-        )
+    for name in columns:
+        if name not in table:
+            raise absent(name, span)
 
 
 def _check_match(leaf: Matches, levels: Levels, span: Span) -> None:

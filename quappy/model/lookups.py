@@ -75,6 +75,8 @@ def refuse_indexed_columns(spec: Spec, source: Source) -> None:
 
 
 def check_lookups(scope: Scope, lookups: Mapping[Any, Tabulated], table: Table) -> None:
+    if not scope.lookups:
+        return
     for name, span in scope.lookups.items():
         if name not in lookups:
             raise DataError(f"This needs {name!r}, which is not in the data.", span, "Pass data that has it.")
@@ -115,21 +117,23 @@ def _indexed_column(name: str, span: Span) -> ModelError:
 
 def with_row_index(table: Table, name: str) -> Table:
     """The table, with a column that labels each row as the data's index does."""
+    return replace(table, labels=table.labels | {name: Labelled(np.arange(table.size), _row_labels(table))})
+
+
+def _row_labels(table: Table) -> Levels:
     index = table.index
     if isinstance(index, pd.RangeIndex):
-        labels = tuple(index)
-    else:
-        flat = [",".join(map(str, row)) for row in index] if isinstance(index, pd.MultiIndex) else index
-        try:
-            column = read_labels(flat)
-        except BadColumn:
-            column = read_labels(index.astype(str))
-        if column.codes.min() < 0 or len(np.unique(column.codes)) < table.size:
-            row = int(np.argmax(pd.Series(column.codes).duplicated().to_numpy() | (column.codes < 0)))
-            raise DataError(
-                f"An element for each row is named by the data's index, which does not tell {table.row_name(row)} "
-                "from the others.",
-                remedy="Pass data.reset_index(drop=True).",
-            )
-        labels = tuple(column.levels.labels[code] for code in column.codes)
-    return replace(table, labels=table.labels | {name: Labelled(np.arange(table.size), Levels(labels))})
+        return Levels(tuple(index))
+    flat = [",".join(map(str, row)) for row in index] if isinstance(index, pd.MultiIndex) else index
+    try:
+        column = read_labels(flat)
+    except BadColumn:
+        column = read_labels(index.astype(str))
+    if (levels := column.in_row_order()) is None:
+        row = int(np.argmax(pd.Series(column.codes).duplicated().to_numpy() | (column.codes < 0)))
+        raise DataError(
+            f"An element for each row is named by the data's index, which does not tell {table.row_name(row)} "
+            "from the others.",
+            remedy="Pass data.reset_index(drop=True).",
+        )
+    return levels

@@ -10,7 +10,7 @@ import pandas as pd
 
 from quappy.data.source import Source
 from quappy.data.table import Table
-from quappy.errors import DataError, listing
+from quappy.errors import DataError, ModelError, listing
 from quappy.language.checker import check
 from quappy.language.declarations import is_row_index
 from quappy.language.imputable import Unknown
@@ -168,7 +168,7 @@ def _parsed(text: str) -> tuple[Sequence[Statement], frozenset[str]]:
     return statements, frozenset(name.name for s in statements for part in s.expressions for name in names_in(part))
 
 
-# A loop of fits reads the same few texts, and parsing is a seventh of a small fit.
+# A loop of fits reads the same few texts, and parsing is a tenth of a small fit.
 _remembered = lru_cache(maxsize=16)(_parsed)
 
 
@@ -222,7 +222,13 @@ def before_rows(
         "with_gaps": outcomes_with_gaps(text.statements, source) if impute else [],
         "by_label": data_by_label(text.statements, text.names, source),
     }
-    spec, absent = _specify(text, kinds, survey, prior_only, needs_likelihood)
+    try:
+        spec, absent = _specify(text, kinds, survey, prior_only, needs_likelihood)
+    except ModelError as error:
+        if error.span is None or error.span.text not in source.index_names():
+            raise
+        cause = f"{error.span.text!r} is the name of the data's index, and not of a column."
+        raise ModelError(cause, error.span, "Pass data.reset_index().") from None
     refuse_indexed_columns(spec, source)
     facts = read_lookups(spec.scope, source)
     facts[_KINDS] = {name: kinds[name] for name in sorted(kinds) if name in text.names or is_row_index(name)}

@@ -10,8 +10,9 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.data.labels import Labelled
 from quappy.distributions.family import POSITIVE, Domain
+from quappy.distributions.tails import ends
 from quappy.errors import ModelError, Span, listing
-from quappy.graph.node import AFFINE, Node, lift
+from quappy.graph.node import AFFINE, Node
 from quappy.language.leaves import Column, Element, parameters_in
 from quappy.language.spec import Density, Spec
 from quappy.model.by_label import label_reader
@@ -42,7 +43,7 @@ def bind_priors(spec: Spec, reader: Reader) -> list[Prior]:
     is_covered = np.zeros(layout.size, bool)
     bound = {}
     # A prior for one label goes before the prior for all.
-    for density in sorted(spec.priors, key=lambda prior: -sum(not isinstance(key, Column) for key in prior.keys)):
+    for density in sorted(spec.priors, key=_count_of_labels, reverse=True):
         first = layout[density.names[0]]
         if not first.axes and len(density.names) == 1:
             # A scalar has just this prior, since a repeat has been refused.
@@ -73,6 +74,10 @@ def bind_priors(spec: Spec, reader: Reader) -> list[Prior]:
     return [bound[density] for density in spec.priors if density in bound]
 
 
+def _count_of_labels(prior: Density) -> int:
+    return len([key for key in prior.keys if not isinstance(key, Column)])
+
+
 def _own_prior(density: Density) -> ModelError:
     what = "a simplex" if density.family.shape == "simplex" else "correlated effects"
     return ModelError(f"An element of {what} cannot have a prior of its own.", density.span, "Remove the other prior.")
@@ -92,13 +97,8 @@ def _check_labels(density: Density, reader: Reader) -> None:
 
 def _bind(density: Density, elements: Array, reader: Reader) -> Prior:
     nodes = density.argument_nodes
-    if density.family.shape == "scalar" and all(node.op == "constant" for node in nodes):
-        constants = tuple(np.float64(node.value) for node in nodes)
-        if density.family.limits or not all(
-            a.domain.contains(n.value) for a, n in zip(density.family.arguments, nodes, strict=True)
-        ):
-            check_arguments(density, reader)
-        return Prior(density, elements, reader, constants)
+    if density.valid_constants is not None:
+        return Prior(density, elements, reader, density.valid_constants)
     own = element_reader(density, elements, reader)
     _check_labels(density, own)
     check_arguments(density, own)
@@ -124,7 +124,7 @@ def support_of(prior: Prior) -> tuple[Any, Any]:
     family = prior.density.family
     if family.limits is None:
         return family.support.lower, family.support.upper
-    low, high = (prior.reader.value(lift(limit)) for limit in family.limits(*prior.density.arguments))
+    low, high = map(prior.reader.value, ends(family, *prior.density.arguments))
     return low, high
 
 

@@ -69,7 +69,9 @@ class Reader:
     """Each value is computed once, for all rows."""
 
     def __init__(self, learned: Learned, table: Table, spans: Mapping[Any, Span]) -> None:
-        self.learned, self.table, self.spans = learned, table, spans
+        self.learned = learned
+        self.table = table
+        self.spans = spans
         self._known: dict[Any, Any] = {}
         self._subsets: dict[Node, Reader] = {}
 
@@ -250,7 +252,7 @@ class Reader:
 
     def _columns(self, parameter: str, name: str) -> Array:
         matrix, (axis,) = self.table.matrices[name], self.learned.layout[parameter].axes
-        is_named = matrix.names is not None and axis.labels != tuple(range(1, len(axis) + 1))
+        is_named = matrix.names is not None and not axis.is_numbered
         order = Levels(matrix.names or ()).positions(axis) if is_named else np.arange(len(axis))
         if matrix.values.shape[1] != len(axis) or order.min() < 0:
             has = f"the columns {listing(matrix.names)}" if matrix.names else f"{matrix.values.shape[1]} columns"

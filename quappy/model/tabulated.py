@@ -1,6 +1,6 @@
 """Values that go with labels and not with rows: the data ``Z`` of ``Z[g]``, and summaries by label."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from quappy.arrays import Array
 from quappy.data.columns import BadColumn, read_labels, read_matrix, read_numbers
-from quappy.data.labels import Levels
+from quappy.data.labels import Levels, numbered
 from quappy.errors import DataError, Span
 
 
@@ -45,7 +45,7 @@ class Tabulated:
 
 def read_tabulated(name: str, raw: Any, span: Span | None) -> dict[str, Any]:
     """The fields of a `Tabulated`. The labels are a Series' index or a mapping's keys, or else count from 1."""
-    raw = pd.Series(raw) if isinstance(raw, dict) else raw
+    raw = pd.Series(dict(raw)) if isinstance(raw, Mapping) else raw
     try:
         is_matrix = np.ndim(raw) == 2 and np.shape(raw)[1] > 1
         values = read_matrix(raw).values if is_matrix else read_numbers(raw)
@@ -62,8 +62,7 @@ def read_tabulated(name: str, raw: Any, span: Span | None) -> dict[str, Any]:
 
 def _levels(index: Any, size: int) -> Levels:
     if index is None:
-        return Levels(tuple(range(1, size + 1)))
-    column = read_labels(index)
-    if column.codes.min(initial=0) < 0 or len(np.unique(column.codes)) < size:
+        return numbered(size)
+    if (levels := read_labels(index).in_row_order()) is None:
         raise BadColumn("has a label twice, or a blank one, in its index", "Give it one value for each label.")
-    return Levels(tuple(column.levels.labels[code] for code in column.codes))
+    return levels

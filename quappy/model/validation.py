@@ -8,8 +8,9 @@ import numpy as np
 
 from quappy.distributions import FAMILIES
 from quappy.distributions.family import CATEGORY, Argument, Family
+from quappy.distributions.tails import ends
 from quappy.errors import DataError, ModelError, QuappyError, Span, listing
-from quappy.graph.node import Node, leaves, lift, walk
+from quappy.graph.node import Node, leaves, walk
 from quappy.language.leaves import Column, Element, Lookup, readings
 from quappy.language.spec import Density, flatten
 from quappy.model.equation_checks import check_times
@@ -18,7 +19,7 @@ from quappy.model.reader import Reader
 
 def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> None:
     """Refuse rows on which an expression of data is undefined, unless an ifelse passes it over."""
-    if all(isinstance(node.value, Element) or (node.op == "constant" and math.isfinite(node.value)) for node in nodes):
+    if all(map(_is_finite_as_written, nodes)):
         return
     if reader.learned.lookups:
         _check_lookups(nodes, reader)
@@ -53,6 +54,10 @@ def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> No
             "Look for the log or root of a number that is not positive, a division by 0, "
             "or the sd of a constant column.",
         )
+
+
+def _is_finite_as_written(node: Node) -> bool:
+    return isinstance(node.value, Element) or (node.op == "constant" and math.isfinite(node.value))
 
 
 def _check_lookups(nodes: Sequence[Node], reader: Reader) -> None:
@@ -91,7 +96,7 @@ def check_arguments(density: Density, reader: Reader, positions: Sequence[int] |
                     _usage(density.family),
                 )
     if density.family.limits and not density.family.support.whole and positions is None:
-        low, high = (reader.value(lift(limit)) for limit in density.family.limits(*density.arguments))
+        low, high = map(reader.value, ends(density.family, *density.arguments))
         if (is_empty := low >= high).any():
             row = int(is_empty.argmax())
             there = f" in {reader.table.row_name(row)}" if np.ndim(is_empty) else ""
@@ -130,7 +135,7 @@ def check_outcome(density: Density, reader: Reader) -> None:
                 cause = f"{name!r} is {_at(values, row)} in {reader.table.row_name(row)}, {rule.fault}."
                 raise DataError(cause, density.span, rule.remedy)
         if inside.all() and family.limits:
-            low, high = (reader.value(lift(limit)) for limit in family.limits(*density.arguments))
+            low, high = map(reader.value, ends(family, *density.arguments))
             inside = ((values >= low) & (values <= high)) | is_limit
             needed = f"between {_at(low, int(inside.argmin()))} and {_at(high, int(inside.argmin()))} there"
         if not inside.all():

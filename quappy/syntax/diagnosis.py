@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import takewhile
 
 from quappy.errors import ModelError, Span
 from quappy.syntax.tokens import Token
@@ -11,7 +12,11 @@ _VALUE_STARTS = ("NUMBER", "NAME", "QUOTED_NAME", "STRING", "OPEN")
 _STATEMENT_ENDS = ("NEWLINE", "SEMICOLON", "COMMA")
 _SIGNS = ("TILDE", "ARROW", "EQUALS")
 _STATEMENT_FORMS = "A statement is 'name ~ distribution(...)' or 'name = expression', one to a line."
-_NEGATIVE_COMPARAND = "To compare with a negative number, write x < -1."
+_MISPLACED_SIGNS = {
+    "ARROW": "To compare with a negative number, write x < -1.",
+    "EQUALS": "To compare, write ==.",
+    "TILDE": "Close the brackets before it, and give each statement a line of its own.",
+}
 _WORD_REMEDIES = {
     "and": "Write & for and.",
     "or": "Write | for or.",
@@ -75,6 +80,10 @@ def stray_token(source: str, before: list[Token], token: Token | None) -> ModelE
             statement[0].span.through(span),
             "Bounds come from the prior, as in truncated(normal(0, 1), lower = 0).",
         )
+    if token == "[" and statement[-1:] == ["["]:
+        return ModelError("An index has single brackets.", span, "For a[[1]], write a[1], with no type before it.")
+    if token == "=" and statement == ["target", "+"]:
+        return ModelError("Stan's target += is not part of the language.", span, "Write y ~ custom(log_density).")
     if token == ">" and not statement:
         return ModelError("This is R's prompt.", span, "Remove the '>' or '+' at the start of each line.")
     remedy = "A comment starts with #." if token == "/" and statement[-1:] == ["/"] else "Put one before it."
@@ -100,17 +109,12 @@ def _after_value(statement: list[Token], token: Token, *, is_in_brackets: bool) 
     if token.type == "COMPARE":
         return ModelError("Comparisons cannot be chained.", span, "Join them with &, as in 0 < x & x < 1.")
     if token.type in _SIGNS and is_in_brackets:
-        remedies = {
-            "ARROW": _NEGATIVE_COMPARAND,
-            "EQUALS": "To compare, write ==.",
-            "TILDE": "Close the brackets before it, and give each statement a line of its own.",
-        }
-        return ModelError(f"'{token}' cannot stand inside brackets.", span, remedies[token.type])
-    if token.type in _SIGNS and "|" in statement and any(other.type == "ARROW" for other in statement):
-        arrow = next(other for other in statement if other.type == "ARROW")
-        if statement.index("|") < statement.index(arrow):
-            return ModelError(f"'{arrow}' cannot stand in a condition.", arrow.span, _NEGATIVE_COMPARAND)
+        return ModelError(f"'{token}' cannot stand inside brackets.", span, _MISPLACED_SIGNS[token.type])
     if token.type in _SIGNS:
+        left = list(takewhile(lambda other: other.type not in _SIGNS, statement))
+        sign = [*statement, token][len(left)]
+        if token.type == "TILDE" and sign.type != "TILDE" and "|" in left:
+            return ModelError(f"'{sign}' cannot stand in a condition.", sign.span, _MISPLACED_SIGNS[sign.type])
         runs_on = "\n" in statement[0].span.through(span).text
         return ModelError(
             f"This statement already has its '~' or '=', so '{token}' is one too many.",

@@ -1,5 +1,6 @@
 """The syntax tree. Every node knows where in the text it came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -28,9 +29,10 @@ class Name:
 
 @dataclass(slots=True, eq=False)
 class _Compound:
-    """Many passes look through the same few expressions, so each keeps the list of what is inside it."""
+    """Many passes look through the same few expressions, so each keeps the lists of what is inside it."""
 
     inside: list["Expression"] | None = field(default=None, init=False, repr=False)
+    names: list[Name] | None = field(default=None, init=False, repr=False)
 
 
 @dataclass(slots=True, eq=False)
@@ -111,26 +113,36 @@ def parts_of(expression: Expression) -> list[Expression]:
     if not isinstance(expression, _Compound):
         return [expression]
     if expression.inside is None:
-        expression.inside = _walk(expression)[1:]
+        expression.inside = _inside(expression)
     return [expression, *expression.inside]
 
 
-def _walk(expression: Expression) -> list[Expression]:
+def _inside(expression: Expression) -> list[Expression]:
     parts = []
     pending = [expression]
     while pending:
         node = pending.pop()
         parts.append(node)
-        if isinstance(node, Chain):
-            pending += reversed(node.operands)
-        elif isinstance(node, Call):
-            pending += reversed([*node.positional, *(value for _, value in node.keywords)])
-        elif isinstance(node, Index):
-            pending += reversed([node.base, *node.keys])
-        elif isinstance(node, Unary):
-            pending.append(node.operand)
-    return parts
+        if isinstance(node, _Compound):
+            pending += _children(node)[::-1]
+    return parts[1:]
 
 
-def names_in(expression: Expression) -> list[Name]:
-    return [part for part in parts_of(expression) if isinstance(part, Name)]
+def _children(node: Unary | Chain | Call | Index) -> list[Expression]:
+    if isinstance(node, Chain):
+        return node.operands
+    if isinstance(node, Call):
+        return node.positional + [value for _, value in node.keywords] if node.keywords else node.positional
+    return [node.base, *node.keys] if isinstance(node, Index) else [node.operand]
+
+
+def names_in(expression: Expression) -> Sequence[Name]:
+    if not isinstance(expression, _Compound):
+        return (expression,) if isinstance(expression, Name) else ()
+    if expression.names is None:
+        expression.names = [part for part in parts_of(expression) if isinstance(part, Name)]
+    return expression.names
+
+
+def calls_in(expression: Expression) -> list[Call]:
+    return [part for part in parts_of(expression) if isinstance(part, Call)]

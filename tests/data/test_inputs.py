@@ -299,3 +299,8 @@ def test_new_data_without_a_needed_column():
 def test_an_outcome_outside_the_support(likelihood, value):
     data = pd.DataFrame({"y": [1, value, value]}, index=["first", "second", "third"])
     assert f"'y' is {value} in row 'second'" in refusal(f"y ~ {likelihood}; s ~ beta(2, 2)", data)
+
+
+def test_a_column_that_became_the_index():
+    with pytest.raises(qp.ModelError, match="reset_index"):
+        qp.quap("y ~ normal(a[g], 1); a ~ flat()", pd.DataFrame({"y": [1, 2], "g": [1, 2]}).set_index("g"))

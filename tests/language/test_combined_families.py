@@ -146,3 +146,9 @@ def test_a_truncated_prior_and_a_custom_scale_bound_their_parameters():
         )
     )
     assert bounds == {"a": (0, np.inf), "b": (2, 5), "c": (-np.inf, 1)}
+
+
+def test_a_component_with_zeros_gives_nothing_beyond_its_range():
+    model = "y ~ mixture(p, hurdle(0.5, beta(2, 2)), exponential(1)); p ~ uniform(0, 1)"
+    # The rows have the densities p/2 and (1 - p) exp(-3).
+    assert qp.quap(model, {"y": [0, 3]}, method="laplace").coef["p"] == pytest.approx(0.5)

@@ -1,7 +1,10 @@
 import pickle
+from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
@@ -73,7 +76,7 @@ def test_one_term_can_have_its_own_prior():
         ("0 + job", "no intercept"),
         ("job - 1", "no intercept"),
         ("x, z", "one formula"),
-        ("x + a", "'a' is a parameter"),
+        ("x + a", "uses the parameter 'a'"),
         ("x + jbo", "Did you mean the column 'job'"),
         ("factor(x > 1)", "one column of the data"),
         ("x + (1 | job)", "group effect"),
@@ -97,3 +100,24 @@ def test_columns_that_cannot_be_coded(column, complaint):
 def test_terms_needs_its_weights():
     with pytest.raises(qp.ModelError, match="@ w"):
         qp.quap("y ~ normal(a + terms(x + job), 1); a ~ flat()", DATA)
+
+
+@pytest.mark.parametrize("dose", [[2, 0.5, 1, 0.5, None], np.array([2, 0.5, 1, 0.5, np.nan], "f4")])
+def test_a_factor_may_have_fractions(dose):
+    model = "y ~ normal(a + terms(factor(dose)) @ w, 1); c(a, w) ~ flat()"
+    fit = qp.quap(model, {"y": [9, 1, 5, 3, 0], "dose": dose}, missing="drop")
+    assert fit.coef.to_dict() == pytest.approx({"a": 2, "w[dose=1]": 3, "w[dose=2]": 7})
+    assert qp.link(fit, {"dose": [0.5, 2]}, post=fit.coef)[0] == pytest.approx([2, 9])
+
+
+def test_a_sign_before_a_product():
+    assert qp.quap("y ~ normal(-terms(x) @ w, 1); w ~ flat()", {"y": [2, 4], "x": [1, 2]}).coef.item() == pytest.approx(
+        -2
+    )
+
+
+def test_decimals_are_numbers_and_dates_are_no_labels():
+    model = "y ~ normal(terms(x) @ w, 1); w ~ flat()"
+    assert qp.quap(model, pa.table({"y": [2, 4], "x": [Decimal(1), Decimal(2)]})).coef.item() == pytest.approx(2)
+    with pytest.raises(qp.DataError, match="used in arithmetic"):
+        qp.quap(model, {"y": [2, 4], "x": [date(2020, 1, 1), date(2020, 1, 2)]})

@@ -179,3 +179,17 @@ def test_a_value_that_takes_an_argument_out_of_its_domain_has_no_share_in_the_su
     data = {"k": [0, 1], "c": [NAN, 0]}
     expected = np.log(0.5 * stats.poisson.pmf([0, 1], 0.3)).sum()
     assert_allclose(log_density("k ~ poisson(a - c); c ~ bernoulli(0.5)", {"a": 0.3}, data), expected)
+
+
+def test_gaps_in_an_outcome_with_a_covariance_over_the_rows():
+    covariance = 0.7 ** np.abs(np.subtract.outer(range(5), range(5)))
+    x, seen, z = np.array([1, 2, np.nan, 4, 2]), [0, 1, 3, 4], np.arange(5.0)
+    model, constants = "x ~ multi_normal(a, K); a ~ flat()", {"K": covariance}
+    weights = np.linalg.solve(covariance[np.ix_(seen, seen)], np.ones(4))
+    mean = weights @ x[seen] / weights.sum()
+    left_out = qp.quap(model, {"x": x}, constants=constants, missing="impute")
+    assert left_out.coef.to_dict() == pytest.approx({"a": mean})
+    # A reader that says next to nothing leaves the gap at its kriged value.
+    read = qp.quap(model + "; z ~ normal(x, 1e4)", {"x": x, "z": z}, constants=constants, missing="impute")
+    kriged = mean + covariance[2, seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], x[seen] - mean)
+    assert read.coef["x_impute[2]"] == pytest.approx(kriged, abs=1e-3)

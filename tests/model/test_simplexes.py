@@ -5,8 +5,10 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import quappy as qp
+from quappy.data.source import Source
 from quappy.distributions.simplex_prior import DIRICHLET
 from quappy.graph.node import constant
+from quappy.model.model import bind, parse
 
 COUNTS = {"y": [1] * 50 + [2] * 10 + [3] * 20}
 
@@ -80,3 +82,27 @@ def test_an_ordered_prior_gives_order_statistics(prior):
 def test_slips(model, words):
     with pytest.raises(qp.QuappyError, match=words):
         qp.quap(model, {"y": [1, 2, 3], "w": list("abc")})
+
+
+def test_concentrations_that_are_named_go_with_their_categories():
+    model, data = "y ~ categorical(p); p ~ dirichlet(alpha)", {"y": list("abc") * 2}
+    fit = qp.quap(model, data, constants={"alpha": {"c": 1, "b": 3, "a": 11}}, method="laplace")
+    # The mode is proportional to count + alpha - 1.
+    np.testing.assert_allclose(fit.coef, np.array([12, 4, 2]) / 18, atol=1e-5)
+    with pytest.raises(qp.DataError, match="but the categories of 'y' are"):
+        qp.quap(model, data, constants={"alpha": {"c": 1, "b": 3, "z": 11}})
+
+
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        ("x ~ normal(p[1], 1); p ~ dirichlet(rep_vector(2, 7))", (7,)),
+        ("k ~ categorical(softmax(p)); p ~ normal(0, 1)", (3,)),
+        ("k ~ categorical(softmax(p[g])); p ~ normal(0, 1)", (2, 3)),
+        ("x ~ mixture(softmax(p), normal(0, 1), normal(1, 1), normal(2, 1)); p ~ normal(0, 1)", (3,)),
+        ("x ~ normal(monotonic(g, p) + monotonic(k, p), 1); p ~ dirichlet(2)", (2,)),
+    ],
+)
+def test_a_whole_vector_takes_its_length_from_its_use(model, shape):
+    source = Source({"x": [0.1, 0.5, 0.9], "k": [1, 2, 3], "g": [1, 2, 2]})
+    assert bind(parse(model), source)[0].layout["p"].shape == shape
