@@ -11,6 +11,7 @@ import pandas as pd
 from quappy.arrays import Array, in_parallel
 from quappy.data.columns import (
     BadColumn,
+    Matrix,
     as_array,
     holds_labels,
     read_exactly,
@@ -28,7 +29,8 @@ from quappy.data.table import Needs, Table, row_name
 from quappy.errors import DataError, Span, listing, suggest
 
 _Read = TypeVar("_Read")
-_WORTH_THREADS = 200_000
+_WORTH_THREADS = 200_000  # Rows. With fewer, a column is copied before a thread has started.
+_SMALL_FRAME = 20_000  # Cells. Up to here, one more copy of them costs less than a Series.
 
 
 class Source:
@@ -42,8 +44,8 @@ class Source:
         ):
             raise DataError("constants must be a mapping from names to values.", remedy='Write constants={"xbar": 45}.')
         self.constants = dict(constants or {})
-        names = self.data.columns.to_numpy(object) if self.is_frame else self.data
-        self.names = {name for name in names if isinstance(name, str)}
+        self._columns = self.data.columns.to_numpy(object).tolist() if self.is_frame else list(self.data)
+        self.names = {name for name in self._columns if isinstance(name, str)}
         if shared := sorted(self.names & self.constants.keys()):
             raise DataError(f"{listing(shared)} is both in the data and in constants.", remedy="Give it once.")
         self.names |= self.constants.keys()
@@ -88,7 +90,8 @@ class Source:
     def read_unchecked(self, needs: Needs) -> Unchecked:
         """The needed columns with their gaps, for a caller that knows only afterwards which rows matter."""
         spans = needs.spans()
-        raws = self._raws(spans)
+        at_hand = self._in_one_array(needs)
+        raws = {name: at_hand[name] if name in at_hand else self.raw(name, span) for name, span in spans.items()}
         index = self._index(raws)
         junk: list[Junk] = []
         is_large = index is not None and len(index) > _WORTH_THREADS
@@ -110,21 +113,29 @@ class Source:
         labels = read(read_labels, [name for name in needs.labels if name not in needs.factors])
         labels |= read(read_factor, [name for name in needs.labels if name in needs.factors])
         matrices = read(read_matrix, needs.matrices)
-        arrays = [
-            *numbers.items(),
-            *((n, c.codes) for n, c in labels.items()),
-            *((n, m.values) for n, m in matrices.items()),
-        ]
-        size = self._size({name: len(values) for name, values in arrays if np.ndim(values)})
-        scalars = frozenset(name for name, values in arrays if not np.ndim(values))
-        numbers = {name: values[()] if name in scalars else values for name, values in numbers.items()}
-        labels = {
-            name: Labelled(np.full(size, c.codes), c.levels) if name in scalars else c for name, c in labels.items()
-        }
-        exact = {name: read_exactly(raws[name], np.asarray(values)) for name, values in numbers.items()}
+        exact = {name: read_exactly(raws[name], values) for name, values in numbers.items()}
         exact = {name: values for name, values in exact.items() if values is not None}
-        table = Table(size, numbers, labels, matrices, scalars, index, exact)
-        return Unchecked(table, needs, tuple(sorted(junk, key=lambda each: list(spans).index(each.name))))
+        junk.sort(key=lambda each: list(spans).index(each.name))
+        return Unchecked(self._table(numbers, labels, matrices, index, exact), needs, tuple(junk))
+
+    def _table(
+        self,
+        numbers: dict[str, Any],
+        labels: dict[str, Labelled],
+        matrices: dict[str, Matrix],
+        index: Any,
+        exact: dict[str, Array],
+    ) -> Table:
+        """A scalar number stays one, and a scalar label is repeated for each row."""
+        arrays = numbers | {name: column.codes for name, column in labels.items()}
+        arrays |= {name: matrix.values for name, matrix in matrices.items()}
+        size = self._size({name: len(values) for name, values in arrays.items() if values.ndim})
+        scalars = frozenset([name for name, values in arrays.items() if not values.ndim])
+        for name in scalars & numbers.keys():
+            numbers[name] = numbers[name][()]
+        for name in scalars & labels.keys():
+            labels[name] = Labelled(np.full(size, labels[name].codes), labels[name].levels)
+        return Table(size, numbers, labels, matrices, scalars, index, exact)
 
     def raw(self, name: str, span: Span | None) -> Any:
         if name in self.constants:
@@ -137,11 +148,18 @@ class Source:
             raise DataError(f"The data has {raw.shape[1]} columns named {name!r}.", span, "Drop or rename all but one.")
         return raw
 
-    def _raws(self, spans: Mapping[str, Span | None]) -> dict[str, Any]:
-        """To look a name up, a new DataFrame first hashes them all. If most are wanted, it is quicker to go through."""
-        is_narrow = self.is_frame and len(self.names) - len(self.constants) == self.data.shape[1] <= len(spans) + 1
-        columns = dict(self.data.items()) if is_narrow else {}
-        return {name: columns[name] if name in columns else self.raw(name, span) for name, span in spans.items()}
+    def _in_one_array(self, needs: Needs) -> dict[str, Array]:
+        """The columns of a small DataFrame of numbers. Making each a Series would be a twentieth of a small fit.
+
+        One array has one type, so this serves no model that needs the columns' own.
+        """
+        width = len(self._columns)
+        if not self.is_frame or needs.labels or needs.is_compared or width > 2 * len(needs.numbers):
+            return {}
+        if width * len(self.data) > _SMALL_FRAME or len(set(self._columns)) < width:
+            return {}
+        values = self.data.to_numpy()
+        return dict(zip(self._columns, values.T, strict=True)) if values.dtype.kind in "fi" else {}
 
     def _index(self, raws: Mapping[str, Any]) -> Any:
         """The rows' labels. Columns that have an index must agree, because rows are matched by position."""

@@ -26,6 +26,9 @@ class Needs:
     factors: set[str] = field(default_factory=set)
     """The labels that may be fractions, as doses are, since ``terms`` was told that they are labels."""
 
+    is_compared: bool = True
+    """Whether a condition may compare numbers, which it does in the types that they came in."""
+
     def spans(self) -> dict[str, Span | None]:
         return self.numbers | self.labels | self.matrices
 

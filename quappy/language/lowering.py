@@ -149,6 +149,7 @@ class Lowering(Lowerer):
                     operand.span,
                     "Write each comparison out, as in g == 1 | g == 2.",
                 )
+        self.scope.has_comparisons = True
         return _LOGIC[operator](self._comparand(left), self._comparand(right))
 
     def _comparand(self, expression: Expression) -> Node:

@@ -222,6 +222,7 @@ class Scope:
     """The labels of the columns in ``terms(...)`` that hold any."""
     term_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The labels of each parameter that multiplies ``terms(...)``."""
+    has_comparisons: bool = False
     has_row_index: bool = False
     """Whether a parameter has an element for each row, so that the table gains the column `row`."""
     unknown: dict[str, Span] | None = None
@@ -231,7 +232,7 @@ class Scope:
         return not (name in self.kinds or name in self.parameters or name in self.definitions or name in CONSTANTS)
 
     def needs(self, nodes: Iterable[Node]) -> Needs:
-        needs = Needs(unbounded=set(self.unbounded), factors=set(self.term_labels))
+        needs = Needs(unbounded=set(self.unbounded), factors=set(self.term_labels), is_compared=self.has_comparisons)
         for name, reading in readings(nodes):
             if name in self.kinds or (name == self.row and self.has_row_index):
                 getattr(needs, reading)[name] = self.spans.get(name)

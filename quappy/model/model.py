@@ -165,7 +165,8 @@ def parse(text: str, start: Mapping[str, Any] | None = None) -> Text:
 
 def _parsed(text: str) -> tuple[Sequence[Statement], frozenset[str]]:
     statements = tuple(parse_model(text))
-    return statements, frozenset(name.name for s in statements for part in s.expressions for name in names_in(part))
+    parts = [part for statement in statements for part in statement.expressions]
+    return statements, frozenset([name.name for part in parts for name in names_in(part)])
 
 
 # A loop of fits reads the same few texts, and parsing is a tenth of a small fit.
@@ -285,7 +286,8 @@ def _specify(
 
 
 def _assemble(text: Text, spec: Spec, table: Table, facts: dict[str, Any], prior_only: bool) -> tuple[Model, Reader]:
-    text = replace(text, spec=spec, survey=facts.get(_SURVEY))
+    if spec is not text.spec:
+        text = replace(text, spec=spec, survey=facts.get(_SURVEY))
     unknowns = unknowns_of(spec, table)
     masks = where_observed(rows_read(spec, table, lookups_in(facts)), unknowns, table) if table.size else {}
     spec, reader = learn(with_imputed_parameters(spec, unknowns), table, facts, masks, prior_only=prior_only)

@@ -17,7 +17,6 @@ from quappy.language.leaves import Column, Element, parameters_in
 from quappy.language.spec import Density, Spec
 from quappy.model.by_label import label_reader
 from quappy.model.fields import check_field
-from quappy.model.layout import Layout
 from quappy.model.reader import Reader
 from quappy.model.validation import check_arguments
 from quappy.structures.records import Structure
@@ -151,28 +150,28 @@ def _are_positive(factors: Sequence[Node], density: Density, reader: Reader) -> 
 
 def constraints_of(spec: Spec, priors: Sequence[Prior], reader: Reader) -> Constraints:
     """Bounds come from the priors, and from the use of a name as a scale, a rate or a probability."""
-    layout: Layout = reader.learned.layout
-    lower, upper = np.empty(layout.size), np.empty(layout.size)
+    layout = reader.learned.layout
+    lower = np.empty(layout.size)
+    upper = np.empty(layout.size)
     for prior in priors:
         lower[prior.elements], upper[prior.elements] = support_of(prior)
     for leaf, domain, span in (*spec.uses, *_scaled_uses(spec, reader)):
         if leaf.name in layout.parameters:
-            at = layout[leaf.name].select(leaf.keys)
-            lower[at], upper[at] = np.maximum(lower[at], domain.lower), np.minimum(upper[at], domain.upper)
-            if (lower[at] >= upper[at]).any():
+            parameter = layout[leaf.name]
+            at = parameter.select(leaf.keys) if parameter.axes else parameter.start
+            lower[at] = np.maximum(lower[at], domain.lower)
+            upper[at] = np.minimum(upper[at], domain.upper)
+            if np.count_nonzero(lower[at] >= upper[at]):
                 raise ModelError(
                     f"Here {leaf.name!r} must be {domain.description}, which its prior rules out.",
                     span,
                     "Change the prior.",
                 )
-    joint: list[JointTransform] = [
-        Ordered(np.array([reader.position(leaf) for leaf in chain])) for chain in spec.orderings
-    ]
+    joint: list[JointTransform] = [Ordered(np.array(list(map(reader.position, chain)))) for chain in spec.orderings]
     joint += [Correlation(prior.elements[:, 0]) for prior in priors if prior.density.family.shape == "correlation"]
-    joint += [
-        Simplex(shares) for prior in priors if prior.density.family.shape == "simplex" for shares in prior.elements.T
-    ]
-    for prior in (prior for prior in priors if isinstance(prior.density.family, Structure)):
-        check_field(prior.density, prior.reader, lower, upper)
-        joint += reader.learned.fields[prior.density.names[0]].sums()
+    joint += [Simplex(each) for prior in priors if prior.density.family.shape == "simplex" for each in prior.elements.T]
+    for prior in priors:
+        if isinstance(prior.density.family, Structure):
+            check_field(prior.density, prior.reader, lower, upper)
+            joint += reader.learned.fields[prior.density.names[0]].sums()
     return Constraints(lower, upper, joint)

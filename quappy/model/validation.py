@@ -25,6 +25,7 @@ def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> No
         _check_lookups(nodes, reader)
     order = walk(nodes, descend=lambda node: node.degree)
     check_times(order, reader)
+    # A column was checked when it was read.
     fixed = [node for node in order if not node.degree and (node.op != "leaf" or not np.ndim(reader.value(node)))]
     # In b/x, the data alone is finite where the coefficient of b is not.
     inverses = {

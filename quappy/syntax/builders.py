@@ -7,6 +7,7 @@ from typing import Any
 
 from quappy.errors import ModelError
 from quappy.syntax.left_side import split_at_bar, statement_of
+from quappy.syntax.lexer import AS_ASCII
 from quappy.syntax.tokens import Token
 from quappy.syntax.tree import Blank, Call, Chain, Expression, Index, Name, Number, Statement, String, Unary
 
@@ -24,8 +25,6 @@ _SPELLINGS = {
 _COMPARISONS = {"≤": "<=", "≥": ">=", "≠": "!="}
 _DENSITY_SUFFIXES = ("_lpdf", "_lpmf", "_lcdf", "_lccdf")
 _LONGEST_INTEGER = 40  # Digits. A 128-bit id has 39.
-_ASCII_NUMBER = str.maketrans("−–", "--", "L")
-
 _INDEX_FORMS = 'Write a[g], a[1] or a["label"].'
 
 
@@ -45,7 +44,8 @@ def statement(parts: list[Any]) -> Statement:
 
 
 def number(parts: list[Token]) -> Number:
-    text = parts[0].translate(_ASCII_NUMBER)
+    text = parts[0].removesuffix("L")
+    text = text if text.isascii() else text.translate(AS_ASCII)
     is_whole = text.isdecimal() and len(text) <= _LONGEST_INTEGER
     return Number(parts[0].span, float(text), int(text) if is_whole else None)
 

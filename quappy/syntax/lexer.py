@@ -9,11 +9,22 @@ from quappy.syntax.tables import stored
 from quappy.syntax.tokens import Token, token_of
 
 _STRAY = "stray"
+# What PDFs, web pages and word processors put in place of ASCII. A token keeps the text as it was written.
+_LOOKALIKES = {
+    "~": "∼˜～",
+    "-": "−–‐‑",
+    "^": "ˆ",
+    "*": "×·⋅∗",
+    "/": "÷",
+    "\n": "\u2028\u2029",
+    " ": "\ufeff\u200b\u200c\u200d\u200e\u200f\u2060",
+}
+AS_ASCII = str.maketrans({lookalike: plain for plain, lookalikes in _LOOKALIKES.items() for lookalike in lookalikes})
 
 
 def tokens_in(text: str) -> list[Token]:
     tokens = []
-    for match in _pattern().finditer(text):
+    for match in _pattern().finditer(text if text.isascii() else text.translate(AS_ASCII)):
         terminal = match.lastgroup
         if terminal == _STRAY:
             raise stray_character(text, match.start(terminal))

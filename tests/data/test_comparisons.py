@@ -40,3 +40,8 @@ def test_a_condition_picks_the_rows_that_pandas_picks(condition, expected):
     fit = qp.quap(f"y ~ normal(b*({condition}), 1); b ~ normal(0, 1)", DATA, constants={"who": BIG + 2, "tenth": 0.1})
     for data in (None, DATA):
         assert qp.link(fit, data, post={"b": 1})[0].tolist() == list(expected)
+
+
+def test_a_small_frame_of_mixed_types_compares_in_each():
+    data = pd.DataFrame({"y": [1.0, 5.0], "x": np.array([0.1, 0.2], "f4")})
+    assert qp.quap("y ~ normal(a*(x == 0.1), 1); a ~ flat()", data).coef["a"] == pytest.approx(1)
