@@ -10,10 +10,9 @@ from quappy.errors import ModelError, Span
 from quappy.graph.node import Node
 from quappy.language.declarations import ORDERED, rank_of, ranks_in, row_index, with_indices
 from quappy.language.definitions import define_all, derived_in, sizes_of, uses_in_definitions
-from quappy.language.domains import with_domains
+from quappy.language.domains import unbounded_columns, with_domains
 from quappy.language.equation_lowering import defining_states
 from quappy.language.equations import split_equations
-from quappy.language.family_lowering import unbounded_columns
 from quappy.language.foreign import refuse_foreign
 from quappy.language.leaves import EVERY, Across, Element, Summary
 from quappy.language.lowering import Lowering

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from quappy.distributions.family import Domain
+from quappy.distributions.observed import LEFT, RIGHT, UNTIL
 from quappy.errors import Span
-from quappy.graph.node import AFFINE, Node, lift, walk
-from quappy.language.leaves import Column, Element
+from quappy.graph.node import AFFINE, ONE, Node, lift, walk
+from quappy.language.leaves import Column, Element, columns_in
 from quappy.language.spec import Density, Spec, flatten
 from quappy.ode.solution import is_state
 
@@ -20,16 +21,12 @@ def direct_uses(densities: Sequence[Density]) -> Iterator[tuple[Element, Domain,
         for argument, value, span in zip(
             density.family.arguments, density.arguments, density.argument_spans, strict=True
         ):
-            if argument.domain.is_bounded:
-                for node in flatten([value]):
-                    # gamma(shape, scale=s) has the rate 1/s.
-                    inner = (
-                        node.args[1]
-                        if node.op == "divide" and argument.reciprocal and node.args[0] is lift(1)
-                        else node
-                    )
-                    if isinstance(inner.value, Element):
-                        yield inner.value, argument.domain, span
+            for node in flatten([value]) if argument.domain.is_bounded else ():
+                # gamma(shape, scale=s) has the rate 1/s.
+                is_inverted = argument.reciprocal and node.op == "divide" and node.args[0] is ONE
+                leaf = (node.args[1] if is_inverted else node).value
+                if isinstance(leaf, Element):
+                    yield leaf, argument.domain, span
 
 
 def positive_parameters(priors: Sequence[Density], uses: Sequence[tuple[Element, Domain, Span]]) -> set[str]:
@@ -52,7 +49,8 @@ def is_positive(node: Node, positive: Collection[str]) -> bool:
 
 
 def with_risks(density: Density, positive: Collection[str], ordered: Collection[str] = ()) -> Density:
-    walls, risks = set(), set()
+    walls = set()
+    risks = set()
     for position, (argument, value) in enumerate(zip(density.family.arguments, density.arguments, strict=True)):
         domain, nodes = argument.domain, flatten([value])
         if argument.shape == "cutpoints" and any(not _is_kept_in_order(node, ordered) for node in nodes):
@@ -65,8 +63,10 @@ def with_risks(density: Density, positive: Collection[str], ordered: Collection[
                 risks.add(position)
             if domain.is_bounded and node.op not in _PROBABILITIES:
                 sign = signs[node] if domain.upper == float("inf") else _UNKNOWN
-                walls |= {position} if sign != _POSITIVE else set()
-                risks |= {position} if sign == _UNKNOWN else set()
+                if sign != _POSITIVE:
+                    walls.add(position)
+                if sign == _UNKNOWN:
+                    risks.add(position)
     return replace(density, walls=tuple(sorted(walls)), risks=tuple(sorted(risks))) if walls or risks else density
 
 
@@ -98,7 +98,8 @@ def _signs(root: Node, positive: Collection[str]) -> dict[Node, int]:
         elif node.op in ("power", "sqrt", "log1p"):
             sign = of_args[0]
         elif node.op in ("add", "where"):
-            sign = _POSITIVE if min(of_args[node.op == "where" :]) == _POSITIVE else _UNKNOWN
+            values = of_args[1:] if node.op == "where" else of_args
+            sign = _POSITIVE if min(values) == _POSITIVE else _UNKNOWN
         else:
             sign = _UNKNOWN
         signs[node] = sign
@@ -116,3 +117,18 @@ def with_domains(spec: Spec) -> Spec:
         likelihoods=tuple(with_risks(likelihood, positive, ordered) for likelihood in spec.likelihoods),
         priors=tuple(with_risks(prior, positive) for prior in spec.priors),
     )
+
+
+def unbounded_columns(densities: Sequence[Density]) -> set[str]:
+    """The columns that may be infinite, since only a limit or the end of an interval reads them."""
+    if not any(argument.domain.infinite for density in densities for argument in density.family.arguments):
+        return set()
+    limits: list[Node] = []
+    others: list[Node] = []
+    for density in densities:
+        (limits if UNTIL in density.family.arguments else others).extend(flatten([density.outcome]))
+        for argument, value in zip(density.family.arguments, density.arguments, strict=True):
+            # A condition can compare an infinity, as in right = high == Inf.
+            if argument not in (RIGHT, LEFT):
+                (limits if argument.domain.infinite else others).extend(flatten([value]))
+    return set(columns_in(limits)).difference(columns_in(others))

@@ -4,22 +4,18 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
-
-import numpy as np
 
 from quappy.distributions import FAMILIES
 from quappy.distributions.continuous import FLAT, STUDENT_T
 from quappy.distributions.custom import custom
-from quappy.distributions.family import CATEGORY, Argument, Family
-from quappy.distributions.mixtures import CHANCE, LOG_WEIGHTS, mixture
+from quappy.distributions.family import Argument, Family
+from quappy.distributions.mixtures import CHANCE, mixture
 from quappy.distributions.observed import LEFT, RIGHT, UNTIL, WEIGHT, censored, weighted
 from quappy.distributions.tails import ends
 from quappy.distributions.truncated import LOWER, UPPER, truncated
 from quappy.distributions.zeros import ZERO_CHANCE, hurdle, zero_inflated
-from quappy.errors import ModelError, Span
-from quappy.graph.functions import log
-from quappy.graph.node import Node, add, constant, evaluate, leaves
+from quappy.errors import ModelError
+from quappy.graph.node import Node, constant, leaves
 from quappy.language.advice import SCALE_WORDS
 from quappy.language.calls import match_arguments
 from quappy.language.family_names import COMBINATORS, family_called
@@ -27,8 +23,8 @@ from quappy.language.family_spellings import respelled
 from quappy.language.foreign_names import unknown_family
 from quappy.language.leaves import Column, columns_in
 from quappy.language.lowerer import Lowerer
-from quappy.language.reductions import numbered_elements, shares_of, whole_vector
-from quappy.language.spec import Density, Nodes, Vector, flatten
+from quappy.language.mixture_arguments import check_component, lower_weights
+from quappy.language.spec import Lowered, Nodes, flatten
 from quappy.structures.records import STRUCTURES
 from quappy.syntax.tree import Call, Expression
 
@@ -40,14 +36,9 @@ _USAGE = {
     "zero_inflated": "zero_inflated(p, poisson(rate))",
     "hurdle": "hurdle(p, poisson(rate))",
 }
+_ONLY_FOR_OUTCOMES = ("censored", "weighted", "zero_inflated", "hurdle", "custom")
 _DEEPEST = 8  # Each truncation doubles the formula of the one around it.
 _LIMIT_NAMES = {"lb": "lower", "low": "lower", "min": "lower", "ub": "upper", "high": "upper", "max": "upper"}
-
-
-class Lowered(NamedTuple):
-    family: Family
-    values: tuple[Nodes, ...]
-    spans: tuple[Span, ...]
 
 
 @dataclass(frozen=True)
@@ -62,7 +53,7 @@ class FamilyLowering:
     def lower(self, call: Call) -> Lowered:
         call = respelled(call)
         name = call.function.name
-        if not self.outcome and name in ("censored", "weighted", "zero_inflated", "hurdle", "custom"):
+        if not self.outcome and (name in _ONLY_FOR_OUTCOMES or (name in FAMILIES and FAMILIES[name].has_zero_mass)):
             raise _not_a_prior(call)
         if name in COMBINATORS or name == "custom":
             return getattr(self, f"_{name}")(call)  # type: ignore[no-any-return]
@@ -251,51 +242,12 @@ class FamilyLowering:
         weights, *calls = operands
         components = [self._inside(call, each) for each in calls]
         for expression, component in zip(calls, components, strict=True):
-            self._check_component(component, components[0], expression.span)
-        argument, value = self._weights(weights, len(components))
+            check_component(component, components[0], expression.span, is_prior=not self.outcome)
+        argument, value = lower_weights(self.lowerer, weights, len(components))
         return Lowered(
             mixture(argument, tuple(each.family for each in components)),
             (value, *(value for each in components for value in each.values)),
             (weights.span, *(span for each in components for span in each.spans)),
-        )
-
-    def _check_component(self, component: Lowered, first: Lowered, span: Span) -> None:
-        family = component.family
-        if family.sample is None or family.shape in ("correlation", "simplex"):
-            raise ModelError(
-                f"{family.name} cannot be a component of a mixture.",
-                span,
-                "Use a proper distribution, or write the whole log-density out, with custom(log_mix(p, a, b)).",
-            )
-        if _kind(component) != _kind(first):
-            raise ModelError(
-                f"The components of a mixture must give the same kind of value, but {first.family.name} gives "
-                f"{_kind(first)} and {family.name} gives {_kind(component)}.",
-                span,
-                "Use components of one kind. For exact zeros among amounts, write hurdle(p, d).",
-            )
-        if not self.outcome and family.shape == "scalar" and _range(component) != _range(first):
-            raise ModelError(
-                "As a prior, a mixture needs components with one range, or its density would jump.",
-                span,
-                "Give them the same limits, with truncated.",
-            )
-
-    def _weights(self, expression: Expression, count: int) -> tuple[Argument, Nodes]:
-        if shares := shares_of(self.lowerer, expression, count):
-            return LOG_WEIGHTS, tuple(map(log, shares))
-        value = self.lowerer.value(expression)
-        if isinstance(value, Vector) and value.is_softmax and (scores := whole_vector(value)) is not None:
-            return LOG_WEIGHTS, numbered_elements(self.lowerer, scores, count, expression.span)
-        if isinstance(value, Vector) and len(value.items) == count and (value.is_softmax or _sums_to_one(value.items)):
-            return LOG_WEIGHTS, value.items if value.is_softmax else tuple(map(log, value.items))
-        if isinstance(value, Node) and count == 2:
-            return CHANCE, value
-        names = ", ".join(f"s{k}" for k in range(2, count + 1))
-        raise ModelError(
-            f"This mixture has {count} components, so it needs {count} weights that add up to 1.",
-            expression.span,
-            f"Use a simplex, w ~ dirichlet(2), or write softmax(0, {names}).",
         )
 
     def _custom(self, call: Call) -> Lowered:
@@ -325,43 +277,9 @@ def _extended(inner: Lowered, family: Family, own: Sequence[tuple[Node, Expressi
     return Lowered(family, (*inner.values, *(node for node, _ in own)), (*inner.spans, *(each.span for _, each in own)))
 
 
-def _kind(component: Lowered) -> str:
-    family = component.family
-    if family.support is CATEGORY:
-        return "categories"
-    return "vectors" if family.shape == "vector" else "counts" if family.support.whole else "amounts"
-
-
-def _range(component: Lowered) -> tuple[Node, Node]:
-    return ends(component.family, *component.values)
-
-
-def _sums_to_one(chances: Sequence[Node]) -> bool:
-    """Whether they do so whatever the leaves are, as c(p, 1 - p) does. One point in general position tells."""
-    values = dict(zip(names := leaves(chances), np.random.default_rng(0).uniform(0, 0.1, len(names)), strict=True))
-    with np.errstate(all="ignore"):
-        return math.isclose(evaluate(add(*chances), values.get), 1) and all(
-            evaluate(chance, values.get) > 0 for chance in chances
-        )
-
-
 def _not_a_prior(call: Call) -> ModelError:
     return ModelError(
         f"{call.function.name} is for an outcome, and the name on its left is not in the data.",
         call.function.span,
         "Add the outcome to the data, or correct its name. A prior may be truncated, or a mixture.",
     )
-
-
-def unbounded_columns(densities: Sequence[Density]) -> set[str]:
-    """The columns that may be infinite, since only a limit or the end of an interval reads them."""
-    if not any(argument.domain.infinite for density in densities for argument in density.family.arguments):
-        return set()
-    limits, others = list[Node](), list[Node]()
-    for density in densities:
-        (limits if UNTIL in density.family.arguments else others).extend(flatten([density.outcome]))
-        for argument, value in zip(density.family.arguments, density.arguments, strict=True):
-            # A condition can compare an infinity, as in right = high == Inf.
-            if argument not in (RIGHT, LEFT):
-                (limits if argument.domain.infinite else others).extend(flatten([value]))
-    return set(columns_in(limits)).difference(columns_in(others))

@@ -32,6 +32,15 @@ class WholeVectors:
         return self.keys
 
 
+@dataclass(frozen=True)
+class Culprit:
+    role: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"the {self.role} {self.name!r}"
+
+
 class Lowerer(ABC):
     """Lowers expressions in a scope, noting there where each leaf came from."""
 
@@ -72,12 +81,12 @@ class Lowerer(ABC):
             )
         return node
 
-    def first_unknown(self, node: Node) -> str:
-        """What keeps a node from being data, as in "the parameter 'a'"."""
+    def first_unknown(self, node: Node) -> Culprit:
+        """What keeps a node from being data."""
         for name in self.scope.states:
             if self.scope.definitions[name].value in walk([node]):
-                return f"the state {name!r}"
-        return f"the parameter {parameters_in([node])[0].name!r}"
+                return Culprit("state", name)
+        return Culprit("parameter", parameters_in([node])[0].name)
 
     def node(self, expression: Expression) -> Node:
         value = self.value(expression)

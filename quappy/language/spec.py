@@ -50,6 +50,14 @@ class Definition:
     keys: tuple[str, ...] = ()
 
 
+class Lowered(NamedTuple):
+    """A call of a distribution."""
+
+    family: Family
+    values: tuple[Nodes, ...]
+    spans: tuple[Span, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Density:
     """A likelihood or a prior."""

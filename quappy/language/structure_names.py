@@ -76,8 +76,9 @@ def lower_structured(lowering: Lowerer, name: Name) -> Node:
     value = lowering.value(written)
     inputs = value.items if isinstance(value, Vector) else (lowering.node(written),)
     if moving := [node for node in inputs if node.degree]:
+        culprit = lowering.first_unknown(moving[0])
         raise ModelError(
-            f"The inputs of a gp must be data, but these use {lowering.first_unknown(moving[0])}.",
+            f"The inputs of a gp must be data, but {culprit.name!r} is a {culprit.role}.",
             written.span,
             "Write gp(x, sigma, length). To give two inputs like lengths, rescale one by a number.",
         )

@@ -129,7 +129,8 @@ def check_outcome(density: Density, reader: Reader) -> None:
             continue
         # What is recorded for a censored row is only a limit, such as the 0 at which a first interval starts.
         is_limit = reader.value(family.is_censored(node, *density.arguments)) != 0 if family.is_censored else False
-        inside, needed = family.support.contains(values) | is_limit, family.support.description
+        inside = family.support.contains(values) | is_limit
+        needed = family.support.description
         for rule in family.rules if inside.all() else ():
             if not np.all(holds := reader.value(rule.holds(node, *density.arguments))):
                 row = int(np.argmin(holds))
