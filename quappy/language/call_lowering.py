@@ -22,7 +22,9 @@ def lower_call(lowering: Lowerer, call: Call) -> Value:
         raise ModelError(
             f"The distribution {name!r} cannot be part of an expression.",
             call.function.span,
-            f"Give it a statement of its own, as in z ~ {name}(...), and use z here.",
+            f"Give it a statement of its own, as in z ~ {name}(...), and use z here."
+            if lowering.outcome is None
+            else f"For its log-density, write {name}_lpdf(!Y | ...).",
         )
     if name in calls.ELEMENTWISE:
         return calls.ELEMENTWISE[name](lowering.node(calls.match_arguments(call, ["x"], ["x"])["x"]))
@@ -67,7 +69,7 @@ def _variadic(lowering: Lowerer, call: Call) -> Value:
     first, *others = call.positional
     if name == "softmax" and not others and (scores := whole_parameter(lowering, first)) is not None:
         return Vector(each_of(lowering, scores, first.span), is_softmax=True)
-    if not others and isinstance(inner := lowering.value(first), Vector):
+    if not others and isinstance(inner := lowering.value(first), Vector) and not inner.is_softmax:
         return Vector(inner.items, name == "softmax")
     return Vector(tuple(lowering.node(argument) for argument in call.positional), name == "softmax")
 

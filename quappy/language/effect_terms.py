@@ -36,22 +36,25 @@ def is_terms(expression: Expression) -> bool:
     return isinstance(expression, Call) and expression.function.name == "terms"
 
 
-def columns_in_terms(statements: Iterable[Statement]) -> tuple[dict[str, Span], dict[str, Span]]:
-    """The names that stand bare in any ``terms``, and those that ``factor()`` says hold labels."""
-    bare: dict[str, Span] = {}
-    marked: dict[str, Span] = {}
-    for call in (call for statement in statements for call in calls_in(statement.right) if is_terms(call)):
-        for variable in _variables(call):
-            if isinstance(variable, Name):
-                bare.setdefault(variable.name, variable.span)
-            elif (column := _marked_as_labels(variable)) is not None:
-                marked.setdefault(column.name, variable.span)
-    return bare, marked
+def columns_in_terms(statements: Iterable[Statement]) -> dict[str, bool]:
+    """The bare names in every ``terms``, and whether ``factor()`` says that each holds labels."""
+    found: dict[str, bool] = {}
+    for variable in _variables(statements):
+        if isinstance(variable, Name):
+            found.setdefault(variable.name, False)
+        elif (column := _marked_as_labels(variable)) is not None:
+            found[column.name] = True
+    return found
 
 
-def _variables(call: Call) -> list[Expression]:
-    """What a formula's operators join."""
-    parts = [part for formula in call.positional for part in parts_of(formula)]
+def bare_in_terms(statements: Iterable[Statement]) -> list[Name]:
+    return [variable for variable in _variables(statements) if isinstance(variable, Name)]
+
+
+def _variables(statements: Iterable[Statement]) -> list[Expression]:
+    """The parts of the formulas, without what is inside their calls."""
+    calls = [call for statement in statements for call in calls_in(statement.right) if is_terms(call)]
+    parts = [part for call in calls for formula in call.positional for part in parts_of(formula)]
     in_calls = {inner for part in parts if isinstance(part, Call) for inner in parts_of(part)[1:]}
     return [part for part in parts if part not in in_calls]
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NoReturn
 
+from quappy.distributions import FAMILIES
 from quappy.distributions.family import PROBABILITY, Argument
 from quappy.distributions.tails import log_ccdf, log_cdf, log_density_anywhere
 from quappy.errors import ModelError, suggest
@@ -68,6 +69,14 @@ def _of_a_family(lowerer: Lowerer, call: Call) -> Node:
     x = lowerer.node(call.positional[0])
     distribution = Call(call.span, Name(call.function.span, name), call.positional[1:], call.keywords)
     family, values, spans = FamilyLowering(lowerer, refuse_vector, x).lower(distribution)
+    is_short = family is FAMILIES.get(name) and len(call.positional) + len(call.keywords) <= len(family.arguments)
+    if is_short and "|" not in call.span.text:
+        # With the defaults, normal_lpdf(mu, sigma) would be a density too.
+        raise ModelError(
+            f"{call.function.name} takes a value first, and then all the arguments of {name}.",
+            call.span,
+            f"Write {call.function.name}(y | {', '.join(argument.name for argument in family.arguments)}).",
+        )
     if family.log_tail is None:
         raise ModelError(f"{name} has no {suffix}.", call.function.span, "Write the formula out.")
     if family.support.whole and x.degree:

@@ -67,7 +67,9 @@ def _term_error(term: Expression, right: Expression, columns: Collection[str], i
     written = " + ".join(into.summands)
     if factors and re.search(r" [-+] ", written):
         written = f"({written})"
-    lead = f"In its place write {written}" + (", and add" if into.statements else ".")
+    is_in_terms = any(term in parts_of(call) for call in calls_in(right) if is_terms(call))
+    lead = "Take it out of terms(...). Beside that, write" if is_in_terms else "In its place write"
+    lead += f" {written}" + (", and add" if into.statements else ".")
     cause = f"{term.span.text} is a term of an R formula, and not of quappy's language."
     return _error(cause, term.span, lead, into.statements, into)
 

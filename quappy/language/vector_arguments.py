@@ -52,8 +52,7 @@ class VectorArguments:
         is_in_place = (expression.span.text in self.scope.correlations) == (argument.shape == "correlation")
         if isinstance(expression, Name) and lowering.is_parameter(expression) and is_in_place:
             return self._labelled(lowering, expression, labels)
-        value = lowering.value(expression)
-        items = value.items if isinstance(value, Vector) else (lowering.node(expression),) * len(labels)
+        items = _listed(lowering, expression) or (lowering.node(expression),) * len(labels)
         if len(items) != len(labels):
             raise ModelError(
                 f"{argument.name!r} needs {len(labels)} values here, but has {len(items)}.",
@@ -94,8 +93,7 @@ class VectorArguments:
             if isinstance(expression, Name) and expression.name in self.scope.correlations:
                 self.pairs_of.setdefault(expression.name, along)
                 return each_of(lowering, lowering.element(expression.name, (EVERY,), span), span, along, "pairs")
-            value = lowering.value(expression)
-            items = value.items if isinstance(value, Vector) else (lowering.node(expression),)
+            items = _listed(lowering, expression) or (lowering.node(expression),)
             self.scope.lengths[along].append(Size(span, constant(_dimension(len(items), span))))
             return items
         is_data = lowering.is_column(expression) and self.scope.kinds.get(span.text) == "rows"
@@ -112,8 +110,7 @@ class VectorArguments:
             with lowering.taking_whole(WholeVectors("every", (EVERY,), takes_all)):
                 if not isinstance(lowering.value(expression), Vector):
                     return each_of(lowering, lowering.node(expression), span, along)
-        value = lowering.value(expression)
-        items = value.items if isinstance(value, Vector) and not value.is_softmax else (lowering.node(expression),)
+        items = _listed(lowering, expression) or (lowering.node(expression),)
         self.scope.lengths[along].append(Size(span, constant(len(items))))
         return items
 
@@ -158,6 +155,12 @@ class VectorArguments:
             is_fixed = not any(isinstance(key, Column) for leaf in chain for key in leaf.keys)
             if is_fixed and not any(set(chain) & set(other) for other in self.orderings):
                 self.orderings.append(chain)
+
+
+def _listed(lowering: Lowerer, expression: Expression) -> tuple[Node, ...]:
+    """The items of ``c(...)``, or of a name for one. Anything else has none."""
+    value = lowering.value(expression)
+    return value.items if isinstance(value, Vector) and not value.is_softmax else ()
 
 
 def _is_list(expression: Expression) -> bool:

@@ -6,7 +6,7 @@ from quappy.data.labels import Label
 from quappy.data.source import Source
 from quappy.data.table import Needs, Table
 from quappy.errors import ModelError
-from quappy.language.effect_terms import columns_in_terms
+from quappy.language.effect_terms import bare_in_terms, columns_in_terms
 from quappy.syntax.tree import Statement
 
 TermLabels = dict[str, list[Label]]
@@ -16,15 +16,12 @@ def term_labels_in(statements: Sequence[Statement], source: Source) -> TermLabel
     """On all rows, before it is known which are fitted."""
     if "terms" not in statements[0].span.source:
         return {}
-    bare, marked = columns_in_terms(statements)
-    numbers = {name for name in bare if name in source and not source.holds_labels(name)}
-    for name in sorted(numbers & marked.keys()):
-        raise ModelError(
-            f"{name!r} is a number here, and labels in {marked[name].text}.",
-            bare[name],
-            f"For the number, write I({name}).",
-        )
-    names = [name for name in bare | marked if name in source and name not in numbers]
+    columns = {name: is_marked for name, is_marked in columns_in_terms(statements).items() if name in source}
+    for bare in bare_in_terms(statements):
+        if columns.get(bare.name) and not source.holds_labels(bare.name):
+            cause = f"{bare.name!r} is a number here, and labels in factor({bare.name})."
+            raise ModelError(cause, bare.span, f"For the number, write I({bare.name}).")
+    names = [name for name, is_marked in columns.items() if is_marked or source.holds_labels(name)]
     if not names:
         return {}
     table = source.read_unchecked(Needs(labels=dict.fromkeys(names), factors=set(names))).table

@@ -17,6 +17,8 @@ from quappy.errors import ModelError, Span, listing, suggest
 from quappy.language.leaves import Column, Key
 from quappy.model.tabulated import offsets_in
 
+_AGAINST_THE_FIRST = "In terms, labels are coded against the first, which has no element."
+
 
 def element_names(name: str, axes: Sequence[Levels], cells: Array | None = None) -> list[str]:
     if not axes:
@@ -79,11 +81,9 @@ class Parameter:
     def check_label(self, axis: int, label: Label, span: Span | None) -> None:
         levels = self.axes[axis]
         if levels.position(label) < 0:
-            remedy = (
-                suggest(label, map(str, levels.labels))
-                if isinstance(label, str)
-                else "An index is a label, not a position."
-            )
+            remedy = "An index is a label, not a position."
+            if isinstance(label, str):
+                remedy = _AGAINST_THE_FIRST if "=" in label else suggest(label, map(str, levels.labels))
             raise ModelError(
                 f"{self.name!r} has no element {label!r}. Its labels are {listing(levels.labels)}.", span, remedy
             )

@@ -72,6 +72,8 @@ def stray_token(source: str, before: list[Token], token: Token | None) -> ModelE
     span = token.span
     if _is_in_loop(source, span.start):
         return _no_loops(span)
+    if token.type == "TILDE" and ["terms", "("] in (statement[-2:], statement[-3:-1]):
+        return ModelError("terms takes only the right side of a formula.", span, "Write terms(x + job) @ w.")
     if statement and statement[-1].type in _VALUE_ENDS:
         return _after_value(statement, token, is_in_brackets=depth > 0)
     if token == ":" and statement[-1:] == [">"]:

@@ -1,6 +1,5 @@
 """The syntax tree. Every node knows where in the text it came from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -136,9 +135,10 @@ def _children(node: Unary | Chain | Call | Index) -> list[Expression]:
     return [node.base, *node.keys] if isinstance(node, Index) else [node.operand]
 
 
-def names_in(expression: Expression) -> Sequence[Name]:
+def names_in(expression: Expression) -> list[Name]:
+    """The list is shared, so it must not be changed."""
     if not isinstance(expression, _Compound):
-        return (expression,) if isinstance(expression, Name) else ()
+        return [expression] if isinstance(expression, Name) else []
     if expression.names is None:
         expression.names = [part for part in parts_of(expression) if isinstance(part, Name)]
     return expression.names
