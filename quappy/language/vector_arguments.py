@@ -11,10 +11,11 @@ from quappy.distributions.family import Argument
 from quappy.errors import ModelError, Span
 from quappy.graph import functions as fn
 from quappy.graph.node import Node, constant, given
-from quappy.language.leaves import EVERY, Across, Column, Element, Lookup
+from quappy.language.calls import match_arguments
+from quappy.language.leaves import EVERY, Column, Element, Lookup
 from quappy.language.lowerer import Lowerer, WholeVectors
 from quappy.language.lowering import correlation_label
-from quappy.language.reductions import each_of, whole_parameter, whole_simplex
+from quappy.language.reductions import each_of, size_of, whole_parameter, whole_simplex, whole_vector
 from quappy.language.spec import Counted, Scope, Size, Vector
 from quappy.syntax.tree import Call, Declaration, Expression, Name
 
@@ -51,8 +52,7 @@ class VectorArguments:
         is_in_place = (expression.span.text in self.scope.correlations) == (argument.shape == "correlation")
         if isinstance(expression, Name) and lowering.is_parameter(expression) and is_in_place:
             return self._labelled(lowering, expression, labels)
-        value = lowering.value(expression)
-        items = value.items if isinstance(value, Vector) else (lowering.node(expression),) * len(labels)
+        items = _listed(lowering, expression) or (lowering.node(expression),) * len(labels)
         if len(items) != len(labels):
             raise ModelError(
                 f"{argument.name!r} needs {len(labels)} values here, but has {len(items)}.",
@@ -93,8 +93,7 @@ class VectorArguments:
             if isinstance(expression, Name) and expression.name in self.scope.correlations:
                 self.pairs_of.setdefault(expression.name, along)
                 return each_of(lowering, lowering.element(expression.name, (EVERY,), span), span, along, "pairs")
-            value = lowering.value(expression)
-            items = value.items if isinstance(value, Vector) else (lowering.node(expression),)
+            items = _listed(lowering, expression) or (lowering.node(expression),)
             self.scope.lengths[along].append(Size(span, constant(_dimension(len(items), span))))
             return items
         is_data = lowering.is_column(expression) and self.scope.kinds.get(span.text) == "rows"
@@ -102,13 +101,16 @@ class VectorArguments:
             self.scope.lookups.setdefault(span.text, span)
             self.scope.lengths[along].append(Size(span, span.text))
             return each_of(lowering, given(Lookup(span.text, (EVERY,))), span, along)
+        if isinstance(expression, Call) and expression.function.name == "rep_vector":
+            length = match_arguments(expression, ["x", "n"], ["x", "n"])["n"]
+            self.scope.lengths[along].append(size_of(lowering, length))
+            return each_of(lowering, lowering.node(expression), span, along)
         if not _is_list(expression):
             takes_all = lowering.is_parameter(expression) and argument.shape != "concentrations"
             with lowering.taking_whole(WholeVectors("every", (EVERY,), takes_all)):
                 if not isinstance(lowering.value(expression), Vector):
                     return each_of(lowering, lowering.node(expression), span, along)
-        value = lowering.value(expression)
-        items = value.items if isinstance(value, Vector) and not value.is_softmax else (lowering.node(expression),)
+        items = _listed(lowering, expression) or (lowering.node(expression),)
         self.scope.lengths[along].append(Size(span, constant(len(items))))
         return items
 
@@ -131,8 +133,8 @@ class VectorArguments:
                 if is_ordered
                 else "Write categorical(softmax(0, s2, s3)), or categorical(p) with p ~ dirichlet(2).",
             )
-        if isinstance(scores := value.items[0].value, Across) and scores.kind == "each":
-            self.scope.counted.append(Counted(span, outcome, False, scores.operand.value.name))
+        if (scores := whole_vector(value)) is not None:
+            self.scope.counted.append(Counted(span, outcome, False, scores.name))
             return value.items
         count = len(value.items) + 1 if is_ordered else len(value.items)
         if not 2 <= count <= limits.CATEGORIES:
@@ -153,6 +155,12 @@ class VectorArguments:
             is_fixed = not any(isinstance(key, Column) for leaf in chain for key in leaf.keys)
             if is_fixed and not any(set(chain) & set(other) for other in self.orderings):
                 self.orderings.append(chain)
+
+
+def _listed(lowering: Lowerer, expression: Expression) -> tuple[Node, ...]:
+    """The items of ``c(...)``, or of a name for one. Anything else has none."""
+    value = lowering.value(expression)
+    return value.items if isinstance(value, Vector) and not value.is_softmax else ()
 
 
 def _is_list(expression: Expression) -> bool:

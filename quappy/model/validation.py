@@ -8,8 +8,9 @@ import numpy as np
 
 from quappy.distributions import FAMILIES
 from quappy.distributions.family import CATEGORY, Argument, Family
+from quappy.distributions.tails import ends
 from quappy.errors import DataError, ModelError, QuappyError, Span, listing
-from quappy.graph.node import Node, leaves, lift, walk
+from quappy.graph.node import Node, leaves, walk
 from quappy.language.leaves import Column, Element, Lookup, readings
 from quappy.language.spec import Density, flatten
 from quappy.model.equation_checks import check_times
@@ -18,12 +19,13 @@ from quappy.model.reader import Reader
 
 def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> None:
     """Refuse rows on which an expression of data is undefined, unless an ifelse passes it over."""
-    if all(isinstance(node.value, Element) or (node.op == "constant" and math.isfinite(node.value)) for node in nodes):
+    if all(map(_is_finite_as_written, nodes)):
         return
     if reader.learned.lookups:
         _check_lookups(nodes, reader)
     order = walk(nodes, descend=lambda node: node.degree)
     check_times(order, reader)
+    # A column was checked when it was read.
     fixed = [node for node in order if not node.degree and (node.op != "leaf" or not np.ndim(reader.value(node)))]
     # In b/x, the data alone is finite where the coefficient of b is not.
     inverses = {
@@ -53,6 +55,10 @@ def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> No
             "Look for the log or root of a number that is not positive, a division by 0, "
             "or the sd of a constant column.",
         )
+
+
+def _is_finite_as_written(node: Node) -> bool:
+    return isinstance(node.value, Element) or (node.op == "constant" and math.isfinite(node.value))
 
 
 def _check_lookups(nodes: Sequence[Node], reader: Reader) -> None:
@@ -91,7 +97,7 @@ def check_arguments(density: Density, reader: Reader, positions: Sequence[int] |
                     _usage(density.family),
                 )
     if density.family.limits and not density.family.support.whole and positions is None:
-        low, high = (reader.value(lift(limit)) for limit in density.family.limits(*density.arguments))
+        low, high = map(reader.value, ends(density.family, *density.arguments))
         if (is_empty := low >= high).any():
             row = int(is_empty.argmax())
             there = f" in {reader.table.row_name(row)}" if np.ndim(is_empty) else ""
@@ -123,14 +129,15 @@ def check_outcome(density: Density, reader: Reader) -> None:
             continue
         # What is recorded for a censored row is only a limit, such as the 0 at which a first interval starts.
         is_limit = reader.value(family.is_censored(node, *density.arguments)) != 0 if family.is_censored else False
-        inside, needed = family.support.contains(values) | is_limit, family.support.description
+        inside = family.support.contains(values) | is_limit
+        needed = family.support.description
         for rule in family.rules if inside.all() else ():
             if not np.all(holds := reader.value(rule.holds(node, *density.arguments))):
                 row = int(np.argmin(holds))
                 cause = f"{name!r} is {_at(values, row)} in {reader.table.row_name(row)}, {rule.fault}."
                 raise DataError(cause, density.span, rule.remedy)
         if inside.all() and family.limits:
-            low, high = (reader.value(lift(limit)) for limit in family.limits(*density.arguments))
+            low, high = map(reader.value, ends(family, *density.arguments))
             inside = ((values >= low) & (values <= high)) | is_limit
             needed = f"between {_at(low, int(inside.argmin()))} and {_at(high, int(inside.argmin()))} there"
         if not inside.all():
