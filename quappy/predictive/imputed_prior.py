@@ -8,6 +8,7 @@ from quappy.language.leaves import Column
 from quappy.model.imputed_columns import is_gap
 from quappy.model.model import Model
 from quappy.predictive.evaluator import Block, Evaluator
+from quappy.predictive.fields_on_rows import FieldsOnRows
 from quappy.predictive.imputed_values import with_gaps_filled
 from quappy.predictive.likelihoods import Piece, simulate
 from quappy.predictive.mediation import plan
@@ -27,6 +28,7 @@ def draw_gaps(model: Model, points: Array, rng: np.random.Generator) -> None:
     wanted = Piece([given(Column(each.column)) for each in estimated])
     mediators, _ = plan(model, [wanted], lambda column: column not in {*together, *unknowns}, (), {})
     evaluator = Evaluator(model.spec, model.reader(table), points, noise=lambda row, statement: rng)
+    FieldsOnRows(model, evaluator, None, [], {}, 0, is_joint=True)
     for rows in evaluator.slices():
         block = Block(evaluator, rows)
         for mediator in mediators:
