@@ -10,6 +10,8 @@ from quappy.errors import FitError
 from quappy.inference.mcmc.ensemble import Ensemble
 
 _TILT = 1e-9
+_TUNING = 200  # Iterations. The chains start in the bulk, and in coordinates that are already nearly round.
+_USUAL, _CAREFUL = 0.8, 0.9  # Acceptance rates.
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,13 @@ def sample(ensemble: Ensemble, chains: int, settings: Settings) -> tuple[Array, 
     running = nutpie.sample(
         model,
         draws=settings.draws,
-        tune=500 if settings.is_difficult else 200,
+        tune=_TUNING,
         chains=chains,
         cores=1,
         seed=int(ensemble.rng.integers(2**62)),
         save_warmup=False,
         progress_bar=settings.shows_progress,
-        target_accept=0.95 if settings.is_difficult else 0.85,
+        target_accept=_CAREFUL if settings.is_difficult else _USUAL,
         blocking=False,
     )
     try:
