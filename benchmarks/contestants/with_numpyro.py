@@ -11,6 +11,7 @@ from harness.answers import Answer, Gap
 from harness.contest import Contestant
 from harness.machine import CORES
 from harness.timing import Measurement, measure
+from scipy import stats
 from workloads.models import Model
 from workloads.regressions import Regression
 
@@ -25,7 +26,7 @@ def _measure_laplace(optimiser: str, model: Regression, *, reuse: bool) -> Measu
     from numpyro import infer, optim
     from numpyro.infer.autoguide import AutoLaplaceApproximation
 
-    from contestants.numpyro_models import regression
+    from contestants.numpyro_models.regressions import regression
 
     search, steps = (optim.Minimize(), 1) if optimiser == "BFGS" else (optim.Adam(0.2), 300)
 
@@ -68,9 +69,15 @@ def _sampler(program: Callable[[], None], chains: int, warmup: int, draws: int, 
     return sample
 
 
-def _read_chains(labels: dict[str, Sequence[Any]], chains: list[Chain]) -> Answer:
+def _bulk_ess(trace: np.ndarray) -> float:
+    """Of the ranks' normal scores, so that a long tail does not count against the chains."""
     from numpyro.diagnostics import effective_sample_size
 
+    ranks = stats.rankdata(trace).reshape(trace.shape)
+    return float(effective_sample_size(stats.norm.ppf((ranks - 0.5) / trace.size)))
+
+
+def read_chains(labels: dict[str, Sequence[Any]], chains: Sequence[Chain]) -> Answer:
     elements = {}
     for site in chains[0]:
         trace = np.stack([chain[site] for chain in chains])
@@ -79,17 +86,18 @@ def _read_chains(labels: dict[str, Sequence[Any]], chains: list[Chain]) -> Answe
         elif site in labels:
             elements |= {f"{site}[{label}]": trace[..., i] for i, label in enumerate(labels[site])}
     draws = pd.DataFrame({name: trace.ravel() for name, trace in elements.items()})
-    return Answer(draws.mean(), draws.std(), float(min(map(effective_sample_size, elements.values()))))
+    return Answer(draws.mean(), draws.std(), min(map(_bulk_ess, elements.values())))
 
 
 def _measure_nuts(name: str, settings: dict[str, Any], model: Model) -> Measurement:
-    from contestants import numpyro_models
+    from contestants.numpyro_models.catalogue import PROGRAMS, warm_up
+    from contestants.numpyro_models.parts import Columns
 
+    columns = Columns(model.data)
     # The first call then pays for compiling this model, and not for starting JAX.
-    _sampler(numpyro_models.warm_up, chains=1, warmup=10, draws=10)()
-    columns = numpyro_models.Columns(model.data)
-    program = partial(getattr(numpyro_models, name), columns)
-    return measure(_sampler(program, **settings), partial(_read_chains, columns.labels))
+    _sampler(partial(warm_up, columns), chains=1, warmup=10, draws=10)()
+    program = partial(PROGRAMS[name], columns)
+    return measure(_sampler(program, **settings), partial(read_chains, columns.labels))
 
 
 _entry = partial(Contestant, needs="numpyro")
@@ -112,4 +120,4 @@ def nuts(name: str, *, chains: int, warmup: int, draws: int, **tuning: Any) -> C
 
 def measure_program(program: Callable[[], None], **settings: Any) -> Measurement:
     """NUTS on a model that is written elsewhere. Only its scalars are read."""
-    return measure(_sampler(program, **settings), partial(_read_chains, {}))
+    return measure(_sampler(program, **settings), partial(read_chains, {}))

@@ -12,6 +12,8 @@ from harness.answers import Answer
 
 from workloads.models import Model
 
+MATRIX = ".matrix.csv"
+
 
 @dataclass(frozen=True)
 class Case:
@@ -30,9 +32,16 @@ class Case:
 
     def model(self) -> Model:
         data = pd.read_csv(self.folder / "data.csv")
-        if constants := self.expected.get("constants"):
-            data = {**data, **{name: np.array(value) if np.ndim(value) else value for name, value in constants.items()}}
-        return Model((self.folder / "model.txt").read_text(encoding="utf-8"), data)
+        constants = self.expected.get("constants", {})
+        extras = {name: np.array(value) if np.ndim(value) else value for name, value in constants.items()}
+        extras |= {file.name.removesuffix(MATRIX): _matrix(file) for file in self.folder.glob(f"*{MATRIX}")}
+        return Model((self.folder / "model.txt").read_text(encoding="utf-8"), {**data, **extras} if extras else data)
+
+
+def _matrix(file: Path) -> pd.DataFrame | np.ndarray:
+    """Columns that count from 0 are those of an array that had no labels."""
+    matrix = pd.read_csv(file, index_col=0)
+    return matrix.to_numpy() if matrix.columns[0] == "0" else matrix
 
 
 def cases_in(folder: Path) -> list[Case]:
