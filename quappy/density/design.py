@@ -43,13 +43,19 @@ class Dense:
             is_by_row = any(
                 piece.ndim == 2 and len(piece) > _WIDE and piece.strides[0] < piece.strides[1] for piece in self.pieces
             )
-            matrix, row = np.empty((len(self.elements), self.size), order="F" if is_by_row else "C"), 0
-            for piece in self.pieces:
-                height = len(piece) if piece.ndim == 2 else 1
-                matrix[row : row + height] = piece
-                row += height
-            self._matrix = matrix
+            self._matrix = self.stack_into(np.empty((len(self.elements), self.size), order="F" if is_by_row else "C"))
         return self._matrix
+
+    def stack_into(self, matrix: Array) -> Array:
+        row = 0
+        for piece in self.pieces:
+            height = len(piece) if piece.ndim == 2 else 1
+            matrix[row : row + height] = piece
+            row += height
+        return matrix
+
+    def scaled(self, weights: Array) -> Array:
+        return self.matrix * weights
 
     def take(self, rows: Rows, size: int) -> "Dense":
         return Dense(self.elements, [take(piece, rows) for piece in self.pieces], size)
@@ -193,9 +199,9 @@ def cross(a: Part, b: Part, codes: Array | None, count: int, weights: Array) -> 
         return np.concatenate([b.pull(row * weights) for row in a.matrix])
     if a is b and len(a.elements) > _WIDE and weights.min() >= 0:
         # BLAS halves the work for a matrix times its own transpose.
-        rooted = a.matrix * np.sqrt(weights)
+        rooted = a.scaled(np.sqrt(weights))
         return (rooted @ rooted.T).ravel()
-    return (a.matrix @ (b.matrix * weights).T).ravel()
+    return (a.matrix @ b.scaled(weights).T).ravel()
 
 
 def row_covariances(a: Part, b: Part, codes: Array | None, covariance: Array) -> Array:
