@@ -10,6 +10,7 @@ from quappy.approximations.approximation import Approximation
 from quappy.approximations.gaussian import Gaussian
 from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.density.objective import GroupedObjective, Objective
+from quappy.linalg.cholesky import Cholesky
 from quappy.transforms.constraints import NO_ELEMENTS
 
 _Z = float(special.ndtri(0.945))
@@ -82,12 +83,15 @@ def too_narrow(gaussian: Gaussian, posterior: Approximation, elements: Array) ->
     return elements[high - low > _WIDEST * 2 * _Z * gaussian.sds[elements]]
 
 
+def oblique_offsets(cholesky: Cholesky) -> Array:
+    """Two opposite offsets that go two sds along every axis at once."""
+    offset = cholesky.join(2 * _signs(cholesky.root.shape[1], 1) @ cholesky.root.T)
+    return np.concatenate([offset, -offset])
+
+
 def _is_suspicious(objective: Objective, gaussian: Gaussian, at_mode: float) -> bool:
-    cholesky = gaussian.cholesky
-    noise = 2 * _signs(cholesky.root.shape[1], 1)
-    offset = gaussian.completed(cholesky.join(noise @ cholesky.root.T))
-    falls = at_mode - objective.log_density(gaussian.mean + np.concatenate([offset, -offset]))
-    return not falls.max() < np.square(noise).sum() / 2 + _SUSPICIOUS
+    falls = at_mode - objective.log_density(gaussian.mean + gaussian.completed(oblique_offsets(gaussian.cholesky)))
+    return not falls.max() < 2 * gaussian.cholesky.root.shape[1] + _SUSPICIOUS
 
 
 def empty_ends_of_blocks(objective: GroupedObjective, gaussian: Gaussian) -> Array:
