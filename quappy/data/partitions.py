@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array, blocks, single_threaded_blas
-from quappy.data.partition_memory import reusing_memory
 from quappy.errors import DataError
 
 _Result = TypeVar("_Result")
@@ -107,7 +106,7 @@ def _run(task: _Task, rows: pd.DataFrame, number: int) -> Any:
     if not len(rows):
         return None
     # Dask has the cores. While this is held, nothing in quappy starts threads of its own.
-    with single_threaded_blas(), reusing_memory(), np.errstate(all="ignore"):
+    with single_threaded_blas(), np.errstate(all="ignore"):
         return naming_partitions(lambda named: task.work(named, number), rows, number)
 
 

@@ -17,6 +17,7 @@ from quappy.language.spec import Density
 from quappy.model.model import Model
 from quappy.model.validation import check_arguments, check_outcome
 from quappy.partitioned.replica import Replica
+from quappy.partitioned.streamed_term import StreamedTerm
 
 _STACKED_CELLS = 2**21  # Rows x points. A gradient at many points holds every predictor for all of them.
 
@@ -35,8 +36,10 @@ class Recipe:
     rewrite: Callable[[Density], Density] | None
     count: int
     """Of all partitions' rows."""
+    is_checked: bool = False
+    """Whether an earlier pass has held every row against the likelihoods."""
 
-    def terms(self, rows: pd.DataFrame) -> tuple[int, list[RowTerm]]:
+    def terms(self, rows: pd.DataFrame) -> tuple[int, list[StreamedTerm]]:
         """With the number of rows that count."""
         model = self.replica.with_rows(rows)
         reader = model.reader()
@@ -44,13 +47,15 @@ class Recipe:
         for likelihood in model.spec.likelihoods if model.has_rows else ():
             size = model.rows_of(likelihood)
             if size and is_of_rows(likelihood, model):
-                check_arguments(likelihood, reader)
-                check_outcome(likelihood, reader)
+                if not self.is_checked:
+                    check_arguments(likelihood, reader)
+                    check_outcome(likelihood, reader)
                 term = self.builder.term(self.rewrite(likelihood) if self.rewrite else likelihood, reader, size)
                 if term.elements.min() < 0:
                     raise _changed("It has labels that it did not have before.")
                 # The barriers of all rows together weigh no more than one observation.
-                terms.append(replace(term, inputs=[*term.inputs[:-1], term.inputs[-1] * size / self.count]))
+                barrier = term.inputs[-1] * size / self.count
+                terms.append(StreamedTerm.of(replace(term, inputs=[*term.inputs[:-1], barrier])))
         return model.table.size, terms
 
 
@@ -64,6 +69,7 @@ class PartitionedTerm:
         self.size = recipe.count
         self.elements = np.arange(elements)
         self._cells: Array | None = None
+        self._fetched: list[tuple[Array, Array]] = []
 
     @property
     def is_gaussian(self) -> bool:
@@ -80,8 +86,18 @@ class PartitionedTerm:
                 self._cells = _union([self._cells, self._pass(partial(_cells, size), _union)])
         return self._cells
 
+    def fetch(self, point: Array, points: Array) -> None:
+        """One pass, for the coming calls of `hessian` and `log_density` with these very arrays."""
+        sums = self._pass(partial(_hessian, point, self.cells(len(point)), also=points))
+        self._fetched = [(point, sums[: -len(points)]), (points, sums[-len(points) :])]
+
+    def _result_for(self, argument: Array, evaluate: Callable[[StreamedTerm], Array]) -> Array:
+        if self._fetched and self._fetched[0][0] is argument:
+            return self._fetched.pop(0)[1]
+        return self._pass(evaluate)
+
     def log_density(self, points: Array) -> Array:
-        return self._pass(partial(RowTerm.log_density, points=points))
+        return self._result_for(points, partial(StreamedTerm.log_density, points=points))
 
     def gradient(self, points: Array, total: Array) -> Array:
         sums = self._pass(partial(_gradient, points))
@@ -89,7 +105,7 @@ class PartitionedTerm:
         return sums[:, 0]
 
     def hessian(self, point: Array) -> list[Array]:
-        return [self._pass(partial(_hessian, point, self.cells(len(point))))]
+        return [self._result_for(point, partial(_hessian, point, self.cells(len(point))))]
 
     def along(self, point: Array, basis: Array) -> Array:
         return self._pass(partial(RowTerm.along, point=point, basis=basis))
@@ -103,11 +119,12 @@ class PartitionedTerm:
     def mixed_gradient(self, points: Array, weights: Array, block_of: Array) -> Array:
         return self._pass(partial(RowTerm.mixed_gradient, points=points, weights=weights, block_of=block_of))
 
-    def _pass(self, evaluate: Callable[[RowTerm], Array], merge: Callable[[list[Array]], Array] = sum) -> Array:
+    def _pass(self, evaluate: Callable[[StreamedTerm], Array], merge: Callable[[list[Array]], Array] = sum) -> Array:
         found = self.partitions.reduce(partial(_of_partition, self.recipe, evaluate, merge), partial(_merged, merge))
         count, results = found or (0, [])
         if count != self.size:
             raise _changed(f"It had {self.size:,} rows, and now has {count:,}.")
+        self.recipe = replace(self.recipe, is_checked=True)
         return results[0]
 
 
@@ -119,7 +136,7 @@ def _changed(evidence: str) -> DataError:
 
 
 def _of_partition(
-    recipe: Recipe, evaluate: Callable[[RowTerm], Array], merge: Callable[..., Array], rows: pd.DataFrame, _: int
+    recipe: Recipe, evaluate: Callable[[StreamedTerm], Array], merge: Callable[..., Array], rows: pd.DataFrame, _: int
 ) -> tuple[int, list[Array]]:
     count, terms = recipe.terms(rows)
     return _merged(merge, [(count, [evaluate(term) for term in terms])])
@@ -155,10 +172,13 @@ def _parts(term: RowTerm, rows: int) -> Iterator[RowTerm]:
     return (term.take(some) for some in blocks(term.size, rows))
 
 
-def _hessian(point: Array, cells: Array, term: RowTerm) -> Array:
-    value, gradient, curvature = np.split(np.concatenate(term.hessian(point)), [1, 1 + len(term.elements)])
+def _hessian(point: Array, cells: Array, term: StreamedTerm, also: Array = ()) -> Array:
+    """The value, the gradient and the curvature's `cells`. Then the values at the points `also`."""
+    (sums,) = term.total(lambda batch: [*batch.hessian(point), *(batch.log_density(each[None]) for each in also)])
+    value, gradient, curvature, others = np.split(sums, [1, 1 + len(term.elements), len(sums) - len(also)])
     gradient = np.bincount(term.elements, gradient, len(point))
-    return np.concatenate([value, gradient, np.bincount(_places(term, len(point), cells), curvature, len(cells))])
+    curvature = np.bincount(_places(term, len(point), cells), curvature, len(cells))
+    return np.concatenate([value, gradient, curvature, others])
 
 
 def _volume_gradient(point: Array, cells: Array, covariance: Array, term: RowTerm) -> Array:

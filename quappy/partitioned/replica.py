@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array
+from quappy.data.gaps import Unchecked
 from quappy.data.source import Source
 from quappy.data.table import Table
 from quappy.language.spec import Spec
@@ -47,10 +49,25 @@ class Replica:
 
     def read(self, rows: pd.DataFrame) -> tuple[Table, Array | None]:
         """As `Source.read`."""
-        unchecked = Source(rows, self.constants).read_unchecked(self.spec.needs)
+        unchecked = self._read_in_place(rows)
         masks = rows_read(self.spec, unchecked.table, lookups_in(self.facts))
         return replace(unchecked, is_whole=False).complete(masks, drop=self.drop, remedy=DROP_REMEDY)
 
+    def _read_in_place(self, rows: pd.DataFrame) -> Unchecked:
+        """Columns of float64 are not copied, since the table does not outlive the task that was given them."""
+        needs = self.spec.needs
+        source = Source(rows, self.constants)
+        columns = {name: source.raw(name, span) for name, span in needs.numbers.items() if name in rows}
+        in_place = {name: column.to_numpy() for name, column in columns.items() if column.dtype == np.float64}
+        others = {name: span for name, span in needs.numbers.items() if name not in in_place}
+        unchecked = source.read_unchecked(replace(needs, numbers=others))
+        numbers = unchecked.table.numbers | in_place
+        table = replace(unchecked.table, numbers={name: numbers[name] for name in needs.numbers})
+        return replace(unchecked, table=table, needs=needs)
+
     def with_rows(self, rows: pd.DataFrame) -> Model:
         """The model, as if these were its fitted rows."""
-        return replace(self.model, table=self.read(rows)[0])
+        is_read_whole = not self.drop and all(each.condition is None for each in self.spec.likelihoods)
+        # The survey has then shown that there are no gaps.
+        table = self._read_in_place(rows).table if is_read_whole else self.read(rows)[0]
+        return replace(self.model, table=table)

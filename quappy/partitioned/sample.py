@@ -23,7 +23,7 @@ WEIGHT, PARTITION, _PATTERN = "\nweight", "\npartition", "\nconditions"
 
 FEWEST_ROWS = 20_000
 _SHARE = 1 / 64
-_MOST_CELLS = 2**22  # Its mode is then near enough for two or three Newton steps, even on a billion rows.
+_MOST_CELLS = 2**23  # Its mode is then near enough for two or three Newton steps, even on a billion rows.
 _FEWEST_FROM_EACH = 4
 
 
@@ -74,14 +74,14 @@ def sample_of(rows: pd.DataFrame, number: int, plan: Plan, spec: Spec, reader: R
     """From partition `number`. Each drawn row has the weight of those that it stands for, and other witnesses 0."""
     size = min(max(plan.fewest, int(_SHARE * len(rows))), plan.most, len(rows))
     drawn = np.random.default_rng(number).choice(len(rows), size, replace=False, shuffle=False)
-    weights = np.zeros(len(rows))
-    weights[drawn] = len(rows) / len(drawn)
+    is_drawn = np.zeros(len(rows), bool)
+    is_drawn[drawn] = True
     conditions = [each.condition for each in spec.likelihoods if each.condition is not None]
     if conditions:
         holds = pd.DataFrame({k: reader.value(each) != 0 for k, each in enumerate(conditions)}, range(len(rows)))
         rows = rows.assign(**{_PATTERN: pd.util.hash_pandas_object(holds, index=False).to_numpy()})
-    kept = np.flatnonzero((weights > 0) | _is_witness(rows, plan.witnesses))
-    return rows.take(kept).assign(**{WEIGHT: weights[kept], PARTITION: number})
+    kept = np.flatnonzero(is_drawn | _is_witness(rows, plan.witnesses))
+    return rows.take(kept).assign(**{WEIGHT: np.where(is_drawn[kept], len(rows) / size, 0.0), PARTITION: number})
 
 
 def witnesses_in(witnesses: Sequence[Witness], rows: pd.DataFrame, _: int) -> pd.DataFrame:
