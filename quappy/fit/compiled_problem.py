@@ -21,6 +21,7 @@ from quappy.model.groups import spread_parameters
 from quappy.model.model import Model
 from quappy.model.priors import Prior
 from quappy.model.reader import Reader
+from quappy.partitioned.probing_posterior import ProbingPosterior
 from quappy.partitioned.survey import Survey
 from quappy.starts import centres
 from quappy.starts.guesses import guesses
@@ -34,6 +35,7 @@ _ROWS_PER_ELEMENT = 20  # With fewer, a subsample's mode is too far from the tru
 _WIDE = 100  # Elements in a row, beyond which a Hessian costs many gradients.
 # How many times its own size the data must be, for a subsample to repay the extra steps.
 _WORTH_SUBSAMPLING, _WORTH_SUBSAMPLING_WIDE = 5, 3
+_SMALLEST_SHARE = 2500  # One row in this many puts a mode some 50 sds off, from where plain Newton steps are trusted.
 _LARGER_SHARE = 8  # The larger subsample holds one row in this many.
 
 
@@ -65,6 +67,10 @@ class CompiledProblem:
         self.likelihood_terms = self._on_all_rows(self.row_terms, self.builder)
         self.prior_terms = self.builder.priors(model.priors)
         self.objective = self.with_priors(self.likelihood_terms)
+        if survey and not is_sampled:
+            self.objective = ProbingPosterior(
+                [*self.likelihood_terms, *self.prior_terms], model.layout.size, self.local
+            )
         self._softened: dict[float, LogPosterior] = {}
         # Through a proxy, since a cycle would keep the rows in memory until the next garbage collection.
         self._plan = StartPlan(weakref.proxy(self), start)
@@ -128,7 +134,7 @@ class CompiledProblem:
         fewest = _SUBSAMPLE_ROWS if self.is_linear and not self.is_wide else _SUBSAMPLE_ROWS // 4
         size = max(fewest, _ROWS_PER_ELEMENT * self.model.layout.size)
         if self.survey:
-            return self._sampled(size)
+            return self._sampled(max(size, self.cost // _SMALLEST_SHARE))
         # A single row that a subsample leaves out can rule its mode out.
         if any(each.risks for each in self.model.spec.likelihoods):
             return None
