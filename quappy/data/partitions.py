@@ -56,7 +56,7 @@ class Partitions:
         groups = level = _combined(self._each(work), combine)
         while len(level) > 1:
             level = _combined(level, combine)
-        with self.progress(f"A pass over {len(self.tasks):,} partitions, by {_FAN_IN}s") as tick:
+        with self.progress(f"A pass over {len(self.tasks):,} partitions, in {len(groups):,} steps") as tick:
             result: _Result | None = _compute(level[0], groups, tick)
         return result
 

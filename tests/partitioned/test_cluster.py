@@ -70,7 +70,7 @@ def test_a_worker_is_killed_during_a_pass(client, files, tmp_path_factory, monke
 
     def reduce_and_doom(*arguments):
         passes.append(None)
-        if len(passes) == 3:
+        if len(passes) == 2:
             Path(doomed).touch()
         return reduce(*arguments)
 

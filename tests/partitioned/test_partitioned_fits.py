@@ -11,7 +11,10 @@ from scipy.special import expit
 
 import quappy as qp
 from quappy.data.partitions import Partitions
-from quappy.partitioned import sample
+from quappy.fit.inputs import inputs_of
+from quappy.inference.fairness import oblique_offsets
+from quappy.partitioned import sample, streamed_term
+from quappy.partitioned.replica import Replica
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
@@ -23,6 +26,7 @@ LOGISTIC = "k ~ bernoulli(inv_logit(a + b*x))" + PRIORS
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
     monkeypatch.setattr(sample, "FEWEST_ROWS", 300)
+    monkeypatch.setattr(streamed_term, "_ROWS", 700)
     with dask.config.set(scheduler="synchronous"):
         yield
 
@@ -100,11 +104,46 @@ def test_dropped_rows_and_their_labels(rows):
     assert_allclose(qp.WAIC(fit, n=50), qp.WAIC(wanted, n=50), rtol=1e-4)
 
 
-def test_few_passes_read_only_the_models_columns(rows):
+@pytest.fixture
+def passes(monkeypatch):
+    """With the bell curve tested as it is on large data."""
+    monkeypatch.setattr("quappy.inference.fairness._CHEAP_CELLS", 0)
     with mock.patch.object(Partitions, "reduce", autospec=True, side_effect=Partitions.reduce) as reduce:
-        qp.quap(LOGISTIC, split(rows))
-    assert reduce.call_count <= 6
-    assert {tuple(call.args[0].frame.columns) for call in reduce.call_args_list} == {("x", "k")}
+        yield reduce.call_args_list
+
+
+def test_three_passes_read_only_the_models_columns(rows, passes, monkeypatch):
+    monkeypatch.setattr(sample, "FEWEST_ROWS", 2400)
+    assert_same(qp.quap(LOGISTIC, split(rows, (0, 1500, 3000))), qp.quap(LOGISTIC, rows))
+    assert [tuple(call.args[0].frame.columns) for call in passes] == [("x", "k")] * 3
+
+
+def test_a_probe_answers_only_beside_its_points_and_where_the_bell_curve_holds(rows, passes):
+    def probed(rows):
+        mode = qp.quap(LOGISTIC, rows, method="laplace").coef.to_numpy()
+        exact, objective = (inputs_of(LOGISTIC, data)[0].problem().objective for data in (rows, split(rows)))
+        objective.hessian(mode + 1e-4)
+        offsets = oblique_offsets(objective.hessian(mode).curvature.factor())
+        counts = []
+        for points in (mode + 1.05 * offsets, mode + 2 * offsets):
+            passes.clear()
+            assert_allclose(objective.log_density(points), exact.log_density(points), atol=0.05)
+            counts.append(len(passes))
+        return counts
+
+    assert probed(rows) == [0, 1]
+    # One far row has no curvature at the mode, and is a wall at a slope of 0, within two sds of it.
+    walled = rows.assign(x=np.cos(np.arange(len(rows))) + 0.02 * rows["k"])
+    walled.loc[walled["k"].idxmax(), "x"] = 1e6
+    assert probed(walled) == [1, 1]
+
+
+def test_columns_are_read_in_place_and_left_as_they_were(rows):
+    before = rows.copy()
+    replica = Replica.of(qp.quap(LOGISTIC, rows).model, drop=False)
+    assert np.shares_memory(replica.with_rows(rows).table.numbers["x"], rows["x"].to_numpy())
+    qp.quap("y ~ normal(a + b*x, 1)" + PRIORS, split(rows))
+    assert_frame_equal(rows, before)
 
 
 def test_the_fit_holds_no_rows_but_can_read_them_again(rows):
