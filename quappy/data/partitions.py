@@ -85,14 +85,19 @@ class _Place:
         return f"{repr(self.label) if isinstance(self.label, str) else self.label} of partition {self.partition}"
 
 
+def with_places(rows: pd.DataFrame, partitions: Array | int) -> pd.DataFrame:
+    """On an index that makes a row's name include its partition."""
+    places = list(map(_Place, rows.index, np.broadcast_to(partitions, len(rows)).tolist()))
+    return rows.set_axis(pd.Index(places, dtype=object))
+
+
 def naming_partitions(work: Callable[[pd.DataFrame], _Result], rows: pd.DataFrame, partitions: Array | int) -> _Result:
     """`work(rows)`. If a row is at fault, it is run again on an index that makes the error name the partition too."""
     try:
         return work(rows)
     except DataError:
         pass
-    places = list(map(_Place, rows.index, np.broadcast_to(partitions, len(rows)).tolist()))
-    return work(rows.set_axis(pd.Index(places, dtype=object)))
+    return work(with_places(rows, partitions))
 
 
 class _Task:

@@ -33,6 +33,7 @@ _ROW_TRIALS = 32
 _SUBSAMPLE_ROWS = 20_000  # Under this, a pass over the rows costs little more than the calls that make it.
 _ROWS_PER_ELEMENT = 20  # With fewer, a subsample's mode is too far from the true one.
 _WIDE = 100  # Elements in a row, beyond which a Hessian costs many gradients.
+_WIDE_BESIDE_READING = 1000  # The same, if each gradient reads the rows again.
 # How many times its own size the data must be, for a subsample to repay the extra steps.
 _WORTH_SUBSAMPLING, _WORTH_SUBSAMPLING_WIDE = 5, 3
 _SMALLEST_SHARE = 2500  # One row in this many puts a mode some 50 sds off, from where plain Newton steps are trusted.
@@ -107,7 +108,10 @@ class CompiledProblem:
         points = guesses(self.model, self.full_terms, self.centre, np.random.default_rng(0), _ROW_TRIALS)
         for likelihood, term in zip(self.model.spec.likelihoods, self.full_terms, strict=True):
             is_possible = np.any([np.isfinite(term.row_log_densities(point[None])[0]) for point in points], axis=0)
-            if is_possible.any() and not is_possible.all():
+            if is_possible.any() and self.survey:
+                if row := self.survey.impossible_row(likelihood, points):
+                    return likelihood, row
+            elif is_possible.any() and not is_possible.all():
                 return likelihood, self.model.reader_of(likelihood).table.row_name(int(is_possible.argmin()))
         return None
 
@@ -126,7 +130,8 @@ class CompiledProblem:
 
     @property
     def is_wide(self) -> bool:
-        return self.is_linear and any(term.width > _WIDE for term in self.row_terms)
+        widest = _WIDE_BESIDE_READING if self.survey else _WIDE
+        return self.is_linear and any(term.width > widest for term in self.row_terms)
 
     @cached_property
     def subsample_objective(self) -> LogPosterior | None:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array
-from quappy.data.partitions import Partitions, naming_partitions
+from quappy.data.partitions import Partitions, naming_partitions, with_places
 from quappy.data.source import Source
 from quappy.density.builder import TermBuilder
 from quappy.density.row_term import RowTerm
@@ -57,6 +58,11 @@ class Survey:
         return (
             [*others, PartitionedTerm(self.partitions, recipe, sampled, self.model.layout.size)] if sampled else others
         )
+
+    def impossible_row(self, likelihood: Density, points: Array) -> str | None:
+        """The name of the first row that the likelihood gives no density at any of the points."""
+        position = self.model.spec.likelihoods.index(likelihood)
+        return self.partitions.reduce(partial(_impossible_row, self.replica, position, points), itemgetter(0))
 
 
 class _Findings(NamedTuple):
@@ -140,6 +146,18 @@ def _sketches(replica: Replica, rows: pd.DataFrame, _: int) -> statistics.Sketch
     return (
         statistics.sketch(spec, replica.facts, statistics.reader_of(spec, replica.facts, table)) if table.size else {}
     )
+
+
+def _impossible_row(replica: Replica, position: int, points: Array, rows: pd.DataFrame, number: int) -> str | None:
+    model = replica.with_rows(rows)
+    likelihood = model.spec.likelihoods[position]
+    if not (model.has_rows and (size := model.rows_of(likelihood))):
+        return None
+    term = TermBuilder().term(likelihood, model.reader(), size)
+    is_possible = np.any([np.isfinite(term.row_log_densities(point[None])[0]) for point in points], axis=0)
+    if is_possible.all():
+        return None
+    return replica.with_rows(with_places(rows, number)).reader_of(likelihood).table.row_name(int(is_possible.argmin()))
 
 
 def _joined(witnesses: Sequence[sample.Witness], parts: Sequence[_Findings]) -> _Findings:

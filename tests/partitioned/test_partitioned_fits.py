@@ -185,6 +185,13 @@ def test_a_bad_value_is_named_with_its_partition(rows, monkeypatch, size, column
         qp.quap(LOGISTIC, split(bad))
 
 
+def test_an_impossible_row_is_named_with_its_partition(rows):
+    bad = rows.assign(exposure=1.0)
+    bad.loc[rows.index[1500], ["exposure", "grade"]] = 0, 3
+    with pytest.raises(qp.FitError, match=rf"impossible in row {rows.index[1500]} of partition 4\b"):
+        qp.quap("grade ~ poisson(exposure*exp(a + b*x))" + PRIORS, split(bad))
+
+
 def test_what_binding_objects_to_is_found_in_any_row(rows):
     bad = rows.copy()
     bad.loc[rows.index[1500], "u"] = 7.0
