@@ -1,27 +1,32 @@
 """A logistic regression on Parquet files that are larger than the workers' memory."""
 
 import logging
+import os
+import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from harness.answers import Answer, Gap, gap_between
 from harness.isolation import in_new_process
+from harness.machine import CORES
 from harness.markdown import Report, duration, megabytes, table, three_figures, verdict
 from harness.memory import watch_memory
 from harness.options import Options
-from harness.timing import timed
+from harness.timing import Measurement, timed
 from scipy.special import expit
 
 import quappy as qp
 
-SIZES = {"1e6": 10**6, "1e7": 10**7, "3e7": 3 * 10**7, "1e8": 10**8}
+SIZES = {"1e6": 10**6, "1e7": 10**7, "1e8": 10**8}
 PARTITION_ROWS = 500_000
-LARGEST_FOR_DASK_GLM = 10**7
 PREDICTORS = [f"x{number}" for number in range(10)]
 NAMES = ["a", *(f"b{number}" for number in range(10))]
 TRUTH = np.linspace(-0.5, 0.5, len(NAMES))
@@ -31,7 +36,10 @@ TEXT = f"""
     c({", ".join(NAMES)}) ~ normal(0, 10)
 """
 SAME_MODE = Gap(mean=0.05, sd=None)
+NEAR_THE_TRUTH = Gap(mean=4, sd=None)
 MOST_PASSES, LEAST_SPEEDUP = 8, 2
+MOST_GROWTH = 12  # For ten times the rows: linear, but for the noise of a clock.
+REPEAT_UNDER = 5  # Seconds. A shorter run is the median of three.
 HEADER = ("Rows", "Plain pass", "quap", "In plain passes", "Per 1e6 rows", "Driver's memory", "dask-glm", "Speed-up")
 INTRODUCTION = """\
 A logistic regression on ten columns of Parquet files, on two workers of one thread and 1 GB each. A plain pass reads
@@ -39,13 +47,13 @@ the files and sums each column. dask-glm runs its Newton solver, which is its qu
 sds. The largest size needs 9 GB in the folder for temporary files."""
 
 
-def _write(folder: Path, partitions: range) -> None:
-    for number in partitions:
-        rng = np.random.default_rng(number)
-        x = rng.standard_normal((len(PREDICTORS), PARTITION_ROWS))
-        y = rng.random(PARTITION_ROWS) < expit(TRUTH[0] + TRUTH[1:] @ x)
-        frame = pd.DataFrame(x.T, columns=PREDICTORS).assign(y=y.astype(np.int8))
-        frame.to_parquet(folder / f"{number:04}.parquet", use_dictionary=False)
+def _write(folder: Path, number: int) -> Path:
+    rng = np.random.default_rng(number)
+    x = rng.standard_normal((len(PREDICTORS), PARTITION_ROWS))
+    y = rng.random(PARTITION_ROWS) < expit(TRUTH[0] + TRUTH[1:] @ x)
+    file = folder / f"{number:04}.parquet"
+    pd.DataFrame(x.T, columns=PREDICTORS).assign(y=y.astype(np.int8)).to_parquet(file, use_dictionary=False)
+    return file
 
 
 def _plain_pass(files: list[Path]) -> None:
@@ -76,7 +84,7 @@ def _dask_glm(files: list[Path]) -> Answer:
     return Answer.of(NAMES, newton(array[:, 1:], array[:, 0], tol=1e-3, normalize=False))
 
 
-def _on_a_cluster(work: Callable[[list[Path]], Any], files: list[Path]) -> tuple[float, Any, int | None]:
+def _on_a_cluster(work: Callable[[list[Path]], Any], files: list[Path]) -> Measurement:
     from distributed import Client, LocalCluster
 
     cluster = LocalCluster(
@@ -92,37 +100,66 @@ def _on_a_cluster(work: Callable[[list[Path]], Any], files: list[Path]) -> tuple
         work(files[:2])  # The workers import what they need.
         extra_memory = watch_memory()
         seconds, answer = timed(work, files)
-        return seconds, answer, extra_memory()
+        memory = extra_memory()
+        repeats = [timed(work, files)[0] for _ in range(2 if seconds < REPEAT_UNDER else 0)]
+        return Measurement(median([seconds, *repeats]), memory=memory, answer=answer)
 
 
-def _line(name: str, files: list[Path], options: Options, faults: list[str]) -> list[str]:
-    limit = max(options.limit, 3.0 * len(files))
-    plain, _, _ = in_new_process(_on_a_cluster, _plain_pass, files, limit=limit)
-    seconds, answer, memory = in_new_process(_on_a_cluster, _quappy, files, limit=limit)
-    if not gap_between(Answer.of(NAMES, TRUTH), answer).mean < 4:
-        faults.append(f"{name} rows: quappy is far from the truth")
-    passes = f"{three_figures(seconds / plain)} ({verdict(f'at most {MOST_PASSES}', seconds <= MOST_PASSES * plain)})"
-    rate = duration(1e6 * seconds / SIZES[name])
-    line = [name, duration(plain), duration(seconds), passes, rate, megabytes(memory)]
-    if SIZES[name] > LARGEST_FOR_DASK_GLM or not find_spec("dask_glm"):
-        return [*line, "", ""]
-    rival, theirs, _ = in_new_process(_on_a_cluster, _dask_glm, files, limit=limit)
-    gap = gap_between(theirs, answer)
+def _beside_dask_glm(name: str, files: list[Path], ours: Measurement, limit: float, faults: list[str]) -> list[str]:
+    if not find_spec("dask_glm"):
+        return ["absent", ""]
+    try:
+        theirs = in_new_process(_on_a_cluster, _dask_glm, files, limit=limit)
+    except (TimeoutError, ChildProcessError) as error:
+        return [str(error), ""]
+    gap = gap_between(theirs.answer, ours.answer)
     if not gap.within(SAME_MODE):
         faults.append(f"{name} rows: dask-glm is off by {gap}")
-    speedup = f"{three_figures(rival / seconds)}x ({verdict(f'{LEAST_SPEEDUP}x', rival >= LEAST_SPEEDUP * seconds)})"
-    return [*line, f"{duration(rival)}, agrees to {gap}", speedup]
+    speedup = theirs.warm / ours.warm
+    return [
+        f"{duration(theirs.warm)}, agrees to {gap}",
+        f"{three_figures(speedup)}x ({verdict(f'{LEAST_SPEEDUP}x', speedup >= LEAST_SPEEDUP)})",
+    ]
+
+
+def _race(name: str, files: list[Path], limit: float, faults: list[str]) -> tuple[float, list[str]]:
+    """quappy's seconds for a million rows, and the line of the table."""
+    plain = in_new_process(_on_a_cluster, _plain_pass, files, limit=limit)
+    ours = in_new_process(_on_a_cluster, _quappy, files, limit=limit)
+    if not gap_between(Answer.of(NAMES, TRUTH), ours.answer).within(NEAR_THE_TRUTH):
+        faults.append(f"{name} rows: quappy is far from the truth")
+    passes = ours.warm / plain.warm
+    rate = 1e6 * ours.warm / SIZES[name]
+    line = [
+        name,
+        duration(plain.warm),
+        duration(ours.warm),
+        f"{three_figures(passes)} ({verdict(f'at most {MOST_PASSES}', passes <= MOST_PASSES)})",
+        duration(rate),
+        megabytes(ours.memory),
+    ]
+    print(*line, sep=" | ", file=sys.stderr)
+    return rate, [*line, *_beside_dask_glm(name, files, ours, limit, faults)]
+
+
+def _growth(rates: dict[str, float]) -> list[str]:
+    if not {"1e7", "1e8"} <= rates.keys():
+        return []
+    growth = 10 * rates["1e8"] / rates["1e7"]
+    target = verdict(f"at most {MOST_GROWTH}x", growth <= MOST_GROWTH)
+    return [f"1e8 rows take {three_figures(growth)}x the time of 1e7 ({target})."]
 
 
 def run(options: Options) -> Report:
     names = [name for name in SIZES if options.wants("partitioned logistic", name)]
     if not names or not find_spec("distributed"):
         return Report()
-    lines, faults = [], []
-    with tempfile.TemporaryDirectory() as folder:
+    rates, lines, faults = {}, [], []
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(CORES) as pool:
         files: list[Path] = []
         for name in names:
-            _write(Path(folder), range(len(files), SIZES[name] // PARTITION_ROWS))
-            files = sorted(Path(folder).iterdir())
-            lines.append(_line(name, files, options, faults))
-    return Report([INTRODUCTION, table(HEADER, lines)], faults)
+            files += pool.map(partial(_write, Path(folder)), range(len(files), SIZES[name] // PARTITION_ROWS))
+            os.sync()  # Or the first contestant would share the machine with the writing.
+            rates[name], line = _race(name, files, options.limit, faults)
+            lines.append(line)
+    return Report([INTRODUCTION, table(HEADER, lines), *_growth(rates)], faults)
