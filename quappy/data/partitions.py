@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from quappy.arrays import Array, blocks, single_threaded_blas
-from quappy.data.partition_memory import reusing_memory
 from quappy.errors import DataError
 
 _Result = TypeVar("_Result")
@@ -57,7 +56,7 @@ class Partitions:
         groups = level = _combined(self._each(work), combine)
         while len(level) > 1:
             level = _combined(level, combine)
-        with self.progress(f"A pass over {len(self.tasks):,} partitions, by {_FAN_IN}s") as tick:
+        with self.progress(f"A pass over {len(self.tasks):,} partitions, in {len(groups):,} steps") as tick:
             result: _Result | None = _compute(level[0], groups, tick)
         return result
 
@@ -86,14 +85,19 @@ class _Place:
         return f"{repr(self.label) if isinstance(self.label, str) else self.label} of partition {self.partition}"
 
 
+def with_places(rows: pd.DataFrame, partitions: Array | int) -> pd.DataFrame:
+    """On an index that makes a row's name include its partition."""
+    places = list(map(_Place, rows.index, np.broadcast_to(partitions, len(rows)).tolist()))
+    return rows.set_axis(pd.Index(places, dtype=object))
+
+
 def naming_partitions(work: Callable[[pd.DataFrame], _Result], rows: pd.DataFrame, partitions: Array | int) -> _Result:
     """`work(rows)`. If a row is at fault, it is run again on an index that makes the error name the partition too."""
     try:
         return work(rows)
     except DataError:
         pass
-    places = list(map(_Place, rows.index, np.broadcast_to(partitions, len(rows)).tolist()))
-    return work(rows.set_axis(pd.Index(places, dtype=object)))
+    return work(with_places(rows, partitions))
 
 
 class _Task:
@@ -107,7 +111,7 @@ def _run(task: _Task, rows: pd.DataFrame, number: int) -> Any:
     if not len(rows):
         return None
     # Dask has the cores. While this is held, nothing in quappy starts threads of its own.
-    with single_threaded_blas(), reusing_memory(), np.errstate(all="ignore"):
+    with single_threaded_blas(), np.errstate(all="ignore"):
         return naming_partitions(lambda named: task.work(named, number), rows, number)
 
 
