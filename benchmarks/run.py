@@ -48,7 +48,7 @@ def parse_arguments() -> argparse.Namespace:
         "--cases",
         type=Path,
         metavar="FOLDER",
-        help="reference cases: insteval.csv, and textbook/NAME/ and multilevel/NAME/, "
+        help="reference cases: insteval.csv, and textbook/NAME/ and multilevel/, hard/, posteriordb/NAME/, "
         "each with model.txt, data.csv and expected.json",
     )
     parser.add_argument(

@@ -222,11 +222,8 @@ class CompiledProblem:
 
     def collapsed(self, point: Array) -> Array:
         exact = [each.density for each in self.residuals if each.has_collapsed(point)]
-        return (
-            self.model.layout.elements(name for each in exact for name in spread_parameters(each))
-            if exact
-            else NO_ELEMENTS
-        )
+        names = dict.fromkeys(name for each in exact for name in spread_parameters(each))
+        return self.model.layout.elements(names) if names else NO_ELEMENTS
 
     def first_starts(self) -> Iterator[Array]:
         yield from self._plan.first()

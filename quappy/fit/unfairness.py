@@ -40,8 +40,9 @@ def unfairness(
     if isinstance(problem, CompiledProblem):
         if len(pulled := fairness.pulled_modes(objective, gaussian, inputs.row_count)):
             return f"Among so many elements, the mode of {layout.describe(pulled)} is far from the mean"
-        # A scale with few rows has a long tail in many of the book's models, and the sketch is still the book's.
+        # In many of the book's regressions a scale has few rows and a long tail, and the sketch is still the book's.
         doubted = ends.gentle[~problem.is_spread[ends.gentle]]
+        doubted = doubted if problem.is_linear else np.union1d(doubted, ends.very_gentle)
     else:
         # A Python function does not say which elements are scales, and is dear to sample.
         doubted = ends.level

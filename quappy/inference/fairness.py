@@ -18,8 +18,8 @@ _FALL = _Z**2 / 2  # That of a bell curve, at the ends of its 89% interval.
 
 # In nats under the bell curve. The book's quap models reach 7, and a group of ten zero counts 17.
 _EMPTY = 10.0
-# Falls, in nats. In the book's quap models, no element but a scale falls by less than 0.84.
-_GENTLE, _LEVEL = 0.8, 0.4
+# Falls, in nats. In the book's quap models a scale falls by 0.77 or more, and any other element by 0.84.
+_GENTLE, _VERY_GENTLE, _LEVEL = 0.8, 0.7, 0.4
 _WIDEST = 1.4  # The true interval, as a multiple of the bell curve's. Those models' elements reach 1.25.
 _DRAWS = 1000
 # On large data a line is probed only if a point that moves every element at once is off by this many nats.
@@ -56,6 +56,10 @@ class IntervalEnds:
     def gentle(self) -> Array:
         """Those that may have a long tail."""
         return self.elements[self.falls.min(axis=0) < _GENTLE]
+
+    @property
+    def very_gentle(self) -> Array:
+        return self.elements[self.falls.min(axis=0) < _VERY_GENTLE]
 
     @property
     def level(self) -> Array:

@@ -55,5 +55,4 @@ def _widens(target: Reparameterised, z: Array, scale: int, locations: Array) -> 
 
 
 def _log_density(target: Reparameterised, z: Array) -> Array:
-    u, log_jacobian, _ = target.forward(z.reshape(-1, z.shape[-1]))
-    return (target.unconstrained.log_density(u) + log_jacobian).reshape(z.shape[:-1])
+    return target.log_density(z.reshape(-1, z.shape[-1])).reshape(z.shape[:-1])

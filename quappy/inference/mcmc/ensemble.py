@@ -8,6 +8,7 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.inference.mcmc.hmc import State, jump, trajectory
+from quappy.inference.mcmc.leaps import Leaps
 from quappy.inference.mcmc.metric import Metric, NearestMetrics, typical_points
 from quappy.inference.mcmc.reparameterisation import Reparameterised
 from quappy.inference.mirror_side import Side
@@ -21,6 +22,7 @@ _LONGEST_STEP = 1.5  # Leapfrog on a standard normal is unstable beyond 2.
 _MOST_WALLS = 0.4  # The share of paths that may end at a wall before paths are shortened.
 _LEARNING_CELLS = 2**22
 _LEARNING_POINTS = 1024
+_LEAP_COST = 4  # In gradients.
 _CENTRING_POINTS = 128
 _APART = 8.0  # In sds within a chain: two chains so far apart in some coordinate are in different modes.
 _MOST_MODES = 8
@@ -38,6 +40,7 @@ class Ensemble:
     state: State = field(init=False)
     metric: Metric = field(init=False)
     modes: list[Metric] = field(default_factory=list)
+    leaps: Leaps | None = None
     step_size: float = 0.0
     widest: float = 1.0
     """The posterior's largest sd under the metric."""
@@ -77,6 +80,9 @@ class Ensemble:
         else:
             moved = trajectory(self.target, self.metric, self.state, steps, sizes, rng)
             self._accept(moved.end, moved.acceptance)
+        if self.leaps is not None:
+            self._accept(State.at(self.target, self.leaps(self.state.z, self.target.log_density, rng)), np.ones(count))
+            self.gradients += _LEAP_COST
         if self.redraw is not None:
             self._accept(State.at(self.target, self.target.inverse(self.redraw(self.state.u, rng))), np.ones(count))
         self.gradients += steps
@@ -128,6 +134,11 @@ class Ensemble:
         successors = np.where(np.isin(chains, kept), chains, self.rng.choice(kept, len(chains)))
         draws = u[kept].reshape(-1, u.shape[2])
         self._learn(draws, groups.repeat(len(states)), self.state.u[successors], has_mixed=has_mixed)
+
+    def learn_leaps(self, states: list[State]) -> None:
+        draws = np.concatenate([state.u for state in states])
+        z = self.target.inverse(self.rng.permutation(draws)[: 2 * _LEARNING_POINTS])
+        self.leaps = Leaps.of(z, self.rng) if z.std(axis=0).min() > 0 else None
 
     def _learn(self, draws: Array, groups: Array, current: Array, *, has_mixed: bool) -> None:
         """`groups` numbers the draws' modes, from 0 for the heaviest."""

@@ -205,6 +205,10 @@ class Reparameterised:
         self.tails.inverse(z)
         return z
 
+    def log_density(self, z: Array) -> Array:
+        u, log_jacobian, _ = self.forward(z)
+        return self.unconstrained.log_density(u) + log_jacobian
+
     def gradient(self, z: Array) -> tuple[Array, Array, Array]:
         """The log-density, its gradient, and u."""
         u, log_jacobian, tapes = self.forward(z)

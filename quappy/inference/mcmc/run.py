@@ -26,6 +26,9 @@ _STIFF = 0.002  # Where more of all transitions diverge, slow chains are taken t
 _MOST_SHORT = 0.2
 _MOST_ACCEPTANCE = 0.98
 _RETUNINGS = 3
+_MOST_LEAPED = 16  # Elements. In more, few candidates land anywhere likely.
+_WORTH_LEAPING = 1500  # Gradients that would be needed without.
+_STEPS_BESIDE_LEAPS = 8  # HMC then only has to reach beyond the mixture.
 _SURPLUS = 1.1  # So that a run seldom falls just short.
 _MOST_GROWTH = 2.2  # Short chains understate their effective size, so they are judged again before long.
 _HOPELESS = 4
@@ -64,7 +67,7 @@ def warm_up(ensemble: Ensemble) -> None:
 
 def sample(ensemble: Ensemble, ess: int) -> Run:
     """From an ensemble that has warmed up."""
-    chains = len(ensemble.state.z)
+    chains, size = ensemble.state.z.shape
     budget = ensemble.gradients + _BUDGET * max(ess, 1000) * max(32 // chains, 1)
     first = max(_FIRST_DRAWS // chains, 40)
     record, iterations, retunings = _Record(ensemble, ess), first, 0
@@ -75,8 +78,11 @@ def sample(ensemble: Ensemble, ess: int) -> Run:
         is_slow = run.ess.min() < _POOR * chains * record.iterations and shortfall > 2
         is_stiff = misses_a_neck or (is_slow and record.divergent_share > _STIFF)
         is_spent = ensemble.gradients > budget
-        if retunings < _RETUNINGS and (is_stiff or (is_slow and not retunings)) and not is_spent:
-            _retune(ensemble, record.recent, is_stiff=is_stiff)
+        needs_leaps = (
+            size <= _MOST_LEAPED and shortfall > 2 and shortfall * record.gradients > _WORTH_LEAPING * 2**retunings
+        )
+        if retunings < _RETUNINGS and (is_stiff or needs_leaps or (is_slow and not retunings)) and not is_spent:
+            _retune(ensemble, record.recent, is_stiff=is_stiff, needs_leaps=needs_leaps)
             retunings += 1
             record, iterations = _Record(ensemble, ess), first * (1 + retunings)
         # Chains that would need many times their budget are stopped now.
@@ -87,14 +93,17 @@ def sample(ensemble: Ensemble, ess: int) -> Run:
             iterations = math.ceil(record.iterations * (min(_SURPLUS * shortfall, _MOST_GROWTH) - 1))
 
 
-def _retune(ensemble: Ensemble, states: list[State], *, is_stiff: bool) -> None:
+def _retune(ensemble: Ensemble, states: list[State], *, is_stiff: bool, needs_leaps: bool) -> None:
     if is_stiff:
         ensemble.acceptance = min(1 - (1 - ensemble.acceptance) / 3.5, _MOST_ACCEPTANCE)
         ensemble.short_share = _MOST_SHORT
-    ensemble.most_steps = min(2 * ensemble.most_steps, _MOST_STEPS)
+    is_first_leap = needs_leaps and ensemble.leaps is None
+    ensemble.most_steps = _STEPS_BESIDE_LEAPS if is_first_leap else min(2 * ensemble.most_steps, _MOST_STEPS)
     # Chains that jump between modes cannot be sorted into them again.
     if len(ensemble.modes) < 2:
         ensemble.adapt(states, has_mixed=True)
+    if needs_leaps or ensemble.leaps is not None:
+        ensemble.learn_leaps(states)
     ensemble.tune(2 * _SETTLING)
 
 
