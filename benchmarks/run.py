@@ -48,7 +48,7 @@ def parse_arguments() -> argparse.Namespace:
         "--cases",
         type=Path,
         metavar="FOLDER",
-        help="reference cases: insteval.csv, and textbook/NAME/ and multilevel/, hard/, posteriordb/NAME/, "
+        help="reference cases: insteval.csv, and a folder NAME in textbook/, multilevel/, hard/ or posteriordb/, "
         "each with model.txt, data.csv and expected.json",
     )
     parser.add_argument(
