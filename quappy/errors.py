@@ -7,7 +7,7 @@ import traceback
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
 _CONTEXT = 60
 _is_silenced = ContextVar("is_silenced", default=False)
+_allows_slips = ContextVar("allows_slips", default=False)
 # The packages whose frames lie between a user's line and an error.
 _LIBRARIES = ("quappy", "contextlib", "concurrent", "functools", "lark", "numpy", "IPython")
 
@@ -137,14 +138,29 @@ def warn(cause: str, span: Span | None = None, remedy: str = "") -> None:
     warnings.warn(_compose(cause, span, remedy), QuappyWarning, stacklevel=level)
 
 
-@contextmanager
-def silenced() -> Iterator[None]:
+def silenced() -> AbstractContextManager[None]:
     """For fits that the user never sees. Unlike a filter of warnings, it leaves other threads alone."""
-    token = _is_silenced.set(True)
+    return _switched_on(_is_silenced)
+
+
+def refuse_slip(error: QuappyError) -> None:
+    """Refuse what has a valid meaning, but probably not the intended one. The caller goes on with that meaning."""
+    if not _allows_slips.get():
+        raise error
+
+
+def allowing_slips() -> AbstractContextManager[None]:
+    """For a model that has been fitted already, perhaps by a release that knew fewer slips."""
+    return _switched_on(_allows_slips)
+
+
+@contextmanager
+def _switched_on(flag: ContextVar[bool]) -> Iterator[None]:
+    token = flag.set(True)
     try:
         yield
     finally:
-        _is_silenced.reset(token)
+        flag.reset(token)
 
 
 def _is_library(frame: FrameType) -> bool:

@@ -52,6 +52,14 @@ def misplaced_text(span: Span) -> ModelError:
     return ModelError("Text in quotes is a label, not a number.", span, remedy)
 
 
+def misplaced_list(span: Span) -> ModelError:
+    return ModelError(
+        "This is a list of values where one is needed.",
+        span,
+        "c(...) gives cutpoints or the vectors of multi_normal, and softmax(...) goes inside categorical(...).",
+    )
+
+
 def unknown_comparand(name: Name, scope: Scope) -> ModelError:
     if name.name in ("NA", "NaN", "nan", "None"):
         return ModelError("A gap cannot be compared.", name.span, GAP_REMEDY)

@@ -1,10 +1,11 @@
 """Lower a call of one of the language's functions."""
 
 from quappy import limits
-from quappy.errors import ModelError
+from quappy.errors import ModelError, refuse_slip
 from quappy.graph import functions as fn
 from quappy.graph.node import Node, constant
 from quappy.language import calls
+from quappy.language.advice import misplaced_list
 from quappy.language.family_functions import lower_log_probability
 from quappy.language.foreign_names import unknown_function
 from quappy.language.leaves import Spline
@@ -69,7 +70,9 @@ def _variadic(lowering: Lowerer, call: Call) -> Value:
     first, *others = call.positional
     if name == "softmax" and not others and (scores := whole_parameter(lowering, first)) is not None:
         return Vector(each_of(lowering, scores, first.span), is_softmax=True)
-    if not others and isinstance(inner := lowering.value(first), Vector) and not inner.is_softmax:
+    if not others and isinstance(inner := lowering.value(first), Vector):
+        if inner.is_softmax:
+            refuse_slip(misplaced_list(first.span))
         return Vector(inner.items, name == "softmax")
     return Vector(tuple(lowering.node(argument) for argument in call.positional), name == "softmax")
 

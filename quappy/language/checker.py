@@ -8,6 +8,7 @@ from quappy.distributions.continuous import FLAT
 from quappy.distributions.family import POSITIVE
 from quappy.errors import ModelError, Span
 from quappy.graph.node import Node
+from quappy.language import editions
 from quappy.language.declarations import ORDERED, rank_of, ranks_in, row_index, with_indices
 from quappy.language.definitions import define_all, derived_in, sizes_of, uses_in_definitions
 from quappy.language.domains import unbounded_columns, with_domains
@@ -48,6 +49,7 @@ def check(
     term_labels: Mapping[str, list[Label]] | None = None,
     with_gaps: Collection[str] = (),
     by_label: Collection[str] = (),
+    edition: int = editions.CURRENT,
 ) -> Spec:
     """`kinds` has the names in the data, and `started` those with start values.
 
@@ -68,6 +70,7 @@ def check(
     flat = {name: mentions[name] for name in started if name in mentions and _is_free(name, scope, roles)}
     scope.parameters |= flat
     scope.term_labels = dict(term_labels or {})
+    scope.edition = edition
     scope.by_label = frozenset(by_label)
     scope.states = tuple(each.state.name for each in equations)
     scope.structured = structured_names(roles, kinds)

@@ -12,7 +12,7 @@ from operator import mul
 from typing import TypeAlias
 
 from quappy import limits
-from quappy.errors import ModelError, Span
+from quappy.errors import ModelError, Span, refuse_slip
 from quappy.graph.node import Node, add, given
 from quappy.language.leaves import Matches
 from quappy.language.lowerer import Lowerer
@@ -143,7 +143,9 @@ def _expand(formula: Expression, depth: int) -> list[Term]:
         )
     if isinstance(formula, Name):
         if formula.name == ".":
-            raise ModelError("terms has no '.' for all other columns.", formula.span, "List them, or write X @ w.")
+            refuse_slip(
+                ModelError("terms has no '.' for all other columns.", formula.span, "List them, or write X @ w.")
+            )
         return [(Factor(formula.name, formula),)]
     if isinstance(formula, Call):
         column = _marked_as_labels(formula)

@@ -6,7 +6,7 @@ from typing import NoReturn
 from quappy.distributions import FAMILIES
 from quappy.distributions.family import PROBABILITY, Argument
 from quappy.distributions.tails import log_ccdf, log_cdf, log_density_anywhere
-from quappy.errors import ModelError, suggest
+from quappy.errors import ModelError, refuse_slip, suggest
 from quappy.graph import functions as fn
 from quappy.graph.node import Node, apply
 from quappy.language.calls import match_arguments
@@ -53,10 +53,12 @@ def _of_a_family(lowerer: Lowerer, call: Call) -> Node:
         raise ModelError(f"{call.function.name} needs a value.", call.span, f"Write {call.function.name}(y | ...).")
 
     if isinstance(value := call.positional[0], Unary) and value.operator == "!":
-        raise ModelError(
-            f"Here {value.span.text} would be a logical not. Only !Y inside custom(...) is the outcome.",
-            value.span,
-            f"Write the outcome's name. For the opposite of a 0/1 column, write 1 - {value.operand.span.text}.",
+        refuse_slip(
+            ModelError(
+                f"Here {value.span.text} would be a logical not. Only !Y inside custom(...) is the outcome.",
+                value.span,
+                f"Write the outcome's name. For the opposite of a 0/1 column, write 1 - {value.operand.span.text}.",
+            )
         )
 
     def refuse_vector(argument: Argument, expression: Expression) -> NoReturn:
@@ -72,10 +74,12 @@ def _of_a_family(lowerer: Lowerer, call: Call) -> Node:
     is_short = family is FAMILIES.get(name) and len(call.positional) + len(call.keywords) <= len(family.arguments)
     if is_short and "|" not in call.span.text:
         # With the defaults, normal_lpdf(mu, sigma) would be a density too.
-        raise ModelError(
-            f"{call.function.name} takes a value first, and then all the arguments of {name}.",
-            call.span,
-            f"Write {call.function.name}(y | {', '.join(argument.name for argument in family.arguments)}).",
+        refuse_slip(
+            ModelError(
+                f"{call.function.name} takes a value first, and then all the arguments of {name}.",
+                call.span,
+                f"Write {call.function.name}(y | {', '.join(argument.name for argument in family.arguments)}).",
+            )
         )
     if family.log_tail is None:
         raise ModelError(f"{name} has no {suffix}.", call.function.span, "Write the formula out.")

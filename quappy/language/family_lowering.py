@@ -14,7 +14,7 @@ from quappy.distributions.observed import LEFT, RIGHT, UNTIL, WEIGHT, censored, 
 from quappy.distributions.tails import ends
 from quappy.distributions.truncated import LOWER, UPPER, truncated
 from quappy.distributions.zeros import ZERO_CHANCE, hurdle, zero_inflated
-from quappy.errors import ModelError
+from quappy.errors import ModelError, refuse_slip
 from quappy.graph.node import Node, constant, leaves
 from quappy.language.advice import SCALE_WORDS
 from quappy.language.calls import match_arguments
@@ -53,8 +53,10 @@ class FamilyLowering:
     def lower(self, call: Call) -> Lowered:
         call = respelled(call)
         name = call.function.name
-        if not self.outcome and (name in _ONLY_FOR_OUTCOMES or (name in FAMILIES and FAMILIES[name].has_zero_mass)):
+        if not self.outcome and name in _ONLY_FOR_OUTCOMES:
             raise _not_a_prior(call)
+        if not self.outcome and name in FAMILIES and FAMILIES[name].has_zero_mass:
+            refuse_slip(_not_a_prior(call))
         if name in COMBINATORS or name == "custom":
             return getattr(self, f"_{name}")(call)  # type: ignore[no-any-return]
         return self._plain(call, FAMILIES[name])
@@ -83,10 +85,12 @@ class FamilyLowering:
         first, second = (argument.span.text for argument in call.positional)
         varies = any(self.lowerer.scope.kinds.get(column) != "scalar" for column in columns_in([nu]))
         if varies or first in ("mu", "μ") or second.startswith(SCALE_WORDS):
-            raise ModelError(
-                f"With two arguments, {call.function.name} would take {first} as its 'nu', and {second} as its 'mu'.",
-                call.span,
-                f"Write {call.function.name}(nu, mu, sigma). For a sigma of 1, write the 1.",
+            refuse_slip(
+                ModelError(
+                    f"With two arguments, {call.function.name} would take {first} as its 'nu', and {second} as its 'mu'.",
+                    call.span,
+                    f"Write {call.function.name}(nu, mu, sigma). For a sigma of 1, write the 1.",
+                )
             )
 
     def _moving_limit(self, call: Call, family: Family, limit: Node) -> ModelError:
@@ -202,10 +206,12 @@ class FamilyLowering:
         is_number = node.op == "constant" and written.span.text.casefold() not in ("true", "false")
         if is_number or (outcomes and isinstance(node.value, Column) and kinds.get(node.value.name) == "scalar"):
             comparison = f"{next(iter(outcomes), 'y')} {'>=' if side is RIGHT else '<='} {written.span.text}"
-            raise ModelError(
-                f"{side.name}= takes a condition that says which rows are censored, and not a limit.",
-                written.span,
-                f"Write {side.name} = {comparison}. If every row is censored, write {side.name} = TRUE.",
+            refuse_slip(
+                ModelError(
+                    f"{side.name}= takes a condition that says which rows are censored, and not a limit.",
+                    written.span,
+                    f"Write {side.name} = {comparison}. If every row is censored, write {side.name} = TRUE.",
+                )
             )
 
     def _weighted(self, call: Call) -> Lowered:

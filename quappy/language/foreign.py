@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from quappy.errors import ModelError, Span
+from quappy.errors import ModelError, Span, refuse_slip
 from quappy.language.effect_terms import AS_LABELS, is_terms
 from quappy.language.family_names import family_called
 from quappy.language.foreign_terms import (
@@ -47,7 +47,7 @@ def refuse_foreign(statements: Sequence[Statement], columns: Collection[str]) ->
         if is_formula or (statement.tilde and _has_foreign_left(statement)):
             raise _statement_error(statement, translation(), is_formula=is_formula)
         for term in _foreign_terms(statement.right, columns, declared):
-            raise _term_error(term, statement.right, columns, translation())
+            refuse_slip(_term_error(term, statement.right, columns, translation()))
 
 
 def _is_suspect(statement: Statement) -> bool:

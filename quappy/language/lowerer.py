@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from quappy.data.labels import text_label
-from quappy.errors import ModelError, Span
+from quappy.errors import ModelError, Span, refuse_slip
 from quappy.graph.node import Node, variable, walk
-from quappy.language.advice import unknown_index
+from quappy.language.advice import misplaced_list, unknown_index
 from quappy.language.leaves import Column, Element, Key, Spline, is_logical, parameters_in, stand_in
 from quappy.language.spec import Scope, Value
 from quappy.syntax.tree import Blank, Expression, Index, Name, Number, String, names_in
@@ -94,11 +94,7 @@ class Lowerer(ABC):
             return value
         if isinstance(value, Spline):
             raise ModelError("A spline basis is a matrix, not a number.", expression.span, "Write bspline(x) @ w.")
-        raise ModelError(
-            "This is a list of values where one is needed.",
-            expression.span,
-            "c(...) gives cutpoints or the vectors of multi_normal, and softmax(...) goes inside categorical(...).",
-        )
+        raise misplaced_list(expression.span)
 
     def element(self, name: str, keys: tuple[Key, ...], span: Span) -> Node:
         leaf = Element(name, keys)
@@ -130,10 +126,12 @@ class Lowerer(ABC):
         elif isinstance(expression, Number) and expression.integer is not None:
             return expression.integer
         elif self.scope.row in (name.name for name in names_in(expression)) and not isinstance(expression, Index):
-            raise ModelError(
-                "A statement cannot reach another row.",
-                expression.span,
-                "Add a shifted column to the data. For effects in time, see random_walk and ar1.",
+            refuse_slip(
+                ModelError(
+                    "A statement cannot reach another row.",
+                    expression.span,
+                    "Add a shifted column to the data. For effects in time, see random_walk and ar1.",
+                )
             )
         node = self.node(expression)
         if isinstance(expression, Index) and isinstance(node.value, Column):

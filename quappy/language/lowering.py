@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from quappy import limits
 from quappy.data.labels import Label, text_label
-from quappy.errors import ModelError, Span
+from quappy.errors import ModelError, Span, refuse_slip
 from quappy.graph import functions as fn
 from quappy.graph.node import ONE, ZERO, Node, add, apply, constant, given, variable
 from quappy.language.advice import misplaced_text, needs_index, unknown_comparand, unknown_name
@@ -144,10 +144,12 @@ class Lowering(Lowerer):
             raise unknown_comparand(right, self.scope)
         for operand in (left, right) if operator in ("&", "|") else ():
             if isinstance(operand, Number):
-                raise ModelError(
-                    f"'{operator}' joins two conditions, and {operand.span.text} is a number.",
-                    operand.span,
-                    "Write each comparison out, as in g == 1 | g == 2.",
+                refuse_slip(
+                    ModelError(
+                        f"'{operator}' joins two conditions, and {operand.span.text} is a number.",
+                        operand.span,
+                        "Write each comparison out, as in g == 1 | g == 2.",
+                    )
                 )
         self.scope.has_comparisons = True
         return _LOGIC[operator](self._comparand(left), self._comparand(right))

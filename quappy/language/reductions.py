@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from quappy.errors import ModelError, Span
+from quappy.errors import ModelError, Span, refuse_slip
 from quappy.graph.node import Node, constant, given, variable
 from quappy.language.calls import match_arguments
 from quappy.language.instances import note_leaves
@@ -75,7 +75,9 @@ def _refuse_outcome_in(call: Call) -> None:
     """What is frozen is known by its text, and !Y is another column in each likelihood."""
     for name in names_in(call):
         if name.name == OUTCOME:
-            raise ModelError(f"{call.function.name} cannot take {OUTCOME}.", name.span, "Write the column's name.")
+            refuse_slip(
+                ModelError(f"{call.function.name} cannot take {OUTCOME}.", name.span, "Write the column's name.")
+            )
 
 
 def _label_columns(lowering: Lowerer, by: Expression) -> tuple[str, ...]:
@@ -166,10 +168,12 @@ def shares_of(lowering: Lowerer, expression: Expression, count: int) -> tuple[No
     name = share.value.name
     keys = share.value.keys[:-1]
     if count == 2 and keys and not isinstance(keys[-1], Column) and lowering.scope.ranks[name] == len(keys):
-        raise ModelError(
-            f"{expression.span.text} could be one share of {name!r}, or a simplex of its own.",
-            expression.span,
-            f"Give the mixture all of {name}, whose first share is the chance of the first component.",
+        refuse_slip(
+            ModelError(
+                f"{expression.span.text} could be one share of {name!r}, or a simplex of its own.",
+                expression.span,
+                f"Give the mixture all of {name}, whose first share is the chance of the first component.",
+            )
         )
     return numbered_elements(lowering, share.value, count, expression.span)
 

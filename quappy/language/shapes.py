@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from quappy.data.labels import Label
-from quappy.errors import ModelError, Span
+from quappy.errors import ModelError, Span, refuse_slip
 from quappy.graph.node import Node
 from quappy.language.advice import needs_index, unknown_index
 from quappy.language.leaves import (
@@ -220,10 +220,12 @@ def _refuse_transposed(name: str, keys: Sequence[Key], shape: Shape, span: Span)
         if not isinstance(key, Column) or key.name in axis.columns:
             continue
         if any(key.name in other.columns for other in shape.axes):
-            raise ModelError(
-                f"{key.name!r} is in another place among the indices of {name!r} here than where {name!r} is used.",
-                span,
-                "Put the indices in the same order everywhere.",
+            refuse_slip(
+                ModelError(
+                    f"{key.name!r} is in another place among the indices of {name!r} here than where {name!r} is used.",
+                    span,
+                    "Put the indices in the same order everywhere.",
+                )
             )
 
 

@@ -15,6 +15,7 @@ from quappy.distributions.family import Argument, Domain, Family
 from quappy.distributions.tails import ends
 from quappy.errors import Span
 from quappy.graph.node import Node
+from quappy.language import editions
 from quappy.language.leaves import Element, Key, Leaf, Process, Spline, Summary, columns_in, parameters_in, readings
 from quappy.syntax.tree import Statement
 
@@ -230,6 +231,7 @@ class Scope:
     """The labels of the columns in ``terms(...)`` that hold any."""
     term_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The labels of each parameter that multiplies ``terms(...)``."""
+    edition: int = editions.CURRENT
     has_comparisons: bool = False
     has_row_index: bool = False
     """Whether a parameter has an element for each row, so that the table gains the column `row`."""

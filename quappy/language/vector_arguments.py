@@ -8,9 +8,11 @@ from quappy import limits
 from quappy.data.labels import Label
 from quappy.distributions.correlated import dimension_of
 from quappy.distributions.family import Argument
-from quappy.errors import ModelError, Span
+from quappy.errors import ModelError, Span, refuse_slip
 from quappy.graph import functions as fn
 from quappy.graph.node import Node, constant, given
+from quappy.language import editions
+from quappy.language.advice import misplaced_list
 from quappy.language.calls import match_arguments
 from quappy.language.leaves import EVERY, Column, Element, Lookup
 from quappy.language.lowerer import Lowerer, WholeVectors
@@ -101,7 +103,8 @@ class VectorArguments:
             self.scope.lookups.setdefault(span.text, span)
             self.scope.lengths[along].append(Size(span, span.text))
             return each_of(lowering, given(Lookup(span.text, (EVERY,))), span, along)
-        if isinstance(expression, Call) and expression.function.name == "rep_vector":
+        has_lengths = self.scope.edition >= editions.SECOND
+        if has_lengths and isinstance(expression, Call) and expression.function.name == "rep_vector":
             length = match_arguments(expression, ["x", "n"], ["x", "n"])["n"]
             self.scope.lengths[along].append(size_of(lowering, length))
             return each_of(lowering, lowering.node(expression), span, along)
@@ -160,7 +163,11 @@ class VectorArguments:
 def _listed(lowering: Lowerer, expression: Expression) -> tuple[Node, ...]:
     """The items of ``c(...)``, or of a name for one. Anything else has none."""
     value = lowering.value(expression)
-    return value.items if isinstance(value, Vector) and not value.is_softmax else ()
+    if not isinstance(value, Vector):
+        return ()
+    if value.is_softmax:
+        refuse_slip(misplaced_list(expression.span))
+    return value.items
 
 
 def _is_list(expression: Expression) -> bool:

@@ -8,7 +8,8 @@ from quappy.arrays import Array
 from quappy.data.labels import Levels
 from quappy.data.table import Table, absent
 from quappy.distributions.family import CATEGORY
-from quappy.errors import DataError, Span, listing, suggest
+from quappy.errors import DataError, Span, listing, refuse_slip, suggest
+from quappy.language import editions
 from quappy.language.leaves import Matches, Product, Spline, Summary
 from quappy.language.spec import Spec
 from quappy.language.unrolling import unrolled
@@ -58,7 +59,7 @@ def learn(
 def _in_category_order(spec: Spec, learned: Learned) -> dict[str, Sequence[Levels]]:
     """A simplex is numbered, so an `alpha` of dirichlet that is named by category is put in the categories' order."""
     axes: dict[str, Sequence[Levels]] = {}
-    for counted in spec.scope.counted:
+    for counted in spec.scope.counted if spec.scope.edition >= editions.SECOND else ():
         if counted.is_ordered or isinstance(counted.size, int):
             continue
         categories = learned.categories[counted.column]
@@ -69,11 +70,13 @@ def _in_category_order(spec: Spec, learned: Learned) -> dict[str, Sequence[Level
             if own.positions(categories).min() >= 0 and not own.is_numbered:
                 axes[size.count] = [categories]
             elif any(isinstance(label, str) for label in own.labels):
-                raise DataError(
-                    f"{size.count!r} has the labels {listing(own.labels)}, "
-                    f"but the categories of {counted.column!r} are {listing(categories.labels)}.",
-                    size.span,
-                    "Spell them alike, or pass a list in the order of the categories.",
+                refuse_slip(
+                    DataError(
+                        f"{size.count!r} has the labels {listing(own.labels)}, "
+                        f"but the categories of {counted.column!r} are {listing(categories.labels)}.",
+                        size.span,
+                        "Spell them alike, or pass a list in the order of the categories.",
+                    )
                 )
     return axes
 

@@ -10,7 +10,8 @@ import pandas as pd
 
 from quappy.data.source import Source
 from quappy.data.table import Table
-from quappy.errors import DataError, ModelError, listing
+from quappy.errors import DataError, ModelError, allowing_slips, listing
+from quappy.language import editions
 from quappy.language.checker import check
 from quappy.language.declarations import is_row_index
 from quappy.language.imputable import Unknown
@@ -51,6 +52,7 @@ from quappy.transforms.constraints import Constraints
 
 _KINDS = "kinds:"  # The fact that lists the data's names, which the table alone does not show.
 _SURVEY = "survey:"  # The fact that holds what the checker was told of the values, as its keywords.
+_EDITION = "edition:"
 _LONGEST_REMEMBERED = 5000  # Characters. The trees of longer texts would hold megabytes.
 
 
@@ -65,6 +67,7 @@ class Text:
     """Before its vectors are unrolled."""
     survey: Mapping[str, Any] | None = None
     """What the checker was told of the data's values, to make it."""
+    edition: int = editions.CURRENT
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,12 +237,15 @@ def before_rows(
     facts = read_lookups(spec.scope, source)
     facts[_KINDS] = {name: kinds[name] for name in sorted(kinds) if name in text.names or is_row_index(name)}
     facts[_SURVEY] = survey
+    facts[_EDITION] = text.edition
     return spec, absent, facts
 
 
 def specified(text: Text, facts: Mapping[str, Any]) -> Spec:
     """The specification that `before_rows` gave with these facts."""
-    return _specify(text, facts[_KINDS], facts[_SURVEY], prior_only=False, needs_likelihood=True)[0]
+    text = replace(text, edition=facts[_EDITION])
+    with allowing_slips():
+        return _specify(text, facts[_KINDS], facts[_SURVEY], prior_only=False, needs_likelihood=True)[0]
 
 
 def rebind(
@@ -250,13 +256,18 @@ def rebind(
     prior_only: bool = False,
     needs_likelihood: bool = True,
 ) -> Model:
-    """Bind to a table that was read for this text before. Given the `facts` learned then, it needs no rows."""
+    """Bind to a table that was read for this text before. Given the `facts` learned then, it needs no rows.
+
+    The model was accepted then, so it keeps the meaning that it had, and nothing in it is refused as a slip.
+    """
     facts = dict(facts or {})
+    text = replace(text, edition=facts.setdefault(_EDITION, editions.FIRST))
     names = [*table.numbers, *table.labels, *table.matrices]
     kinds: dict[str, Kind] = {name: "scalar" if name in table.scalars else "rows" for name in names}
     kinds = facts.get(_KINDS, kinds)
-    spec, _ = _specify(text, kinds, facts.get(_SURVEY, {}), prior_only, needs_likelihood)
-    return _assemble(text, spec, table, facts, prior_only)[0]
+    with allowing_slips():
+        spec, _ = _specify(text, kinds, facts.get(_SURVEY, {}), prior_only, needs_likelihood)
+        return _assemble(text, spec, table, facts, prior_only)[0]
 
 
 def _specify(
@@ -280,6 +291,7 @@ def _specify(
         started=text.started,
         needs_likelihood=needs_likelihood,
         keeps_leftovers=prior_only,
+        edition=text.edition,
         **survey,
     )
     return spec, absent

@@ -1,0 +1,12 @@
+"""Changes in what valid text means. A fit records its edition and keeps it, when it is loaded or fitted again.
+
+Refusing a slip changes no meaning, so it needs no edition: see `errors.refuse_slip`.
+"""
+
+FIRST = 1
+"""That of a saved fit which records none."""
+
+SECOND = 2
+"""``rep_vector`` gives a length, and the named values of a dirichlet go with the categories of those names."""
+
+CURRENT = SECOND
