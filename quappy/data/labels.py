@@ -12,10 +12,17 @@ from quappy.arrays import Array
 
 Label: TypeAlias = str | int | bool
 
+_LONGEST_CODE = 2  # Characters. Case tells such labels apart, as it does the genotypes Aa and aa.
+_ANSWERS = frozenset(["yes", "no", "y", "n", "true", "false", "male", "female", "m", "f"])  # These are never codes.
+
 
 def text_label(text: str) -> str:
     """Texts that print alike are one label, whatever their kinds of space and ways of composing accents."""
     return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def _plain(label: Label) -> str:
+    return unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".,;")
 
 
 def sort_key(label: Label) -> tuple[int, int, str]:
@@ -57,10 +64,20 @@ class Levels:
             return None
         spellings: dict[str, str] = {}
         for label in map(str, self.labels):
-            plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".,;")
-            if len(plain) > 2 and spellings.setdefault(plain, label) != label:
+            plain = _plain(label)
+            if spellings.setdefault(plain, label) != label and not self._is_meant(plain):
                 return spellings[plain], label
         return None
+
+    def respellings(self, label: Label) -> list[Label]:
+        """The other labels here that are probably this one."""
+        plain = _plain(label)
+        if self._is_meant(plain):
+            return []
+        return [each for each in self.labels if isinstance(each, str) and each != str(label) and _plain(each) == plain]
+
+    def _is_meant(self, plain: str) -> bool:
+        return (self.is_declared or len(plain) <= _LONGEST_CODE) and plain not in _ANSWERS
 
     def position(self, label: Label) -> int:
         """-1 if it is not here."""

@@ -49,13 +49,18 @@ class Lowering(Lowerer):
                 case Call():
                     return lower_call(self, expression)
                 case Unary(_, "!", operand):
-                    return fn.equal(self.condition(operand), ZERO)
+                    return self._not(operand)
                 case Unary(_, sign, operand):
                     return -self.node(operand) if sign == "-" else self.node(operand)
                 case _:
                     raise misplaced_text(expression.span)
         finally:
             self.depth -= 1
+
+    def _not(self, operand: Expression) -> Node:
+        node = self.condition(operand)
+        self.scope.negated.add(node)
+        return fn.equal(node, ZERO)
 
     def _name(self, name: Name) -> Value:
         if name.name == OUTCOME and self.outcome is not None:

@@ -231,6 +231,8 @@ class Scope:
     """The labels of the columns in ``terms(...)`` that hold any."""
     term_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The labels of each parameter that multiplies ``terms(...)``."""
+    negated: set[Node] = field(default_factory=set)
+    """The operands of ``!``."""
     edition: int = editions.CURRENT
     has_comparisons: bool = False
     has_row_index: bool = False

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from quappy.arrays import Array
-from quappy.data.labels import Levels
+from quappy.data.labels import Levels, sorted_levels
 from quappy.data.table import Table, absent
 from quappy.distributions.family import CATEGORY
 from quappy.errors import DataError, Span, listing, refuse_slip, suggest
@@ -39,11 +39,9 @@ def learn(
         if prior_only:
             _check_present(what, span, spec, table)
         freeze(what, span, early, rows_summarised(what, masks))
-    for leaf, span in spans.items():
-        if isinstance(leaf, Matches) and leaf.column in table and not prior_only:
-            _check_match(leaf, table.labels[leaf.column].levels, span)
+    compared = _compared_labels(early, prior_only=prior_only)
     layout, categories = lay_out(spec, early)
-    learned = replace(learned, layout=layout, categories=categories)
+    learned = replace(learned, layout=layout, categories=categories, compared=compared)
     if spec.is_open:
         spec = unrolled(spec, learned.axes | _in_category_order(spec, learned))
     if categories:
@@ -86,6 +84,26 @@ def _check_present(what: Summary | Spline, span: Span, spec: Spec, table: Table)
     for name in columns:
         if name not in table:
             raise absent(name, span)
+
+
+def _compared_labels(reader: Reader, *, prior_only: bool) -> dict[Matches, Levels]:
+    """Check each comparison with a label, and give the labels of its column."""
+    by_column: dict[str, list[Matches]] = {}
+    for leaf in reader.spans:
+        if isinstance(leaf, Matches):
+            by_column.setdefault(leaf.column, []).append(leaf)
+    compared = {}
+    for name, matches in by_column.items():
+        if name not in reader.table:
+            compared |= dict.fromkeys(matches, Levels(()))
+            continue
+        written = sorted_levels(leaf.label for leaf in matches)
+        for leaf in matches:
+            compared[leaf] = reader.table.labels[name].levels
+            if not prior_only:
+                _check_match(leaf, compared[leaf], reader.spans[leaf])
+            reader.check_spelling(leaf, written)
+    return compared
 
 
 def _check_match(leaf: Matches, levels: Levels, span: Span) -> None:

@@ -43,6 +43,7 @@ from quappy.model.lookups import (
 from quappy.model.nesting import cell_facts
 from quappy.model.priors import Prior, bind_priors, constraints_of
 from quappy.model.reader import Learned, Reader
+from quappy.model.status_codes import check_status_codes
 from quappy.model.summed_gaps import SummedRows
 from quappy.model.validation import check_arguments, check_outcome
 from quappy.structures.records import Structure
@@ -324,6 +325,9 @@ def _check_rows(spec: Spec, reader: Reader, *, has_gaps: bool) -> None:
     """Imputation checks the likelihoods that it makes."""
     check_conditions(spec, reader)
     check_series(spec, reader.table)
+    for likelihood in spec.likelihoods:
+        if likelihood.family.is_censored and all(column in reader.table for column in likelihood.columns):
+            check_status_codes(likelihood, spec.scope.negated, reader)
     for likelihood in () if has_gaps else spec.likelihoods:
         if all(column in reader.table for column in likelihood.columns):
             check_arguments(likelihood, reader)

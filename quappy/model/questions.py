@@ -23,7 +23,9 @@ class Question(NamedTuple):
 
 def lower_question(model: Model, expression: Expression) -> Question:
     fitted = model.spec.scope
-    scope = replace(fitted, spans=dict(fitted.spans), frozen=dict(fitted.frozen), lookups={}, counted=[], work=0)
+    scope = replace(
+        fitted, spans=dict(fitted.spans), frozen=dict(fitted.frozen), lookups={}, counted=[], negated=set(), work=0
+    )
     lowering = Lowering(scope, allows_jumps=True)
     with lowering.taking_whole(WholeVectors("asked", borrows_keys=True)) as vectors:
         value = lowering.value(expression)

@@ -9,7 +9,7 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.data.labels import Levels
 from quappy.data.table import Table
-from quappy.errors import DataError, ModelError, Span, listing, suggest
+from quappy.errors import DataError, ModelError, Span, listing, refuse_slip, suggest
 from quappy.graph.node import Node, compute, evaluate, walk
 from quappy.language.leaves import (
     Category,
@@ -45,6 +45,8 @@ class Learned:
     lookups: dict[Any, Tabulated] = field(default_factory=dict)
     """By the name in the data, or by the summary."""
     fields: Mapping[str, BoundField] = field(default_factory=dict)
+    compared: Mapping[Matches, Levels] = field(default_factory=dict)
+    """For each comparison with a label, the labels that its column was fitted with."""
 
     @property
     def axes(self) -> dict[str, Sequence[Levels]]:
@@ -127,6 +129,8 @@ class Reader:
             return self.learned.frozen[leaf]
         column = self.table.labels[leaf.column]
         if isinstance(leaf, Matches):
+            if (fitted := self.learned.compared.get(leaf)) is not None and fitted is not column.levels:
+                self.check_spelling(leaf, fitted)
             values = ((column.codes == column.levels.position(leaf.label)) & (column.codes >= 0)).astype(float)
         else:
             categories = self.learned.categories[leaf.column]
@@ -134,6 +138,19 @@ class Reader:
             if values.min(initial=0) < 0:
                 raise self.unseen(leaf.column, int(values.argmin()), categories)
         return values[0] if leaf.column in self.table.scalars else values
+
+    def check_spelling(self, leaf: Matches, meant: Levels) -> None:
+        """A comparison would pass over the rows that spell its label otherwise. Those that are `meant` may."""
+        column = self.table.labels[leaf.column]
+        for label in column.levels.respellings(leaf.label):
+            rows = np.flatnonzero(column.codes == column.levels.position(label))
+            if rows.size and meant.position(label) < 0:
+                cause = (
+                    f"{leaf.column!r} has the label {label!r} in {self.table.row_name(int(rows[0]))}, "
+                    f"which looks like {leaf.label!r} but would not match it."
+                )
+                remedy = "If they are the same, spell them alike. If not, rename one, or compare the column with both."
+                refuse_slip(DataError(cause, self.spans.get(leaf), remedy))
 
     def _looked_up(self, leaf: Lookup) -> Any:
         if leaf not in self._known:

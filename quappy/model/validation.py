@@ -8,8 +8,9 @@ import numpy as np
 
 from quappy.distributions import FAMILIES
 from quappy.distributions.family import CATEGORY, Argument, Family
+from quappy.distributions.observed import UNTIL
 from quappy.distributions.tails import ends
-from quappy.errors import DataError, ModelError, QuappyError, Span, listing
+from quappy.errors import DataError, ModelError, QuappyError, Span, listing, refuse_slip
 from quappy.graph.node import Node, leaves, walk
 from quappy.language.leaves import Column, Element, Lookup, readings
 from quappy.language.spec import Density, flatten
@@ -148,6 +149,24 @@ def check_outcome(density: Density, reader: Reader) -> None:
                 density.span,
                 "Mend the row, or choose a distribution that allows such values.",
             )
+        if family.is_censored:
+            _check_censoring_limits(density, values, reader)
+
+
+def _check_censoring_limits(density: Density, values: Any, reader: Reader) -> None:
+    """A limit may be at an end of the range, or be the infinite start of an interval."""
+    family = density.family
+    low, high = family.support.lower, family.support.upper
+    # An interval may overlap a row's own limits, and "fewer than 5" may be said of 3 trials.
+    if not (UNTIL in family.arguments or family.support.whole):
+        low, high = map(reader.value, ends(family, *density.arguments))
+    if (is_outside := np.isfinite(values) & ((values < low) | (values > high))).any():
+        row = int(is_outside.argmax())
+        cause = (
+            f"{density.names[0]!r} is censored at {_at(values, row)} in {reader.table.row_name(row)}, "
+            f"but {family.uncensored.name} ranges from {_at(low, row)} to {_at(high, row)}."
+        )
+        refuse_slip(DataError(cause, density.span, "Mend the row, or choose a distribution that allows such values."))
 
 
 def _fault(node: Node) -> type[QuappyError]:
