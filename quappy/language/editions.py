@@ -7,6 +7,6 @@ FIRST = 1
 """That of a saved fit which records none."""
 
 SECOND = 2
-"""``rep_vector`` gives a length, and the named values of a dirichlet go with the categories of those names."""
+"""``terms`` has no redundant column, ``rep_vector`` gives a length, and a dirichlet's values are matched by name."""
 
 CURRENT = SECOND

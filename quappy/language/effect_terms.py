@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from functools import reduce
 from itertools import product
 from operator import mul
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from quappy import limits
 from quappy.errors import ModelError, Span, refuse_slip
 from quappy.graph.node import Node, add, given
+from quappy.language import editions
 from quappy.language.leaves import Matches
 from quappy.language.lowerer import Lowerer
 from quappy.syntax.tree import Call, Chain, Expression, Name, Number, Statement, Unary, calls_in, parts_of
@@ -27,6 +28,15 @@ class Factor:
 
     name: str
     expression: Expression = field(compare=False)
+
+
+class _Coded(NamedTuple):
+    """One of the columns that a factor stands for."""
+
+    name: str
+    node: Node
+    is_first: bool = False
+    """Whether it marks the first of a column's labels."""
 
 
 Term: TypeAlias = tuple[Factor, ...]
@@ -64,22 +74,38 @@ def lower_terms(lowering: Lowerer, call: Expression, weights: Expression) -> Nod
         # A name without a prior has an error of its own.
         lowering.value(weights)
         raise ModelError("terms(...) must be multiplied by a parameter's name.", weights.span, "Write terms(...) @ w.")
-    terms = _terms_of(call)
-    present = {frozenset(), *map(frozenset, terms)}
-    columns: dict[str, Node] = {}
-    for term in terms:
-        # As in R, a factor loses its first label only where the term without it is there to stand for that label.
-        codings = [_coding(lowering, factor, frozenset(term) - {factor} in present) for factor in term]
-        _check_width(len(columns) + math.prod(map(len, codings)), call.span)
-        for cell in product(*(coding.items() for coding in codings)):
-            columns[":".join(name for name, _ in cell)] = reduce(mul, (node for _, node in cell))
+    columns = _columns_of(lowering, call)
     if lowering.scope.term_names.setdefault(weights.name, tuple(columns)) != tuple(columns):
         raise ModelError(f"{weights.name!r} multiplies other terms elsewhere.", weights.span, "Use two parameters.")
     return add(*(lowering.element(weights.name, (name,), weights.span) * node for name, node in columns.items()))
 
 
-def _coding(lowering: Lowerer, factor: Factor, is_contrast: bool) -> dict[str, Node]:
-    """The columns that a factor stands for, by name."""
+def _columns_of(lowering: Lowerer, call: Expression) -> dict[str, Node]:
+    """Each cell of each term, but for those that the intercept and the earlier terms span.
+
+    A first label's indicator is 1 less the others. So what a cell adds is the interaction of just those
+    of its factors that are not at their first label, and it is needless if an earlier term has added that.
+    """
+    terms = _terms_of(call)
+    # At first, only the formula's own terms counted as spanned.
+    is_minimal = lowering.scope.edition >= editions.SECOND
+    spanned: set[frozenset[Factor]] = {frozenset(), *(() if is_minimal else map(frozenset, terms))}
+    columns: dict[str, Node] = {}
+    for term in terms:
+        codings = [_coding(lowering, factor, frozenset(term) - {factor} in spanned) for factor in term]
+        _check_width(len(columns) + math.prod(map(len, codings)), call.span)
+        added = set()
+        for cell in product(*codings):
+            interaction = frozenset(factor for factor, part in zip(term, cell, strict=True) if not part.is_first)
+            if not (is_minimal and interaction in spanned):
+                added.add(interaction)
+                columns[":".join(part.name for part in cell)] = reduce(mul, (part.node for part in cell))
+        if is_minimal:
+            spanned |= added
+    return columns
+
+
+def _coding(lowering: Lowerer, factor: Factor, is_contrast: bool) -> list[_Coded]:
     scope = lowering.scope
     column = _marked_as_labels(factor.expression) or factor.expression
     if isinstance(column, Name) and column.name in scope.term_labels and lowering.is_column(column):
@@ -92,7 +118,7 @@ def _coding(lowering: Lowerer, factor: Factor, is_contrast: bool) -> dict[str, N
             )
         lowering.column(column)
         coded = labels[1:] if is_contrast else labels
-        return {f"{column.name}={label}": given(Matches(column.name, label)) for label in coded}
+        return [_Coded(f"{column.name}={each}", given(Matches(column.name, each)), each == labels[0]) for each in coded]
     node = lowering.node(column)
     if node.degree:
         raise ModelError(
@@ -102,7 +128,7 @@ def _coding(lowering: Lowerer, factor: Factor, is_contrast: bool) -> dict[str, N
         )
     if column is not factor.expression:
         raise _not_a_column(column)
-    return {factor.name: node}
+    return [_Coded(factor.name, node)]
 
 
 def _marked_as_labels(expression: Expression) -> Name | None:
