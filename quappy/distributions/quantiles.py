@@ -1,4 +1,4 @@
-"""Quantiles and means of a family between two limits, on arrays. Both hold however far out the limits lie."""
+"""Quantiles, draws and means of a family between two limits, on arrays. All hold however far out the limits lie."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -42,6 +42,19 @@ def quantile_between(family: Family, share: Array, low: Array, high: Array, *arg
         if at.any():
             result[at] = solve(family, side, *_rows([target, low, high, *arguments], at))
     return result[()]
+
+
+def sample_between(family: Family, rng: Any, size: Any, low: Array, high: Array, *arguments: Any) -> Array:
+    """A plain draw that falls within the limits has the right distribution. Only the others need the slow quantile."""
+    assert family.sample is not None
+    # Both are drawn for every row, so that a row's random numbers do not depend on the others.
+    share = rng.random(size)
+    plain = family.sample(rng, size, *arguments)
+    is_outside = ~(np.greater_equal(plain, low) & np.less_equal(plain, high))
+    drawn = np.array(np.broadcast_to(plain, is_outside.shape), float)
+    if is_outside.any():
+        drawn[is_outside] = quantile_between(family, *_rows([share, low, high, *arguments], is_outside))
+    return drawn[()]
 
 
 def _rows(values: Sequence[Any], at: Array) -> list[Any]:

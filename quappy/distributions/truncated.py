@@ -10,7 +10,7 @@ import numpy as np
 
 from quappy.distributions.family import EXTENDED, Argument, Family, Rule
 from quappy.distributions.parts import inherited_rules, on_own_arguments
-from quappy.distributions.quantiles import mean_between, quantile_between
+from quappy.distributions.quantiles import mean_between, quantile_between, sample_between
 from quappy.distributions.tails import ends, is_within, just_above, log_mass
 from quappy.graph.functions import maximum, minimum
 from quappy.graph.node import Node, lift
@@ -84,7 +84,7 @@ def _between(family: Family, split: Callable[[Sequence[Any]], tuple[Any, ...]], 
         support=family.support,
         log_density=log_density,
         log_tail=log_tail,
-        sample=lambda rng, size, *arguments: quantile_between(family, rng.random(size), *split(arguments)),
+        sample=lambda rng, size, *arguments: sample_between(family, rng, size, *split(arguments)),
         mean=lambda *arguments: mean_between(family, *split(arguments)),
         mean_between=mean_within,
         centre=centre,
