@@ -1,6 +1,7 @@
 """Lower a call of a distribution to a family and its arguments. Combinations are lowered from the inside out."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -37,6 +38,8 @@ _USAGE = {
     "hurdle": "hurdle(p, poisson(rate))",
 }
 _ONLY_FOR_OUTCOMES = ("censored", "weighted", "zero_inflated", "hurdle", "custom")
+_WITHOUT_A_MEAN = {"neg_binomial": ("alpha", "beta"), "dnbinom": ("size", "prob")}
+_MEAN_NAME = re.compile(r"(mu|μ|mean|lambda|λ|lam|rate)([\d_.A-Z]\w*)?")
 _DEEPEST = 8  # Each truncation doubles the formula of the one around it.
 _LIMIT_NAMES = {"lb": "lower", "low": "lower", "min": "lower", "ub": "upper", "high": "upper", "max": "upper"}
 
@@ -51,6 +54,8 @@ class FamilyLowering:
     depth: int = 0
 
     def lower(self, call: Call) -> Lowered:
+        if call.function.name in _WITHOUT_A_MEAN and len(call.positional) == 2 and not call.keywords:
+            self._refuse_mean_first(call)
         call = respelled(call)
         name = call.function.name
         if not self.outcome and name in _ONLY_FOR_OUTCOMES:
@@ -83,8 +88,7 @@ class FamilyLowering:
     def _refuse_forgotten_nu(self, call: Call, nu: Node) -> None:
         """With sigma's default, student_t(mu, sigma) would be a model too."""
         first, second = (argument.span.text for argument in call.positional)
-        varies = any(self.lowerer.scope.kinds.get(column) != "scalar" for column in columns_in([nu]))
-        if varies or first in ("mu", "μ") or second.startswith(SCALE_WORDS):
+        if self._varies(nu) or first in ("mu", "μ") or second.startswith(SCALE_WORDS):
             refuse_slip(
                 ModelError(
                     f"With two arguments, {call.function.name} would take {first} as its 'nu', and {second} as its 'mu'.",
@@ -92,6 +96,30 @@ class FamilyLowering:
                     f"Write {call.function.name}(nu, mu, sigma). For a sigma of 1, write the 1.",
                 )
             )
+
+    def _refuse_mean_first(self, call: Call) -> None:
+        """In glmmTMB and brms, a negative binomial has a mean and a dispersion."""
+        first, second = map(self.lowerer.node, call.positional)
+        mean, dispersion = (argument.span.text for argument in call.positional)
+        is_mean = (first.degree and self._varies(first)) or _MEAN_NAME.fullmatch(mean)
+        # As in neg_binomial(mu*phi, phi), whoever converts a mean knows the arguments.
+        is_converted = not set(leaves([first])).isdisjoint(leaves([second])) or (
+            first.op == "multiply" and second in first.args
+        )
+        if is_mean and not (is_converted or self._varies(second)):
+            name = call.function.name
+            shape, other = _WITHOUT_A_MEAN[name]
+            refuse_slip(
+                ModelError(
+                    f"{name} takes ({shape}, {other}), so {mean} would not be its mean.",
+                    call.span,
+                    f"For a mean and a dispersion, write gamma_poisson({mean}, {dispersion}). "
+                    f"If it is meant, write {name}({shape} = {mean}, {other} = {dispersion}).",
+                )
+            )
+
+    def _varies(self, node: Node) -> bool:
+        return any(self.lowerer.scope.kinds.get(column) != "scalar" for column in columns_in([node]))
 
     def _moving_limit(self, call: Call, family: Family, limit: Node) -> ModelError:
         unknown = self.lowerer.first_unknown(limit)

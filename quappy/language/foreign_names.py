@@ -22,7 +22,7 @@ _SAME_FAMILY = {
     **dict.fromkeys(["pois", "rpois"], "poisson"),
     **dict.fromkeys(["bern", "rbern"], "bernoulli"),
     **dict.fromkeys(["lnorm", "rlnorm"], "lognormal"),
-    **dict.fromkeys(["lkj", "lkj_corr_cholesky"], "lkj_corr"),
+    "lkj": "lkj_corr",
 }
 
 _FAMILY_FORMS = {

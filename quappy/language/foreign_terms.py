@@ -148,8 +148,17 @@ def _special_group(bar: Chain, group: Call, into: Translation) -> None:
 
 def _smooth(call: Call, into: Translation) -> None:
     first, basis = call.positional[0], option_of(call, "bs")
-    if option_of(call, "by") or basis in ("cc", "cp", "fs", "sos") or call.function.name == "ti":
+    by = option_of(call, "by")
+    is_spline = len(call.positional) == 1 and call.function.name != "gp" and basis not in ("re", "mrf")
+    if basis in ("cc", "cp", "fs", "sos") or call.function.name == "ti" or (by and not is_spline):
         into.give_up(call, "A plain smooth is bspline(x) @ w, with w ~ random_walk(sigma, order=2).")
+    elif by:
+        spline = f"bspline({first.span.text}, knots={option_of(call, 'k') or 10})"
+        into.obstacles.append(
+            f'For {call.span.text}, write a smooth for each label of {by}: ({by} == "A")*({spline} @ w_A) + '
+            f'({by} == "B")*({spline} @ w_B), with w_A ~ random_walk(sigma_A, order=2), and so on. '
+            f"If {by} is a number, write {by}*({spline} @ w)."
+        )
     elif basis == "re":
         *slopes, group = call.positional
         _vary([group], slopes, into, has_intercept=not slopes)

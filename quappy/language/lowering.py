@@ -43,11 +43,11 @@ class Lowering(Lowerer):
                 case Number():
                     return constant(expression.value)
                 case Chain():
-                    return self._chain(expression)
+                    return self._placed(self._chain(expression), expression.span)
                 case Index():
                     return self._index(expression)
                 case Call():
-                    return lower_call(self, expression)
+                    return self._placed(lower_call(self, expression), expression.span)
                 case Unary(_, "!", operand):
                     return self._not(operand)
                 case Unary(_, sign, operand):
@@ -56,6 +56,12 @@ class Lowering(Lowerer):
                     raise misplaced_text(expression.span)
         finally:
             self.depth -= 1
+
+    def _placed(self, value: Value, span: Span) -> Value:
+        """Note where a formula of data is written, for the rows on which it turns out to be undefined."""
+        if isinstance(value, Node) and value.args and not value.degree:
+            self.scope.spans.setdefault(value, span)
+        return value
 
     def _not(self, operand: Expression) -> Node:
         node = self.condition(operand)
@@ -132,6 +138,8 @@ class Lowering(Lowerer):
                 )
             width = 2 if signs[at + 1] == "@" else 1
             factor = self._product(*operands[at : at + 2]) if width == 2 else self.node(operands[at])
+            if signs[at] == "/" and result.degree and not factor.degree:
+                self._placed(1 / factor, operands[at].span)
             result = factor if at == 0 else result * factor if signs[at] == "*" else result / factor
             at += width
         return result

@@ -12,7 +12,7 @@ from quappy.language.leaves import Column, Element, Key, readings
 from quappy.language.lowerer import Lowerer
 from quappy.language.lowering import Lowering
 from quappy.language.roles import Roles
-from quappy.language.spec import Density, Kind, Nodes, Scope, Value
+from quappy.language.spec import Density, Kind, Nodes, Scope, Value, Vector
 from quappy.language.structure_names import matrix_definitions, written_arguments
 from quappy.structures.formula import IDENTITY, matrix_slot, scalar_slot
 from quappy.structures.process import KERNELS
@@ -45,6 +45,12 @@ def structured_density(
     assert isinstance(statement.right, Call)
     _check_left(statement, structure, lowering.scope, name, keys, is_likelihood=outcome != ())
     matched = written_arguments(structure, statement.right)
+    if structure is GP and isinstance(lowering.value(matched["length"]), Vector):
+        raise ModelError(
+            "The inputs of a gp share one length.",
+            matched["length"].span,
+            "Give one number or parameter. To let an input reach further, divide it by a number: gp(c(x, z/2), ...).",
+        )
     nodes = [lowering.node(matched[argument.name]) for argument in structure.arguments]
     spans = [matched[argument.name].span for argument in structure.arguments]
     if structure is COVARIANCE:

@@ -17,6 +17,7 @@ from quappy.language.declarations import is_row_index
 from quappy.language.imputable import Unknown
 from quappy.language.roles import columns_to_come
 from quappy.language.spec import Density, Kind, Spec
+from quappy.language.stan_code import refuse_stan_code
 from quappy.model.conditions import check_conditions, labelled_where_read, rows_read
 from quappy.model.effect_terms_labels import on_fitted_rows, term_labels_in
 from quappy.model.equation_checks import check_series
@@ -276,6 +277,8 @@ def _specify(
 ) -> tuple[Spec, set[str]]:
     absent = set()
     if prior_only:
+        # Finding the outcomes would stumble on Stan's code first, and give worse advice.
+        refuse_stan_code(text.statements)
         absent = columns_to_come(text.statements, kinds, needs_likelihood) - kinds.keys() - set(text.started)
     kinds = kinds | dict.fromkeys(absent, "rows")
     if (

@@ -52,10 +52,21 @@ def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> No
         place = _where(culprit, reader, row) or ("" if bad.all() else f" in {reader.table.row_name(row)}")
         raise (_fault(culprit) if bad.all() else DataError)(
             f"A formula gives {_at(reader.value(culprit), row)}{place}.",
-            span,
+            _origin(culprit, row, reader, span),
             "Look for the log or root of a number that is not positive, a division by 0, "
             "or the sd of a constant column.",
         )
+
+
+def _origin(culprit: Node, row: int, reader: Reader, argument: Span | None) -> Span | None:
+    """The argument, unless it takes the undefined value from a definition. Then the place in that."""
+
+    def is_broken(node: Node) -> bool:
+        return not np.isfinite(np.broadcast_to(reader.value(node), reader.table.size)[row])
+
+    parts = walk([culprit], descend=is_broken)
+    innermost = next((reader.spans[part] for part in parts if part in reader.spans and is_broken(part)), None)
+    return argument if innermost is None or (argument and innermost.text in argument.text) else innermost
 
 
 def _is_finite_as_written(node: Node) -> bool:
