@@ -22,7 +22,7 @@ from quappy.language.calls import match_arguments
 from quappy.language.family_names import COMBINATORS, family_called
 from quappy.language.family_spellings import respelled
 from quappy.language.foreign_names import unknown_family
-from quappy.language.leaves import Column, columns_in
+from quappy.language.leaves import Column, columns_in, parameters_in
 from quappy.language.lowerer import Lowerer
 from quappy.language.mixture_arguments import check_component, lower_weights
 from quappy.language.spec import Lowered, Nodes, flatten
@@ -91,7 +91,8 @@ class FamilyLowering:
         if self._varies(nu) or first in ("mu", "μ") or second.startswith(SCALE_WORDS):
             refuse_slip(
                 ModelError(
-                    f"With two arguments, {call.function.name} would take {first} as its 'nu', and {second} as its 'mu'.",
+                    f"With two arguments, {call.function.name} would take {first} as its 'nu', "
+                    f"and {second} as its 'mu'.",
                     call.span,
                     f"Write {call.function.name}(nu, mu, sigma). For a sigma of 1, write the 1.",
                 )
@@ -101,17 +102,16 @@ class FamilyLowering:
         """In glmmTMB and brms, a negative binomial has a mean and a dispersion."""
         first, second = map(self.lowerer.node, call.positional)
         mean, dispersion = (argument.span.text for argument in call.positional)
-        is_mean = (first.degree and self._varies(first)) or _MEAN_NAME.fullmatch(mean)
-        # As in neg_binomial(mu*phi, phi), whoever converts a mean knows the arguments.
-        is_converted = not set(leaves([first])).isdisjoint(leaves([second])) or (
-            first.op == "multiply" and second in first.args
-        )
-        if is_mean and not (is_converted or self._varies(second)):
+        varies_alone = first.degree and self._varies(first) and not self._varies(second)
+        is_named = _MEAN_NAME.fullmatch(mean) and not _MEAN_NAME.fullmatch(dispersion)
+        # Whoever converts a mean, as in neg_binomial(mu*phi, phi), knows the arguments.
+        is_converted = second in first.args or not set(parameters_in([first])).isdisjoint(parameters_in([second]))
+        if (varies_alone or is_named) and not is_converted:
             name = call.function.name
             shape, other = _WITHOUT_A_MEAN[name]
             refuse_slip(
                 ModelError(
-                    f"{name} takes ({shape}, {other}), so {mean} would not be its mean.",
+                    f"{name} would take {mean} as its {shape!r}, and {dispersion} as its {other!r}.",
                     call.span,
                     f"For a mean and a dispersion, write gamma_poisson({mean}, {dispersion}). "
                     f"If it is meant, write {name}({shape} = {mean}, {other} = {dispersion}).",

@@ -198,7 +198,7 @@ class Scope:
     parameters: dict[str, Span]
     correlations: frozenset[str] = frozenset()
     definitions: dict[str, Definition] = field(default_factory=dict)
-    spans: dict[Leaf | str, Span] = field(default_factory=dict)
+    spans: dict[Leaf | Node | str, Span] = field(default_factory=dict)
     """Columns are listed by name."""
     frozen: dict[Summary | Spline, Span] = field(default_factory=dict)
     """In an order in which they can be computed."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from quappy.data.labels import Label
 from quappy.data.source import Source
 from quappy.data.table import Needs, Table
-from quappy.errors import ModelError, refuse_slip
+from quappy.errors import ModelError
 from quappy.language.effect_terms import bare_in_terms, columns_in_terms
 from quappy.syntax.tree import Statement
 
@@ -20,7 +20,7 @@ def term_labels_in(statements: Sequence[Statement], source: Source) -> TermLabel
     for bare in bare_in_terms(statements):
         if columns.get(bare.name) and not source.holds_labels(bare.name):
             cause = f"{bare.name!r} is a number here, and labels in factor({bare.name})."
-            refuse_slip(ModelError(cause, bare.span, f"For the number, write I({bare.name})."))
+            raise ModelError(cause, bare.span, f"For the number, write I({bare.name}).")
     names = [name for name, is_marked in columns.items() if is_marked or source.holds_labels(name)]
     if not names:
         return {}

@@ -1,11 +1,11 @@
 """Take from the fitted rows all that a model needs of them: summaries, labels, lengths and fields."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from quappy.arrays import Array
-from quappy.data.labels import Levels, sorted_levels
+from quappy.data.labels import Label, Levels, sorted_levels
 from quappy.data.table import Table, absent
 from quappy.distributions.family import CATEGORY
 from quappy.errors import DataError, Span, listing, refuse_slip, suggest
@@ -39,7 +39,13 @@ def learn(
         if prior_only:
             _check_present(what, span, spec, table)
         freeze(what, span, early, rows_summarised(what, masks))
-    compared = _compared_labels(early, prior_only=prior_only)
+    matches = [leaf for leaf in spans if isinstance(leaf, Matches)]
+    compared = _compared_labels(matches)
+    for match in [each for each in matches if each.column in table]:
+        if not prior_only:
+            _check_match(match, table.labels[match.column].levels, spans[match])
+        early.check_spelling(match, compared[match.column])
+    compared = {column: labels for column, labels in compared.items() if column not in table}
     layout, categories = lay_out(spec, early)
     learned = replace(learned, layout=layout, categories=categories, compared=compared)
     if spec.is_open:
@@ -86,24 +92,11 @@ def _check_present(what: Summary | Spline, span: Span, spec: Spec, table: Table)
             raise absent(name, span)
 
 
-def _compared_labels(reader: Reader, *, prior_only: bool) -> dict[Matches, Levels]:
-    """Check each comparison with a label, and give the labels of its column."""
-    by_column: dict[str, list[Matches]] = {}
-    for leaf in reader.spans:
-        if isinstance(leaf, Matches):
-            by_column.setdefault(leaf.column, []).append(leaf)
-    compared = {}
-    for name, matches in by_column.items():
-        if name not in reader.table:
-            compared |= dict.fromkeys(matches, Levels(()))
-            continue
-        written = sorted_levels(leaf.label for leaf in matches)
-        for leaf in matches:
-            compared[leaf] = reader.table.labels[name].levels
-            if not prior_only:
-                _check_match(leaf, compared[leaf], reader.spans[leaf])
-            reader.check_spelling(leaf, written)
-    return compared
+def _compared_labels(matches: Iterable[Matches]) -> dict[str, Levels]:
+    labels: dict[str, list[Label]] = {}
+    for leaf in matches:
+        labels.setdefault(leaf.column, []).append(leaf.label)
+    return {column: sorted_levels(own) for column, own in labels.items()}
 
 
 def _check_match(leaf: Matches, levels: Levels, span: Span) -> None:

@@ -1,6 +1,7 @@
 """A model bound to its data. Fitting, prediction, simulation and scoring all start from this one object."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -289,15 +290,17 @@ def _specify(
         return text.spec, absent
     # Data that the text never names shows that an outcome is misspelt, and not that there is none.
     needs_likelihood = not prior_only and (needs_likelihood or not kinds.keys() <= text.names)
-    spec = check(
-        text.statements,
-        kinds,
-        started=text.started,
-        needs_likelihood=needs_likelihood,
-        keeps_leftovers=prior_only,
-        edition=text.edition,
-        **survey,
-    )
+    # A refit keeps the text that was accepted for the fit.
+    with nullcontext() if text.spec is None else allowing_slips():
+        spec = check(
+            text.statements,
+            kinds,
+            started=text.started,
+            needs_likelihood=needs_likelihood,
+            keeps_leftovers=prior_only,
+            edition=text.edition,
+            **survey,
+        )
     return spec, absent
 
 

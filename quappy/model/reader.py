@@ -45,8 +45,8 @@ class Learned:
     lookups: dict[Any, Tabulated] = field(default_factory=dict)
     """By the name in the data, or by the summary."""
     fields: Mapping[str, BoundField] = field(default_factory=dict)
-    compared: Mapping[Matches, Levels] = field(default_factory=dict)
-    """For each comparison with a label, the labels that its column was fitted with."""
+    compared: Mapping[str, Levels] = field(default_factory=dict)
+    """For each column that a prior has yet to see, the labels that the text compares it with."""
 
     @property
     def axes(self) -> dict[str, Sequence[Levels]]:
@@ -129,8 +129,8 @@ class Reader:
             return self.learned.frozen[leaf]
         column = self.table.labels[leaf.column]
         if isinstance(leaf, Matches):
-            if (fitted := self.learned.compared.get(leaf)) is not None and fitted is not column.levels:
-                self.check_spelling(leaf, fitted)
+            if leaf.column in self.learned.compared:
+                self.check_spelling(leaf, self.learned.compared[leaf.column])
             values = ((column.codes == column.levels.position(leaf.label)) & (column.codes >= 0)).astype(float)
         else:
             categories = self.learned.categories[leaf.column]

@@ -47,7 +47,7 @@ def test_labels(kind):
 
 
 @pytest.mark.parametrize("slip", ["NORTH", "north.", "ｎｏｒｔｈ"])
-@pytest.mark.parametrize("model", [GROUPS, 'y ~ normal(a*(g == "north"), 1); a ~ flat()'])
+@pytest.mark.parametrize("model", [GROUPS, 'y ~ normal(a*(g == "south"), 1); a ~ flat()'])
 def test_labels_that_are_nearly_the_same_warn(model, slip):
     with pytest.warns(qp.QuappyWarning, match=f"'g' has the labels .*'{slip}'"):
         qp.quap(model, {"y": Y, "g": [slip, "north", "north", "south", "south", "south"]})

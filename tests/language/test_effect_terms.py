@@ -32,6 +32,7 @@ def fit(formula, data=DATA):
         ("job*sex + x", {"job=B": B, "job=C": C, "sex=m": M, "x": X, "job=B:sex=m": B & M, "job=C:sex=m": C & M}),
         ("x*sex - sex", {"x": X, "x:sex=m": X * M}),
         ("x:job", {"x:job=A": X * A, "x:job=B": X * B, "x:job=C": X * C}),
+        ("x:job + x:sex", {"x:job=A": X * A, "x:job=B": X * B, "x:job=C": X * C, "x:sex=m": X * M}),
         ("(x + z + sex)^2", {"x": X, "z": Z, "sex=m": M, "x:z": X * Z, "x:sex=m": X * M, "z:sex=m": Z * M}),
         ("x + z:x + x:z + x", {"x": X, "z:x": X * Z}),
         ("log(x) + I(z ^ 2) + grade", {"log(x)": np.log(X), "I(z^2)": Z**2, "grade": DATA.grade}),
@@ -44,6 +45,15 @@ def test_the_columns_are_those_of_r_s_model_matrix(formula, columns):
     coef = fit(formula).coef
     assert coef.index.tolist() == design.columns.tolist()
     assert_allclose(coef, np.linalg.lstsq(design, DATA.y)[0], atol=1e-7)
+
+
+# The ranks are those of R's model.matrix, which has more columns for all but the first.
+@pytest.mark.parametrize(
+    ("formula", "rank"), [("x:job + x:job:sex", 7), ("job:sex", 6), ("x + x:job:sex", 7), ("rank + job:sex", 7)]
+)
+def test_no_column_is_redundant(formula, rank):
+    # Under flat priors, a redundant column would not be identified.
+    assert len(fit(formula).coef) == rank
 
 
 def test_the_coding_is_frozen(tmp_path):

@@ -79,7 +79,7 @@ def test_a_formula_is_answered_with_a_model_that_binds(formula, expected):
         ("y ~ normal(a + (1|p|school), 1)", "no form for (1|p|school)"),
         ("Surv(time, status) ~ x + strata(school)", "weibull(shape[school], scale)"),
         ("y ~ normal(a + s(x, k = 7), 1)", "bspline(x, knots=7) @ w_x"),
-        ("y ~ normal(a + s(x, by = school), 1)", "no form for s(x, by = school)"),
+        ("y ~ normal(a + s(x, by = school), 1)", "a smooth for each label of school"),
         ("y ~ normal(a + ar(room, p = 2), 1)", "no form for ar(room, p = 2)"),
         ("Surv(time, status) ~ lognormal(a, 1)", "time ~ censored(lognormal(a, 1), right = status == 0)"),
         ("y | weights(se) ~ normal(a, 1)", "y ~ weighted(normal(a, 1), se)"),
