@@ -1,6 +1,7 @@
 """Lower a call of a distribution to a family and its arguments. Combinations are lowered from the inside out."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -14,14 +15,14 @@ from quappy.distributions.observed import LEFT, RIGHT, UNTIL, WEIGHT, censored, 
 from quappy.distributions.tails import ends
 from quappy.distributions.truncated import LOWER, UPPER, truncated
 from quappy.distributions.zeros import ZERO_CHANCE, hurdle, zero_inflated
-from quappy.errors import ModelError
+from quappy.errors import ModelError, refuse_slip
 from quappy.graph.node import Node, constant, leaves
 from quappy.language.advice import SCALE_WORDS
 from quappy.language.calls import match_arguments
 from quappy.language.family_names import COMBINATORS, family_called
 from quappy.language.family_spellings import respelled
 from quappy.language.foreign_names import unknown_family
-from quappy.language.leaves import Column, columns_in
+from quappy.language.leaves import Column, columns_in, parameters_in
 from quappy.language.lowerer import Lowerer
 from quappy.language.mixture_arguments import check_component, lower_weights
 from quappy.language.spec import Lowered, Nodes, flatten
@@ -37,6 +38,8 @@ _USAGE = {
     "hurdle": "hurdle(p, poisson(rate))",
 }
 _ONLY_FOR_OUTCOMES = ("censored", "weighted", "zero_inflated", "hurdle", "custom")
+_WITHOUT_A_MEAN = {"neg_binomial": ("alpha", "beta"), "dnbinom": ("size", "prob")}
+_MEAN_NAME = re.compile(r"(mu|μ|mean|lambda|λ|lam|rate)([\d_.A-Z]\w*)?")
 _DEEPEST = 8  # Each truncation doubles the formula of the one around it.
 _LIMIT_NAMES = {"lb": "lower", "low": "lower", "min": "lower", "ub": "upper", "high": "upper", "max": "upper"}
 
@@ -51,10 +54,14 @@ class FamilyLowering:
     depth: int = 0
 
     def lower(self, call: Call) -> Lowered:
+        if call.function.name in _WITHOUT_A_MEAN and len(call.positional) == 2 and not call.keywords:
+            self._refuse_mean_first(call)
         call = respelled(call)
         name = call.function.name
-        if not self.outcome and (name in _ONLY_FOR_OUTCOMES or (name in FAMILIES and FAMILIES[name].has_zero_mass)):
+        if not self.outcome and name in _ONLY_FOR_OUTCOMES:
             raise _not_a_prior(call)
+        if not self.outcome and name in FAMILIES and FAMILIES[name].has_zero_mass:
+            refuse_slip(_not_a_prior(call))
         if name in COMBINATORS or name == "custom":
             return getattr(self, f"_{name}")(call)  # type: ignore[no-any-return]
         return self._plain(call, FAMILIES[name])
@@ -81,13 +88,38 @@ class FamilyLowering:
     def _refuse_forgotten_nu(self, call: Call, nu: Node) -> None:
         """With sigma's default, student_t(mu, sigma) would be a model too."""
         first, second = (argument.span.text for argument in call.positional)
-        varies = any(self.lowerer.scope.kinds.get(column) != "scalar" for column in columns_in([nu]))
-        if varies or first in ("mu", "μ") or second.startswith(SCALE_WORDS):
-            raise ModelError(
-                f"With two arguments, {call.function.name} would take {first} as its 'nu', and {second} as its 'mu'.",
-                call.span,
-                f"Write {call.function.name}(nu, mu, sigma). For a sigma of 1, write the 1.",
+        if self._varies(nu) or first in ("mu", "μ") or second.startswith(SCALE_WORDS):
+            refuse_slip(
+                ModelError(
+                    f"With two arguments, {call.function.name} would take {first} as its 'nu', "
+                    f"and {second} as its 'mu'.",
+                    call.span,
+                    f"Write {call.function.name}(nu, mu, sigma). For a sigma of 1, write the 1.",
+                )
             )
+
+    def _refuse_mean_first(self, call: Call) -> None:
+        """In glmmTMB and brms, a negative binomial has a mean and a dispersion."""
+        first, second = map(self.lowerer.node, call.positional)
+        mean, dispersion = (argument.span.text for argument in call.positional)
+        varies_alone = first.degree and self._varies(first) and not self._varies(second)
+        is_named = _MEAN_NAME.fullmatch(mean) and not _MEAN_NAME.fullmatch(dispersion)
+        # Whoever converts a mean, as in neg_binomial(mu*phi, phi), knows the arguments.
+        is_converted = second in first.args or not set(parameters_in([first])).isdisjoint(parameters_in([second]))
+        if (varies_alone or is_named) and not is_converted:
+            name = call.function.name
+            shape, other = _WITHOUT_A_MEAN[name]
+            refuse_slip(
+                ModelError(
+                    f"{name} would take {mean} as its {shape!r}, and {dispersion} as its {other!r}.",
+                    call.span,
+                    f"For a mean and a dispersion, write gamma_poisson({mean}, {dispersion}). "
+                    f"If it is meant, write {name}({shape} = {mean}, {other} = {dispersion}).",
+                )
+            )
+
+    def _varies(self, node: Node) -> bool:
+        return any(self.lowerer.scope.kinds.get(column) != "scalar" for column in columns_in([node]))
 
     def _moving_limit(self, call: Call, family: Family, limit: Node) -> ModelError:
         unknown = self.lowerer.first_unknown(limit)
@@ -202,10 +234,12 @@ class FamilyLowering:
         is_number = node.op == "constant" and written.span.text.casefold() not in ("true", "false")
         if is_number or (outcomes and isinstance(node.value, Column) and kinds.get(node.value.name) == "scalar"):
             comparison = f"{next(iter(outcomes), 'y')} {'>=' if side is RIGHT else '<='} {written.span.text}"
-            raise ModelError(
-                f"{side.name}= takes a condition that says which rows are censored, and not a limit.",
-                written.span,
-                f"Write {side.name} = {comparison}. If every row is censored, write {side.name} = TRUE.",
+            refuse_slip(
+                ModelError(
+                    f"{side.name}= takes a condition that says which rows are censored, and not a limit.",
+                    written.span,
+                    f"Write {side.name} = {comparison}. If every row is censored, write {side.name} = TRUE.",
+                )
             )
 
     def _weighted(self, call: Call) -> Lowered:

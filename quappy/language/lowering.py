@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from quappy import limits
 from quappy.data.labels import Label, text_label
-from quappy.errors import ModelError, Span
+from quappy.errors import ModelError, Span, refuse_slip
 from quappy.graph import functions as fn
 from quappy.graph.node import ONE, ZERO, Node, add, apply, constant, given, variable
 from quappy.language.advice import misplaced_text, needs_index, unknown_comparand, unknown_name
@@ -43,19 +43,30 @@ class Lowering(Lowerer):
                 case Number():
                     return constant(expression.value)
                 case Chain():
-                    return self._chain(expression)
+                    return self._placed(self._chain(expression), expression.span)
                 case Index():
                     return self._index(expression)
                 case Call():
-                    return lower_call(self, expression)
+                    return self._placed(lower_call(self, expression), expression.span)
                 case Unary(_, "!", operand):
-                    return fn.equal(self.condition(operand), ZERO)
+                    return self._not(operand)
                 case Unary(_, sign, operand):
                     return -self.node(operand) if sign == "-" else self.node(operand)
                 case _:
                     raise misplaced_text(expression.span)
         finally:
             self.depth -= 1
+
+    def _placed(self, value: Value, span: Span) -> Value:
+        """Note where a formula of data is written, for the rows on which it turns out to be undefined."""
+        if isinstance(value, Node) and value.args and not value.degree:
+            self.scope.spans.setdefault(value, span)
+        return value
+
+    def _not(self, operand: Expression) -> Node:
+        node = self.condition(operand)
+        self.scope.negated.add(node)
+        return fn.equal(node, ZERO)
 
     def _name(self, name: Name) -> Value:
         if name.name == OUTCOME and self.outcome is not None:
@@ -127,6 +138,8 @@ class Lowering(Lowerer):
                 )
             width = 2 if signs[at + 1] == "@" else 1
             factor = self._product(*operands[at : at + 2]) if width == 2 else self.node(operands[at])
+            if signs[at] == "/" and result.degree and not factor.degree:
+                self._placed(1 / factor, operands[at].span)
             result = factor if at == 0 else result * factor if signs[at] == "*" else result / factor
             at += width
         return result
@@ -144,10 +157,12 @@ class Lowering(Lowerer):
             raise unknown_comparand(right, self.scope)
         for operand in (left, right) if operator in ("&", "|") else ():
             if isinstance(operand, Number):
-                raise ModelError(
-                    f"'{operator}' joins two conditions, and {operand.span.text} is a number.",
-                    operand.span,
-                    "Write each comparison out, as in g == 1 | g == 2.",
+                refuse_slip(
+                    ModelError(
+                        f"'{operator}' joins two conditions, and {operand.span.text} is a number.",
+                        operand.span,
+                        "Write each comparison out, as in g == 1 | g == 2.",
+                    )
                 )
         self.scope.has_comparisons = True
         return _LOGIC[operator](self._comparand(left), self._comparand(right))

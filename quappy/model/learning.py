@@ -1,14 +1,15 @@
 """Take from the fitted rows all that a model needs of them: summaries, labels, lengths and fields."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from quappy.arrays import Array
-from quappy.data.labels import Levels
+from quappy.data.labels import Label, Levels, sorted_levels
 from quappy.data.table import Table, absent
 from quappy.distributions.family import CATEGORY
-from quappy.errors import DataError, Span, listing, suggest
+from quappy.errors import DataError, Span, listing, refuse_slip, suggest
+from quappy.language import editions
 from quappy.language.leaves import Matches, Product, Spline, Summary
 from quappy.language.spec import Spec
 from quappy.language.unrolling import unrolled
@@ -38,11 +39,15 @@ def learn(
         if prior_only:
             _check_present(what, span, spec, table)
         freeze(what, span, early, rows_summarised(what, masks))
-    for leaf, span in spans.items():
-        if isinstance(leaf, Matches) and leaf.column in table and not prior_only:
-            _check_match(leaf, table.labels[leaf.column].levels, span)
+    matches = [leaf for leaf in spans if isinstance(leaf, Matches)]
+    compared = _compared_labels(matches)
+    for match in [each for each in matches if each.column in table]:
+        if not prior_only:
+            _check_match(match, table.labels[match.column].levels, spans[match])
+        early.check_spelling(match, compared[match.column])
+    compared = {column: labels for column, labels in compared.items() if column not in table}
     layout, categories = lay_out(spec, early)
-    learned = replace(learned, layout=layout, categories=categories)
+    learned = replace(learned, layout=layout, categories=categories, compared=compared)
     if spec.is_open:
         spec = unrolled(spec, learned.axes | _in_category_order(spec, learned))
     if categories:
@@ -58,7 +63,7 @@ def learn(
 def _in_category_order(spec: Spec, learned: Learned) -> dict[str, Sequence[Levels]]:
     """A simplex is numbered, so an `alpha` of dirichlet that is named by category is put in the categories' order."""
     axes: dict[str, Sequence[Levels]] = {}
-    for counted in spec.scope.counted:
+    for counted in spec.scope.counted if spec.scope.edition >= editions.SECOND else ():
         if counted.is_ordered or isinstance(counted.size, int):
             continue
         categories = learned.categories[counted.column]
@@ -69,11 +74,13 @@ def _in_category_order(spec: Spec, learned: Learned) -> dict[str, Sequence[Level
             if own.positions(categories).min() >= 0 and not own.is_numbered:
                 axes[size.count] = [categories]
             elif any(isinstance(label, str) for label in own.labels):
-                raise DataError(
-                    f"{size.count!r} has the labels {listing(own.labels)}, "
-                    f"but the categories of {counted.column!r} are {listing(categories.labels)}.",
-                    size.span,
-                    "Spell them alike, or pass a list in the order of the categories.",
+                refuse_slip(
+                    DataError(
+                        f"{size.count!r} has the labels {listing(own.labels)}, "
+                        f"but the categories of {counted.column!r} are {listing(categories.labels)}.",
+                        size.span,
+                        "Spell them alike, or pass a list in the order of the categories.",
+                    )
                 )
     return axes
 
@@ -83,6 +90,13 @@ def _check_present(what: Summary | Spline, span: Span, spec: Spec, table: Table)
     for name in columns:
         if name not in table:
             raise absent(name, span)
+
+
+def _compared_labels(matches: Iterable[Matches]) -> dict[str, Levels]:
+    labels: dict[str, list[Label]] = {}
+    for leaf in matches:
+        labels.setdefault(leaf.column, []).append(leaf.label)
+    return {column: sorted_levels(own) for column, own in labels.items()}
 
 
 def _check_match(leaf: Matches, levels: Levels, span: Span) -> None:

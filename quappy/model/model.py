@@ -1,6 +1,7 @@
 """A model bound to its data. Fitting, prediction, simulation and scoring all start from this one object."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -10,12 +11,14 @@ import pandas as pd
 
 from quappy.data.source import Source
 from quappy.data.table import Table
-from quappy.errors import DataError, ModelError, listing
+from quappy.errors import DataError, ModelError, allowing_slips, listing
+from quappy.language import editions
 from quappy.language.checker import check
 from quappy.language.declarations import is_row_index
 from quappy.language.imputable import Unknown
 from quappy.language.roles import columns_to_come
 from quappy.language.spec import Density, Kind, Spec
+from quappy.language.stan_code import refuse_stan_code
 from quappy.model.conditions import check_conditions, labelled_where_read, rows_read
 from quappy.model.effect_terms_labels import on_fitted_rows, term_labels_in
 from quappy.model.equation_checks import check_series
@@ -42,6 +45,7 @@ from quappy.model.lookups import (
 from quappy.model.nesting import cell_facts
 from quappy.model.priors import Prior, bind_priors, constraints_of
 from quappy.model.reader import Learned, Reader
+from quappy.model.status_codes import check_status_codes
 from quappy.model.summed_gaps import SummedRows
 from quappy.model.validation import check_arguments, check_outcome
 from quappy.structures.records import Structure
@@ -51,6 +55,7 @@ from quappy.transforms.constraints import Constraints
 
 _KINDS = "kinds:"  # The fact that lists the data's names, which the table alone does not show.
 _SURVEY = "survey:"  # The fact that holds what the checker was told of the values, as its keywords.
+_EDITION = "edition:"
 _LONGEST_REMEMBERED = 5000  # Characters. The trees of longer texts would hold megabytes.
 
 
@@ -65,6 +70,7 @@ class Text:
     """Before its vectors are unrolled."""
     survey: Mapping[str, Any] | None = None
     """What the checker was told of the data's values, to make it."""
+    edition: int = editions.CURRENT
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,12 +240,15 @@ def before_rows(
     facts = read_lookups(spec.scope, source)
     facts[_KINDS] = {name: kinds[name] for name in sorted(kinds) if name in text.names or is_row_index(name)}
     facts[_SURVEY] = survey
+    facts[_EDITION] = text.edition
     return spec, absent, facts
 
 
 def specified(text: Text, facts: Mapping[str, Any]) -> Spec:
     """The specification that `before_rows` gave with these facts."""
-    return _specify(text, facts[_KINDS], facts[_SURVEY], prior_only=False, needs_likelihood=True)[0]
+    text = replace(text, edition=facts[_EDITION])
+    with allowing_slips():
+        return _specify(text, facts[_KINDS], facts[_SURVEY], prior_only=False, needs_likelihood=True)[0]
 
 
 def rebind(
@@ -250,13 +259,18 @@ def rebind(
     prior_only: bool = False,
     needs_likelihood: bool = True,
 ) -> Model:
-    """Bind to a table that was read for this text before. Given the `facts` learned then, it needs no rows."""
+    """Bind to a table that was read for this text before. Given the `facts` learned then, it needs no rows.
+
+    The model was accepted then, so it keeps the meaning that it had, and nothing in it is refused as a slip.
+    """
     facts = dict(facts or {})
+    text = replace(text, edition=facts.setdefault(_EDITION, editions.FIRST))
     names = [*table.numbers, *table.labels, *table.matrices]
     kinds: dict[str, Kind] = {name: "scalar" if name in table.scalars else "rows" for name in names}
     kinds = facts.get(_KINDS, kinds)
-    spec, _ = _specify(text, kinds, facts.get(_SURVEY, {}), prior_only, needs_likelihood)
-    return _assemble(text, spec, table, facts, prior_only)[0]
+    with allowing_slips():
+        spec, _ = _specify(text, kinds, facts.get(_SURVEY, {}), prior_only, needs_likelihood)
+        return _assemble(text, spec, table, facts, prior_only)[0]
 
 
 def _specify(
@@ -264,6 +278,8 @@ def _specify(
 ) -> tuple[Spec, set[str]]:
     absent = set()
     if prior_only:
+        # Finding the outcomes would stumble on Stan's code first, and give worse advice.
+        refuse_stan_code(text.statements)
         absent = columns_to_come(text.statements, kinds, needs_likelihood) - kinds.keys() - set(text.started)
     kinds = kinds | dict.fromkeys(absent, "rows")
     if (
@@ -274,14 +290,17 @@ def _specify(
         return text.spec, absent
     # Data that the text never names shows that an outcome is misspelt, and not that there is none.
     needs_likelihood = not prior_only and (needs_likelihood or not kinds.keys() <= text.names)
-    spec = check(
-        text.statements,
-        kinds,
-        started=text.started,
-        needs_likelihood=needs_likelihood,
-        keeps_leftovers=prior_only,
-        **survey,
-    )
+    # A refit keeps the text that was accepted for the fit.
+    with nullcontext() if text.spec is None else allowing_slips():
+        spec = check(
+            text.statements,
+            kinds,
+            started=text.started,
+            needs_likelihood=needs_likelihood,
+            keeps_leftovers=prior_only,
+            edition=text.edition,
+            **survey,
+        )
     return spec, absent
 
 
@@ -312,6 +331,9 @@ def _check_rows(spec: Spec, reader: Reader, *, has_gaps: bool) -> None:
     """Imputation checks the likelihoods that it makes."""
     check_conditions(spec, reader)
     check_series(spec, reader.table)
+    for likelihood in spec.likelihoods:
+        if likelihood.family.is_censored and all(column in reader.table for column in likelihood.columns):
+            check_status_codes(likelihood, spec.scope.negated, reader)
     for likelihood in () if has_gaps else spec.likelihoods:
         if all(column in reader.table for column in likelihood.columns):
             check_arguments(likelihood, reader)
