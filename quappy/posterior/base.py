@@ -1,7 +1,7 @@
-"""`Posterior`: an approximation, under the names of its model. Every analysis is written against it."""
+"""`Posterior`: an approximation under the names of its model, as users see it."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -9,13 +9,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from quappy import limits
 from quappy.approximations.approximation import Approximation
 from quappy.approximations.chains import Chains
-from quappy.approximations.gaussian import Gaussian
 from quappy.approximations.grid_masses import Grid, points_of
 from quappy.approximations.weighted_draws import WeightedDraws
-from quappy.arrays import Array, Seed, blocks, quietly
+from quappy.arrays import Array, quietly
 from quappy.data.labels import Label
 from quappy.errors import FitError, QuappyError
 from quappy.fit.field_grids import on_fine_grids
@@ -25,9 +23,9 @@ from quappy.fit.result import NotConverged, Result
 from quappy.language.imputable import KEY_PREFIX
 from quappy.model.model import Model
 from quappy.model.reader import Reader
-from quappy.options import check_count, check_output, generator
+from quappy.options import check_output
 from quappy.posterior import printout
-from quappy.predictive.on_demand import MOST_SHARED, OnDemand, drawing_on_demand
+from quappy.posterior.drawable import Drawable
 from quappy.predictive.rows import fitted_rows
 from quappy.predictive.selection import select
 from quappy.storage import archive
@@ -35,14 +33,9 @@ from quappy.storage.absent_rows import without_rows
 
 _Kind = TypeVar("_Kind", bound=Approximation)
 
-_BATCH_CELLS = 2**20
-_KEPT_CELLS = 2**24
-_SUMMARY_CELLS = 2**25
-_FEWEST_ACCEPTED = 1e-3
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior:
+class Posterior(Drawable):
     """What `quap`, `ulam`, `refine`, `grid`, `nuts` and `prior` return. It never changes, so threads can share it.
 
     Examples
@@ -51,9 +44,6 @@ class Posterior:
     >>> fit.method, fit.nobs, fit.coef.round(2).to_dict()
     ('laplace', 1, {'p': 0.67})
     """
-
-    inputs: Inputs
-    result: Result
 
     def __post_init__(self) -> None:
         partitions = self.inputs.partitions
@@ -207,143 +197,6 @@ class Posterior:
 
     def _labelled(self, values: Array) -> pd.Series:
         return pd.Series(values, self.model.layout.index, copy=True)
-
-    # The rest is the interface that analyses are written against.
-
-    @cached_property
-    def model(self) -> Model:
-        return self.inputs.model.as_written(is_prior=self.method == "prior")
-
-    @property
-    def approximation(self) -> Approximation:
-        return self.result.approximation
-
-    @cached_property
-    def _allows(self) -> Callable[[Array], Array]:
-        return self.inputs.draw_filter(self.approximation)
-
-    def batches(self, n: int, seed: Seed = None) -> Iterator[Array]:
-        """The first `n` draws, as elements x some draws. Batch sizes do not depend on `n`, so neither does draw i."""
-        rng, largest = generator(seed), max(_BATCH_CELLS // self.model.layout.size, 8)
-        absent = self.inputs.absent_rows
-        if absent is not None and (kept := absent.allowed_draws) is not None:
-            for done in range(0, n, kept.shape[1]):
-                yield (rng.permutation(kept, axis=1) if done or seed is not None else kept)[:, : n - done].copy()
-            return
-        if self._on_demand is not None:
-            pending = self._on_demand(rng, n)
-            yield from (pending.during(some)[:] for some in blocks(n, 8 * largest))
-            return
-        proposed = accepted = 0
-        while accepted < n:
-            draws = self.approximation.sample(rng, min(9000 if proposed else 1000, largest))
-            allowed = self.approximation.sift(draws, self._allows)
-            batch = (draws if allowed.all() else draws[allowed])[: n - accepted]
-            proposed, accepted = proposed + len(draws), accepted + len(batch)
-            if len(batch):
-                yield np.ascontiguousarray(batch.T)
-            if accepted < min(n, _FEWEST_ACCEPTED * proposed - 5):
-                raise FitError(
-                    "Almost every draw breaks a bound or an ordering, or puts an argument outside its domain.",
-                    remedy="Use priors and links that keep it in range, such as log(...) or logit(...), "
-                    "or use qp.ulam.",
-                )
-
-    def points(self, n: int, seed: Seed = None) -> Array:
-        """Elements x draws, read-only."""
-        n, kept = check_count("n", n), self.__dict__.get("_kept")
-        if seed is None and kept is not None and kept.shape[1] >= n:
-            return kept[:, :n]
-        check_output(n, self.model.layout.size, "Ask for fewer draws with n=.")
-        points, filled = np.empty((self.model.layout.size, n)), 0
-        for batch in self.batches(n, seed):
-            points[:, filled : filled + batch.shape[1]] = batch
-            filled += batch.shape[1]
-        points.flags.writeable = False
-        if seed is None and points.size <= _KEPT_CELLS:
-            self.__dict__["_kept"] = points
-        return points
-
-    def points_for(self, reads: int, n: int, seed: Seed = None) -> Array:
-        """As `points`, for a caller that only indexes it by elements, about `reads` of them."""
-        n, size = check_count("n", n), self.model.layout.size
-        if self._on_demand is None or (reads > size / 2 and n * size <= limits.OUTPUT_CELLS):
-            return self.points(n, seed)
-        kept = self.__dict__.get("_kept_on_demand")
-        if seed is not None or kept is None or kept.shape[1] != n:
-            check_output(n, MOST_SHARED, "Ask for fewer draws with n=.")
-            kept = self._on_demand(generator(seed), n)
-        if seed is None:
-            self.__dict__["_kept_on_demand"] = kept
-        return kept
-
-    def batches_for(self, reads: int, n: int, seed: Seed = None) -> Iterator[Array]:
-        """As `batches`, for a caller like that of `points_for`."""
-        if self._on_demand is None or reads > self.model.layout.size / 2:
-            return self.batches(n, seed)
-        return iter([self.points_for(reads, n, seed)])
-
-    @cached_property
-    def _on_demand(self) -> Callable[[np.random.Generator, int], OnDemand] | None:
-        return drawing_on_demand(self.approximation, self.model)
-
-    def summary_points(self) -> Array:
-        """The draws from which anything without an exact summary is summarised."""
-        if isinstance(self.approximation, Chains):
-            return self.approximation.points
-        width = self.model.layout.size + sum(len(rows.positions) for rows in self.model.summed)
-        return self.points(int(np.clip(_SUMMARY_CELLS // width, 400, 10_000)))
-
-    def chains(self, n: int, seed: Seed = None) -> Array:
-        """Elements x chains x draws: all of them after MCMC, and otherwise one chain of `n`."""
-        if isinstance(self.approximation, Chains):
-            return self.approximation.trace.copy()
-        return self.points(n, seed)[:, None]
-
-    @cached_property
-    @quietly
-    def moments(self) -> tuple[Array, Array]:
-        """Each element's mean and sd."""
-        if (exact := self.approximation.moments()) is not None:
-            return exact
-        points = self.summary_points()
-        return points.mean(axis=1), points.std(axis=1, ddof=1)
-
-    def quantiles(self, probabilities: Array) -> Array:
-        """Probabilities x elements."""
-        exact = self.approximation.quantiles(probabilities)
-        return np.quantile(self.summary_points(), probabilities, axis=1) if exact is None else exact
-
-    def covariance(self) -> Array:
-        exact = self.approximation.covariance()
-        return np.atleast_2d(np.cov(self.summary_points())) if exact is None else exact
-
-    def diagnostics(self, positions: Array) -> Mapping[str, Array]:
-        """More columns for `precis`, at positions among the elements and then the derived quantities' elements."""
-        match self.approximation:
-            case Chains(rhat=rhat, ess=ess):
-                return {"rhat": rhat[positions], "ess": ess[positions]}
-            case WeightedDraws(ess=least):
-                return {"ess": np.full(len(positions), least)}
-        return {}
-
-    def distortion(self) -> float:
-        """For a bell curve, the sd over its draws of the log of the true density over its own."""
-        if not isinstance(gaussian := self.approximation, Gaussian):
-            return 0.0
-        noise = np.random.default_rng(0).standard_normal((64, gaussian.cholesky.rank))
-        draws = gaussian.mean + gaussian.completed(gaussian.cholesky.unwhiten(noise))
-        errors = self.inputs.problem().objective.log_density(draws) + np.vecdot(noise, noise) / 2
-        errors = errors[self._allows(draws)]
-        return float(errors.std()) if len(errors) > 1 else 0.0
-
-    def sample_statistics(self) -> Mapping[str, Array]:
-        """What a sampler recorded, as chains x draws. It is empty but after MCMC."""
-        return {"diverging": self.approximation.diverging.copy()} if isinstance(self.approximation, Chains) else {}
-
-    def joint_density(self, first: int, second: int) -> tuple[Array, Array, Array] | None:
-        """Two elements' values, and the probability of each pair (first x second), where that is known exactly."""
-        return self.approximation.joint_density(first, second) if isinstance(self.approximation, Grid) else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
