@@ -1,142 +1,141 @@
-"""Every other public call, on a small and a large input. It is the last table of the analysis section."""
+"""Every analysis call and plot, on every kind of posterior and form of model. It ends the analysis section."""
 
-import io
+import gc
 import sys
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
+from time import process_time
 from typing import Any
 
-import numpy as np
+import pandas as pd
 from harness.isolation import in_new_process
-from harness.machine import version_of
-from harness.markdown import Report, duration, megabytes, table
+from harness.markdown import Report, duration, megabytes, table, three_figures
+from harness.memory import watch_memory
 from harness.options import Options
-from harness.timing import Measurement, measure
-from workloads.book import heights, ratings
-from workloads.models import Model
-from workloads.regressions import in_columns
+from workloads.forms import FORMS, posterior_of
 
 import quappy as qp
 
-SMALL, LARGE = 352, 20_000
+SMALL, LARGE = 200, 2000
 INTRODUCTION = f"""\
-Every other call, with its default arguments, on a new fit each time. The small model is m4.3, with {SMALL} rows. The
-large one is a linear regression of {LARGE:,} rows on 30 predictors; `grid`, `quap_function`, `pairs` and `plot_fit`
-keep m4.3's three parameters at that many rows, and `probs` has seven categories. The intervals and `dens` take the
-1,000 x rows draws of `link`, or one column of them. Plots are timed to a finished PNG."""
+Each call is made once, with its default arguments, on {len(FORMS)} posteriors: a bell curve, a refined, a nested and a
+sampled fit, a grid, a prior, and each form of model. Small is {SMALL} rows and large is {LARGE:,}, so linear growth is
+10. A call pays for its own draws. Times are CPU times, and plots are built but not rendered."""
 
 
 @dataclass(frozen=True)
-class Inputs:
-    rows: int
-    folder: Path
+class Subject:
+    fit: qp.Posterior
+    data: pd.DataFrame
+    path: Path
 
-    def model(self) -> Model:
-        return heights() if self.rows == SMALL else in_columns("normal", self.rows, predictors=30)
+    @property
+    def new(self) -> pd.DataFrame:
+        return self.data.dropna()
 
-    def narrow_model(self) -> Model:
-        return heights(self.rows)
-
-    def fit(self) -> qp.Fit:
-        return _fitted(self.model())
-
-    def narrow_fit(self) -> qp.Fit:
-        return _fitted(self.narrow_model())
-
-    def ordered_fit(self) -> qp.Fit:
-        return _fitted(ratings(self.rows))
-
-    def fits(self) -> dict[str, qp.Fit]:
-        return {name: self.fit() for name in "ABC"}
-
-    def draws(self) -> np.ndarray:
-        return qp.link(self.fit())
-
-    def fit_and_path(self) -> tuple[qp.Fit, Path]:
-        return self.fit(), self.folder / "fit"
-
-    def saved(self) -> Path:
-        fit, path = self.fit_and_path()
-        fit.save(path)
-        return path
+    def renewed(self, choice: str) -> dict[str, str]:
+        return {column: choice for column in self.fit.levels if column in ("g", "i")}
 
 
-def _fitted(model: Model) -> qp.Fit:
-    return qp.quap(model.text, model.data)
-
-
-def _fit_function(model: Model) -> qp.Fit:
-    height, weight = model.data["height"].to_numpy(), model.data["weight"].to_numpy()
-
-    def log_density(a: float, b: float, sigma: float) -> float:
-        return -len(height) * np.log(sigma) - np.sum((height - a - b * (weight - 45)) ** 2) / (2 * sigma**2)
-
-    return qp.quap_function(log_density, {"a": 150, "b": 1, "sigma": 6})
-
-
-def _render(drawn: Any) -> None:
-    from matplotlib import pyplot
-
-    drawn.figure.savefig(io.BytesIO(), format="png")
-    pyplot.close("all")
-
-
-# Each call, and what makes its argument.
-CALLS: dict[str, tuple[Callable[[Any], Any], Callable[[Inputs], Any]]] = {
-    "precis": (qp.precis, Inputs.fit),
-    "extract_samples": (qp.extract_samples, Inputs.fit),
-    "extract_prior": (qp.extract_prior, Inputs.fit),
-    "draws": (lambda fit: qp.draws(fit, "a / sigma"), Inputs.fit),
-    "PI": (qp.PI, Inputs.draws),
-    "HPDI": (qp.HPDI, Inputs.draws),
-    "chainmode": (qp.chainmode, Inputs.draws),
-    "probs": (qp.probs, Inputs.ordered_fit),
-    "log_lik": (qp.log_lik, Inputs.fit),
-    "lppd": (qp.lppd, Inputs.fit),
-    "compare": (qp.compare, Inputs.fits),
-    "coeftab": (qp.coeftab, Inputs.fits),
-    "ensemble": (qp.ensemble, Inputs.fits),
-    "grid": (lambda model: qp.grid(model.text, model.data), Inputs.narrow_model),
-    "refine": (qp.refine, Inputs.fit),
-    "check": (qp.check, Inputs.fit),
-    "quap_function": (_fit_function, Inputs.narrow_model),
-    "save": (lambda pair: qp.Fit.save(*pair), Inputs.fit_and_path),
-    "load": (qp.load, Inputs.saved),
-    "to_arviz": (qp.to_arviz, Inputs.fit),
-    "dens": (lambda draws: _render(qp.dens(draws[:, 0])), Inputs.draws),
-    "pairs": (lambda fit: _render(qp.pairs(fit)), Inputs.narrow_fit),
-    "plot_coefs": (lambda fit: _render(qp.plot_coefs(fit)), Inputs.fit),
-    "plot_fit": (lambda fit: _render(qp.plot_fit(fit, "weight")), Inputs.narrow_fit),
-    "postcheck": (lambda fit: _render(qp.postcheck(fit)), Inputs.fit),
+CALLS: dict[str, Callable[[Subject], Any]] = {
+    "repr": lambda s: repr(s.fit),
+    "precis": lambda s: qp.precis(s.fit),
+    "extract_samples": lambda s: qp.extract_samples(s.fit, 1000),
+    "extract_prior": lambda s: qp.extract_prior(s.fit),
+    "draws": lambda s: qp.draws(s.fit, "a / b"),
+    "link": lambda s: qp.link(s.fit),
+    "sim": lambda s: qp.sim(s.fit),
+    "probs": lambda s: qp.probs(s.fit),
+    "predict": lambda s: qp.predict(s.fit),
+    "predict, one row": lambda s: qp.predict(s.fit, s.new.head(1), groups=s.renewed("new")),
+    "expected, averaged": lambda s: qp.expected(s.fit, s.new, average=True, groups=s.renewed("all new")),
+    "log_lik": lambda s: qp.log_lik(s.fit),
+    "WAIC": lambda s: qp.WAIC(s.fit),
+    "PSIS": lambda s: qp.PSIS(s.fit),
+    "compare": lambda s: qp.compare({"one": s.fit, "other": replace(s.fit)}),
+    "save": lambda s: s.fit.save(s.path),
+    "load": lambda s: qp.load(s.path),
+    "dens": lambda s: qp.dens(s.fit, pars="b"),
+    "pairs": lambda s: qp.pairs(s.fit, pars=["a", "b"]),
+    "plot_coefs": lambda s: qp.plot_coefs(s.fit, depth=1),
+    "plot_fit": lambda s: qp.plot_fit(s.fit, "x"),
+    "postcheck": lambda s: qp.postcheck(s.fit),
 }
 
 
-def _measure_both(name: str) -> list[Measurement]:
-    import matplotlib
+@dataclass(frozen=True)
+class Cost:
+    form: str
+    call: str
+    small: float
+    large: float
+    memory: int
 
-    matplotlib.use("agg")
-    call, argument_from = CALLS[name]
+    @property
+    def growth(self) -> float:
+        return self.large / self.small
 
-    def at(inputs: Inputs) -> Measurement:
-        return measure(call, fresh=lambda: (argument_from(inputs),), seconds=0.5)
 
+def _seconds_and_bytes(call: Callable[[Subject], Any], subject: Subject) -> tuple[float, int]:
+    from matplotlib import pyplot
+
+    # A copy has none of the draws that an earlier call kept.
+    subject = replace(subject, fit=replace(subject.fit))
+    extra_memory = watch_memory()
+    start = process_time()
+    call(subject)
+    seconds = process_time() - start
+    pyplot.close("all")
+    return seconds, extra_memory() or 0
+
+
+def _survey(wanted: dict[str, list[str]]) -> list[Cost]:
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("agg")
+    warnings.simplefilter("ignore", qp.QuappyWarning)
+    gc.freeze()  # Watching memory collects garbage, which would otherwise visit every module's objects each time.
+    costs = []
     with TemporaryDirectory() as folder:
-        return [at(Inputs(rows, Path(folder))) for rows in (SMALL, LARGE)]
+        for form, calls in wanted.items():
+            subjects = [Subject(*posterior_of(form, rows), Path(folder, str(rows))) for rows in (SMALL, LARGE)]
+            for name in calls:
+                try:
+                    (small, _), (large, memory) = (_seconds_and_bytes(CALLS[name], each) for each in subjects)
+                except qp.QuappyError:
+                    # The call says why it does not apply, as probs does of a count. The table counts the others.
+                    continue
+                costs.append(Cost(form, name, small, large, memory))
+                print(form, name, duration(small), duration(large), megabytes(memory), sep=" | ", file=sys.stderr)
+    return costs
+
+
+def _line(call: str, costs: list[Cost]) -> list[str]:
+    slowest = max(costs, key=lambda cost: cost.large)
+    steepest = max(costs, key=lambda cost: cost.growth)
+    return [
+        call,
+        f"{len(costs)}",
+        duration(median(cost.small for cost in costs)),
+        duration(median(cost.large for cost in costs)),
+        f"{duration(slowest.large)}, {slowest.form}",
+        f"{three_figures(steepest.growth)}, {steepest.form}",
+        megabytes(max(cost.memory for cost in costs)),
+    ]
 
 
 def run(options: Options) -> Report:
-    lines, faults = [], []
-    for name in CALLS:
-        if not options.wants(name, "quappy") or (name == "to_arviz" and not version_of("arviz")):
-            continue
-        try:
-            small, large = in_new_process(_measure_both, name, limit=options.limit)
-        except (TimeoutError, ChildProcessError) as error:
-            faults.append(f"{name}: {error}")
-            continue
-        lines.append([name, *map(duration, (small.first, small.warm, large.warm)), megabytes(large.memory)])
-        print(*lines[-1], sep=" | ", file=sys.stderr)
-    header = ("Call", "Small, first call", "Small, warm", "Large, warm", "Large, peak extra memory")
-    return Report([INTRODUCTION, table(header, lines)] if lines else [], faults)
+    wanted = {form: calls for form in FORMS if (calls := [c for c in CALLS if options.wants(c, form, "quappy")])}
+    if not wanted:
+        return Report()
+    try:
+        costs = in_new_process(_survey, wanted, limit=options.limit)
+    except (TimeoutError, ChildProcessError) as error:
+        return Report(faults=[f"The survey: {error}"])
+    lines = [_line(call, own) for call in CALLS if (own := [cost for cost in costs if cost.call == call])]
+    header = ("Call", "Posteriors", "Small, median", "Large, median", "Slowest", "Most growth", "Most extra memory")
+    return Report([INTRODUCTION, table(header, lines)])
