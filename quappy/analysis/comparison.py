@@ -159,7 +159,7 @@ def _shortfall(score: Score, n: int, seed: Seed) -> float:
     doubtful = score.total(np.where(score.penalty > LARGE_PENALTY, score.penalty, 0))
     if not _MISLEADING_GAP / 2 < doubtful < np.inf:
         return 0.0
-    found = leave_one_out(score.posterior, score.observations, max(n, FEWEST_PSIS_DRAWS), seed, may_refit=False)
+    found = leave_one_out(score.posterior, score.observations, max(n, FEWEST_PSIS_DRAWS), seed, is_thorough=False)
     return score.total(-2 * found.log_density - score.deviance)
 
 

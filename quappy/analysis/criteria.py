@@ -16,7 +16,7 @@ from quappy.posterior.base import Posterior, model_of
 from quappy.posterior.fitting import refine
 from quappy.posterior.partition_questions import PartitionedRows, partitioned_rows, plain_seed
 from quappy.predictive.observations import Observations, observations_of
-from quappy.predictive.pointwise import LARGE_PENALTY, by_observation, largest_k, log_mean, standard_error, waic_terms
+from quappy.predictive.pointwise import LARGE_PENALTY, by_observation, log_mean, standard_error, waic_terms
 from quappy.predictive.rows import Groups, Rows
 
 Var = str | Sequence[str] | None
@@ -128,7 +128,7 @@ def WAIC(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: Var = Non
 def PSIS(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: Var = None, seed: Seed = None) -> Any:
     """Leave-one-out cross-validation by Pareto-smoothed importance sampling, on the scale of `WAIC`.
 
-    A row whose Pareto `k` is too high is scored by integrating out its own effect, or by refitting without it.
+    A row whose Pareto `k` is too high is scored by integrating out what it sways, or by refitting without it.
     If that is not affordable, it warns once and names the rows. Pointwise, it has `k`, from before any such remedy.
 
     Examples
@@ -162,12 +162,12 @@ def psis_score(posterior: Posterior, observations: Observations, n: int, seed: S
     n = check_count("n", n, FEWEST_PSIS_DRAWS)
     if observations.prepared.size < _MOST_ROWS_AN_ELEMENT * posterior.model.layout.size:
         posterior = waic_score(posterior, observations, n, seed).posterior
-    found = leave_one_out(posterior, observations, n, seed, may_refit=True)
+    found = leave_one_out(posterior, observations, n, seed, is_thorough=True)
     if len(high := np.flatnonzero(found.is_unreliable)):
         rows = observations.prepared.index[high[np.argsort(-found.k[high])]].tolist()
         warn(
-            f"Pareto k is above {largest_k(n):.2f} in row{'s' * (len(rows) > 1)} {listing(rows, 8)}{whose} "
-            f"(up to {found.k[high].max():.2f}), so PSIS is unreliable there.",
+            f"Pareto k is above {np.floor(100 * found.k[high].min()) / 100:.2f} in row{'s' * (len(rows) > 1)} "
+            f"{listing(rows, 8)}{whose} (up to {found.k[high].max():.2f}), so PSIS is unreliable there.",
             remedy="Such rows sway the posterior. Score them with lppd, on a fit that leaves them out, "
             "or try a likelihood with heavier tails.",
         )

@@ -10,6 +10,8 @@ from quappy.posterior.base import Posterior, fitted, posterior_of
 from quappy.predictive.leaving_out import can_leave_out, without_observation
 from quappy.predictive.observations import Observations
 from quappy.predictive.own_effects import own_effects
+from quappy.predictive.own_gaps import with_gaps_summed
+from quappy.predictive.own_lines import OwnLines
 from quappy.predictive.pointwise import are_reliable, by_observation, log_mean, psis_terms
 
 # For each method, the most refits, and the most rows x elements in them all. Either takes some seconds.
@@ -21,6 +23,10 @@ _AFFORDABLE = {
     "sampled": (4, 10**5),
     "nuts": (4, 10**4),
 }
+_MOST_LINE_COST = 3 * 10**8  # In rows visited, which take about ten seconds.
+_SWAYING_K = 0.3  # A thousand draws can give this k where the true one is 0.7.
+_FEWER_DRAWS = 4  # With its own effect integrated out, a row's weights vary little, and this many times fewer will do.
+_FEWEST_DRAWS = 250
 
 
 @dataclass(frozen=True)
@@ -31,44 +37,77 @@ class LeftOut:
     k: Array
     """Of the plain importance weights."""
     is_unreliable: Array
+    is_mended: Array
+
+    def offer(self, rows: Array, values: Array) -> None:
+        """Score rows by their draws of log p(yᵢ | y₋ᵢ, θ). Their weights are better than before, if not yet good."""
+        _, self.log_density[rows], k, peak = psis_terms(values)
+        self.trust(rows[are_reliable(k, peak, values.shape[1])])
+
+    def trust(self, rows: Array | int) -> None:
+        self.is_unreliable[rows] = False
+        self.is_mended[rows] = True
 
 
-def leave_one_out(posterior: Posterior, observations: Observations, n: int, seed: Seed, *, may_refit: bool) -> LeftOut:
+def leave_one_out(
+    posterior: Posterior, observations: Observations, n: int, seed: Seed, *, is_thorough: bool
+) -> LeftOut:
+    """Unless it `is_thorough`, it tries only what takes a time in proportion to the rows."""
     points = posterior.points(n, seed)
     lppd, log_density, k, peak = by_observation(observations, psis_terms, points, seed)
+    if posterior.method != "prior":
+        for rows, values in with_gaps_summed(observations, points):
+            _, log_density[rows], k[rows], peak[rows] = psis_terms(values)
     counts = observations.weights > 0
     k[~counts] = np.nan
-    found = LeftOut(lppd, log_density, k, counts & ~are_reliable(k, peak, n))
+    found = LeftOut(lppd, log_density, k, counts & ~are_reliable(k, peak, n), np.zeros(len(k), bool))
     if found.is_unreliable.any() and posterior.method != "prior":
-        _integrate(found, observations, points)
-        if may_refit:
+        _integrate_effects(found, posterior, observations, points)
+    if found.is_unreliable.any() and posterior.method != "prior" and is_thorough:
+        # Refitting a bell curve is quicker than integrating along a line.
+        if posterior.method != "laplace" or not _can_refit(found, posterior, observations):
+            _integrate_lines(found, posterior, observations, points)
+        if _can_refit(found, posterior, observations):
             _refit(found, posterior, observations, n, seed)
     return found
 
 
-def _integrate(found: LeftOut, observations: Observations, points: Array) -> None:
-    is_mended = np.zeros(len(found.k), bool)
-    for effects in own_effects(observations):
+def _integrate_effects(found: LeftOut, posterior: Posterior, observations: Observations, points: Array) -> None:
+    fewer = points[:, : max(points.shape[1] // _FEWER_DRAWS, _FEWEST_DRAWS)]
+    for effects in own_effects(observations, posterior.inputs.model):
         if not found.is_unreliable.any():
             return
         # Like rows are taken too. Where their k came out low, the draws missed the tail and the score is too good.
-        is_wanted = found.is_unreliable | (effects.rows_with_few_others() & ~is_mended)
-        for rows, values in effects.log_likelihoods(np.flatnonzero(is_wanted), points):
-            _, log_density, k, peak = psis_terms(values)
-            is_good = are_reliable(k, peak, points.shape[1])
-            found.log_density[rows[is_good]] = log_density[is_good]
-            is_mended[rows[is_good]] = True
-        found.is_unreliable[is_mended] = False
+        is_wanted = found.is_unreliable | (effects.rows_with_few_others() & ~found.is_mended)
+        for rows, values in effects.log_likelihoods(np.flatnonzero(is_wanted), fewer):
+            found.offer(rows, values)
+
+
+def _integrate_lines(found: LeftOut, posterior: Posterior, observations: Observations, points: Array) -> None:
+    can_integrate = (observations.weights >= 1) & ~observations.has_summed_gaps
+    unreliable = np.flatnonzero(found.is_unreliable & can_integrate)
+    if not len(unreliable):
+        return
+    lines = OwnLines(observations, posterior.inputs.problem(is_sampled=True), points)
+    affordable = int(_MOST_LINE_COST // lines.cost)
+    if len(unreliable) > affordable:
+        return
+    # As for effects, but only k says which rows are alike.
+    alike = np.flatnonzero((found.k > _SWAYING_K) & ~found.is_unreliable & ~found.is_mended & can_integrate)
+    for row in [*unreliable, *alike[np.argsort(-found.k[alike])]][:affordable]:
+        if (values := lines.log_likelihoods(row)) is not None:
+            found.offer(np.array([row]), values)
+
+
+def _can_refit(found: LeftOut, posterior: Posterior, observations: Observations) -> bool:
+    count, model = np.count_nonzero(found.is_unreliable), posterior.model
+    most_refits, most_cells = _AFFORDABLE[posterior.method]
+    is_affordable = count <= most_refits and count * model.table.size * model.layout.size <= most_cells
+    return bool(is_affordable) and can_leave_out(observations)
 
 
 def _refit(found: LeftOut, posterior: Posterior, observations: Observations, n: int, seed: Seed) -> None:
-    rows, model = np.flatnonzero(found.is_unreliable), posterior.model
-    most_refits, most_cells = _AFFORDABLE[posterior.method]
-    if len(rows) > most_refits or len(rows) * model.table.size * model.layout.size > most_cells:
-        return
-    if not can_leave_out(observations):
-        return
-    for row in rows.tolist():
+    for row in np.flatnonzero(found.is_unreliable).tolist():
         inputs = replace(posterior.inputs, model=without_observation(posterior.inputs.model, observations, row))
         try:
             with silenced():
@@ -77,7 +116,7 @@ def _refit(found: LeftOut, posterior: Posterior, observations: Observations, n: 
             continue
         share = min(observations.weights[row], 1)
         found.log_density[row] = _log_mass_ratio(posterior, without, observations, row, share, n, seed) / share
-        found.is_unreliable[row] = False
+        found.trust(row)
 
 
 def _log_mass_ratio(

@@ -44,7 +44,7 @@ class ImputedValues:
         """For each column, gaps x draws. A category is its position."""
         return {each.column: gap_values(self.model, each, self.points) for each in self.unknowns}
 
-    def block(self, evaluator: Evaluator, rows: slice) -> Block:
+    def block(self, evaluator: Evaluator, rows: slice | Array) -> Block:
         """A block of fitted rows, in which the gaps differ from draw to draw."""
         block = Block(evaluator, rows)
         for unknown in self.unknowns:

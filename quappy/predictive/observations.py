@@ -48,6 +48,15 @@ class Observations:
             )
         return np.nan_to_num(weights)
 
+    @cached_property
+    def has_summed_gaps(self) -> Array:
+        """Whether each fitted row has a gap that was summed out, in a column that these likelihoods read."""
+        has_gaps = np.zeros(self.prepared.size, bool)
+        for rows in self.prepared.model.summed:
+            if not set(rows.unknowns).isdisjoint(self.prepared.imputed):
+                has_gaps[rows.positions] = True
+        return has_gaps
+
     def values(self) -> Array:
         """Components x rows, as the data has them. They are NaN where no likelihood covers a row."""
         return np.array([self._component(outcome, name) for outcome in self.outcomes for name in outcome.names])

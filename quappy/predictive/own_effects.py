@@ -1,11 +1,6 @@
-"""A row's likelihood with its own effect integrated out.
+"""A row's likelihood with its own effect, or its own imputed amount, integrated out.
 
-Where a row is most of what is known about an effect u, leaving it out moves u too far for importance sampling.
-But given all the other parameters θ, u is one number, and quadrature gives
-
-    p(yᵢ | y₋ᵢ, θ) = ∫ p(u | θ) p(y | u, θ) du / ∫ p(u | θ) p(y₋ᵢ | u, θ) du
-
-Importance sampling then has only θ to move (Vehtari, Mononen, Tolvanen, Sivula and Winther).
+Given the other parameters, such elements are independent, so many are integrated at once, each over its own few rows.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,15 +16,14 @@ from quappy.model.model import Model
 from quappy.model.priors import Prior
 from quappy.model.reader import Reader
 from quappy.predictive.evaluator import Block, Evaluator
+from quappy.predictive.imputed_values import ImputedValues
 from quappy.predictive.observations import Observations
+from quappy.predictive.quadrature import IMPOSSIBLE, log_ratios
 from quappy.transforms.constraints import Constraints
 
-_NODES = np.linspace(-1, 1, 49)
-_REACH = 30  # In sds of the effects. The nodes thin out with distance, so a long reach is cheap.
-_MOST_AT_THE_ENDS = 1e-3  # With more of an integral on its end nodes, the reach was too short.
-_IMPOSSIBLE = -1e8  # Low enough to vanish, and high enough to be subtracted from a sum again.
+_NODES = 49
 _FEW_ROWS = 5  # One of more rows than this seldom holds half of what is known of their effect.
-_MOST_CELLS = 2 * 10**7  # Rows x draws, which take about ten seconds.
+_MOST_CELLS = 2 * 10**7  # Rows x draws, which take under a minute.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +45,13 @@ class OwnEffects:
     """A vector whose elements are independent, given the other parameters."""
 
     observations: Observations
+    model: Model
+    """As it was fitted, with elements in place of its gaps."""
     name: str
     of_rows: Array
     """Each scored row's element, or -1."""
-    others: Sequence[_Use]
-    """The likelihoods that are not scored, and the priors that have parameters or data in their arguments."""
+    uses: Sequence[_Use]
+    """The likelihoods, and the priors that have parameters or data in their arguments."""
     fixed_priors: Sequence[Prior]
 
     def rows_with_few_others(self) -> Array:
@@ -71,37 +67,36 @@ class OwnEffects:
         if not len(rows) or cells[-1] > _MOST_CELLS:
             return
         points = points.copy()
-        spread = _spread(self.observations.prepared.model, self.name, points)
-        for some in np.split(elements, np.flatnonzero(np.diff(cells // (2 * BLOCK_CELLS))) + 1):
+        spread = _spread(self.model, self.name, points)
+        for some in np.split(elements, np.flatnonzero(np.diff(cells // BLOCK_CELLS)) + 1):
             wanted = rows[np.isin(self.of_rows[rows], some)]
             values, is_reached = _Integral(self, some, wanted, points).ratios(spread)
             if is_reached.any():
                 yield wanted[is_reached], values[is_reached]
 
 
-def own_effects(observations: Observations) -> Iterator[OwnEffects]:
+def own_effects(observations: Observations, model: Model) -> Iterator[OwnEffects]:
     """Each vector that the scored rows read one element of, those with the most elements first."""
-    model, scored = observations.prepared.model, observations.likelihoods
-    if model.unknowns:
-        # The densities that were fitted are not these, which still have their gaps.
+    if observations.prepared.size != model.table.size:
         return
+    outcomes = {likelihood.names for likelihood in observations.likelihoods}
+    scored = [likelihood for likelihood in model.spec.likelihoods if likelihood.names in outcomes]
     names = dict.fromkeys(leaf.name for likelihood in scored for leaf in parameters_in(likelihood.nodes))
     joint = {element for transform in model.constraints.all_joint for element in transform.elements}
+    reader = model.reader()
+    densities = [(likelihood, reader) for likelihood in model.spec.likelihoods]
+    densities += [(prior.density, prior.reader) for prior in model.priors if prior.constants is None]
     for name in sorted(names, key=lambda name: -model.layout[name].size):
-        if model.layout[name].start in joint:
+        if model.layout[name].start in joint or (uses := _uses(name, densities)) is None:
             continue
-        densities = [(each, observations.prepared.reader) for each in model.spec.likelihoods]
-        densities += [(prior.density, prior.reader) for prior in model.priors if prior.constants is None]
-        uses = _uses(name, densities)
-        if uses is None:
-            continue
-        of_rows = np.full(observations.prepared.size, -1)
+        of_rows = np.full(model.table.size, -1)
         own = [use for use in uses if use.density in scored]
         for use in own:
             of_rows[use.rows] = use.elements
         if all((of_rows[use.rows] == use.elements).all() for use in own):
+            of_rows[observations.has_summed_gaps] = -1
             fixed = [prior for prior in model.priors if prior.constants is not None and name in prior.density.names]
-            yield OwnEffects(observations, name, of_rows, [use for use in uses if use not in own], fixed)
+            yield OwnEffects(observations, model, name, of_rows, uses, fixed)
 
 
 def _uses(name: str, densities: Sequence[tuple[Density, Reader]]) -> list[_Use] | None:
@@ -137,51 +132,32 @@ class _Integral:
     def __init__(self, effects: OwnEffects, elements: Array, wanted: Array, points: Array) -> None:
         self.effects = effects
         self.elements = elements
+        self.wanted = wanted
         self.points = points
-        self.model = effects.observations.prepared.model
-        self.coordinates = _coordinates(self.model, elements)
-        self.others = [use for use in (use.only(elements) for use in effects.others) if len(use.rows)]
-        rows = np.flatnonzero(np.isin(effects.of_rows, elements))
-        self.block = self._block(effects.observations.prepared.reader, rows)
-        self.blocks = [self._block(use.reader, use.rows) for use in self.others]
-        self.wanted = np.searchsorted(rows, wanted)
+        self.coordinates = _coordinates(effects.model, elements)
+        self.uses = [use for use in (use.only(elements) for use in effects.uses) if len(use.rows)]
+        self.blocks = [Block(Evaluator(effects.model.spec, use.reader, points), use.rows) for use in self.uses]
+        prepared = effects.observations.prepared
+        self.scoring = Evaluator(prepared.model.spec, prepared.reader, points)
+        self.amounts = ImputedValues(prepared.model, [u for u in prepared.imputed if u.treatment != "summed"], points)
         self.owners = np.searchsorted(elements, effects.of_rows[wanted])
 
     def ratios(self, spread: Array) -> tuple[Array, Array]:
-        """The log of each wanted row's ratio, and whether the nodes reached far enough for it."""
         drawn = self.points[self.elements]
         centre = self.coordinates.unconstrain(drawn.T).T
         step = centre.std(axis=1, keepdims=True)
-        at_centre, without_at_centre = self._log_integrands(centre)
-        sides = self._log_integrands(centre - step)[0] + self._log_integrands(centre + step)[0]
-        # A draw is near its own conditional mode. Nodes at centre + scale sinh(t) resolve that peak,
-        # and still span the far wider integrand that lacks the row.
-        scale = 0.7 * step / np.sqrt(np.fmax(2 * at_centre - sides, 1))
-        extent = np.arcsinh(_REACH * np.maximum(spread, step) / scale)
-        whole = np.zeros(centre.shape)
-        without, at_the_ends = np.zeros((2, *without_at_centre.shape))
-        for node in _NODES:
-            with_all, with_others = self._log_integrands(centre + scale * np.sinh(extent * node))
-            width = np.cosh(extent * node)
-            whole += width * np.exp(with_all - at_centre)
-            term = width[self.owners] * np.exp(with_others - without_at_centre)
-            without += term
-            if abs(node) == 1:
-                at_the_ends += term
+        found = log_ratios(self._log_integrands, centre, step, spread, self.owners, _NODES)
         self.points[self.elements] = drawn
-        ratios = (np.log(whole) + at_centre)[self.owners] - np.log(without) - without_at_centre
-        return ratios, ((at_the_ends / without).mean(axis=1) < _MOST_AT_THE_ENDS) & np.isfinite(ratios).all(axis=1)
+        return found
 
     def _log_integrands(self, places: Array) -> tuple[Array, Array]:
         """For each element with all its rows, and for each wanted row without one observation of it."""
-        observations = self.effects.observations
         self.points[self.elements] = self.coordinates.constrain(places.T).T
-        rest = self.coordinates.log_slopes(places.T).T + self._fixed_log_prior()
-        for use, block in zip(self.others, self.blocks, strict=True):
-            rest += self._summed(use.elements, np.fmax(block.log_density(use.density), _IMPOSSIBLE))
-        each = np.fmax(observations.log_density(self.block, is_checked=False), _IMPOSSIBLE)
-        scored = self._summed(self.effects.of_rows[self.block.rows], observations.counted(each, self.block.rows))
-        return rest + scored, rest[self.owners] + (scored[self.owners] - each[self.wanted])
+        whole = self.coordinates.log_slopes(places.T).T + self._fixed_log_prior()
+        for use, block in zip(self.uses, self.blocks, strict=True):
+            self._add(whole, use.elements, np.fmax(block.log_density(use.density), IMPOSSIBLE))
+        own = self.effects.observations.log_density(self.amounts.block(self.scoring, self.wanted), is_checked=False)
+        return whole, whole[self.owners] - np.fmax(own, IMPOSSIBLE)
 
     def _fixed_log_prior(self) -> Array:
         total = np.zeros((len(self.elements), self.points.shape[1]))
@@ -191,15 +167,13 @@ class _Integral:
             constants = [np.broadcast_to(each, prior.elements.shape[1])[theirs, None] for each in prior.constants]
             values = dict(enumerate([self.points[self.elements[own]], *constants]))
             node = prior.density.family.log_density_at(*map(given, values))
-            total[own] = np.fmax(evaluate(node, values.__getitem__), _IMPOSSIBLE)
+            total[own] = np.fmax(evaluate(node, values.__getitem__), IMPOSSIBLE)
         return total
 
-    def _summed(self, elements: Array, values: Array) -> Array:
-        order = np.argsort(elements, kind="stable")
-        present, starts = np.unique(elements[order], return_index=True)
-        total = np.zeros((len(self.elements), values.shape[1]))
-        total[np.searchsorted(self.elements, present)] = np.add.reduceat(values[order], starts)
-        return total
+    def _add(self, totals: Array, elements: Array, values: Array) -> None:
+        """Each row of `values` to the total of its element."""
+        from scipy import sparse
 
-    def _block(self, reader: Reader, rows: Array) -> Block:
-        return Block(Evaluator(self.model.spec, reader, self.points), rows)
+        count = len(elements)
+        places = np.searchsorted(self.elements, elements)
+        totals += sparse.csc_array((np.ones(count), places, np.arange(count + 1)), (len(totals), count)) @ values

@@ -57,14 +57,9 @@ def psis_terms(values: Array) -> list[Array]:
     return [log_mean(values), np.where(is_possible, left_out, -np.inf), *diagnostics]
 
 
-def largest_k(draws: int) -> float:
-    """Above this Pareto k, so many draws cannot be trusted."""
-    return pareto.k_threshold(draws)
-
-
 def are_reliable(k: Array, peak: Array, draws: int) -> Array:
     """Weights that are nearly level, or take a few values, can have any k. Then no draw has much say."""
-    return (k <= largest_k(draws)) | (peak < _LOW_PEAK)
+    return (k <= pareto.k_threshold(draws)) | (peak < _LOW_PEAK)
 
 
 def standard_error(values: Array, weights: Array, ddof: int) -> float:

@@ -12,6 +12,11 @@ RNG = np.random.default_rng(3)
 OUTLYING = np.append(RNG.normal(size=59), 8)
 
 
+def given_the_others(y, covariance):
+    precision = np.linalg.inv(covariance)
+    return stats.norm.logpdf(precision @ y / precision.diagonal(), 0, precision.diagonal() ** -0.5)
+
+
 def left_out(fit, **options):
     table = qp.PSIS(fit, pointwise=True, **options)
     assert table["k"].max() > 0.7
@@ -22,8 +27,7 @@ def left_out(fit, **options):
 def test_an_effect_that_one_or_two_rows_have(effect):
     g = np.arange(45) % 30
     y = RNG.normal(0, 2, 30)[g] + RNG.normal(0, 0.3, 45)
-    precision = np.linalg.inv(1 + 4 * (g[:, None] == g) + 0.09 * np.eye(45))
-    exact = stats.norm.logpdf(precision @ y / precision.diagonal(), 0, precision.diagonal() ** -0.5)
+    exact = given_the_others(y, 1 + 4 * (g[:, None] == g) + 0.09 * np.eye(45))
     fit = qp.quap(f"y ~ normal({effect}; m ~ normal(0, 1)", {"y": y, "g": g}, method="laplace")
     assert_allclose(left_out(fit), exact, atol=0.03)
 
@@ -58,6 +62,37 @@ def test_a_refit_keeps_imputing():
     fit = qp.quap("y ~ normal(a + x, 0.3); x ~ normal(0, 1); a ~ flat()", rows, missing="impute")
     exact = stats.norm.logpdf(2, (rows.y - x).mean(), np.sqrt(1 + 0.09 * 30 / 29))
     assert left_out(fit)[29] == pytest.approx(exact, abs=0.1)
+
+
+def test_a_field_is_integrated_out(monkeypatch):
+    monkeypatch.setattr("quappy.analysis.leave_one_out.can_leave_out", lambda observations: False)
+    t = np.arange(8)
+    centring = np.eye(8) - 1 / 8
+    covariance = 4 + centring @ np.minimum.outer(t, t) @ centring + 0.09 * np.eye(8)
+    y = np.random.default_rng(0).multivariate_normal(np.zeros(8), covariance, method="cholesky")
+    fit = qp.quap("y ~ normal(a + u[t], 0.3); u[t] ~ random_walk(1); a ~ normal(0, 2)", {"y": y, "t": t})
+    assert_allclose(left_out(fit), given_the_others(y, covariance), atol=0.1)
+
+
+def test_imputed_amounts_are_integrated_out():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=80)
+    y = x + rng.normal(0, 0.2, 80)
+    is_gap = np.arange(80) % 2 == 0
+    rows = {"y": y, "x": np.where(is_gap, np.nan, x)}
+    fit = qp.quap("y ~ normal(a + x, 0.2); x ~ normal(0, 1); a ~ normal(0, 1e-4)", rows, missing="impute")
+    exact = np.where(is_gap, stats.norm.logpdf(y, 0, np.sqrt(1.04)), stats.norm.logpdf(y, x, 0.2))
+    assert_allclose(left_out(fit), exact, atol=1e-3)
+
+
+def test_an_imputed_category_has_not_seen_the_row_that_it_predicts():
+    rows = {"y": [0.3, 8.5, -1, 7, 9], "z": [0, 1, 1, 0.5, 0], "b": [0, 1, np.nan, np.nan, np.nan]}
+    text = "y ~ normal(a + 8*b, 1); z ~ normal(a + b, 1); b ~ bernoulli(0.3); a ~ normal(0, 1e-4)"
+    fit = qp.quap(text, rows, missing="impute")
+    y, z = (np.array(rows[name])[2:, None] for name in "yz")
+    chances = special.softmax(np.log([0.7, 0.3]) + stats.norm.logpdf(z, [0, 1]), axis=1)
+    exact = np.log((chances * stats.norm.pdf(y, [0, 8])).sum(axis=1))
+    assert_allclose(qp.PSIS(fit, var="y", pointwise=True)["PSIS"][2:] / -2, exact, atol=1e-3)
 
 
 def test_a_row_without_which_there_is_no_posterior_is_named():

@@ -1,0 +1,102 @@
+"""A row's likelihood, integrated along the direction in which that row moves the whole posterior.
+
+This serves any model: a field, whose elements move together, or a slope that one row decides. The price is that each
+node needs the whole log-posterior. Any direction gives the right answer, and a good one gives level weights.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from quappy.arrays import Array
+from quappy.density.unconstrained import Unconstrained
+from quappy.inference.problem import Problem
+from quappy.predictive.likelihoods import generative
+from quappy.predictive.observations import Observations
+from quappy.predictive.quadrature import IMPOSSIBLE, log_ratios
+from quappy.structures.covariance import Covariance
+
+_NODES = 25
+_PILOT_DRAWS = 32
+_DRAWS, _MORE_DRAWS = 128, 512
+_LEVEL = 0.5  # The sd of log weights that `_DRAWS` average to within 0.05.
+_CHANCE_CORRELATION = 4  # Over the root of the number of draws. Few unrelated elements pass it.
+_FLOPS_A_ROW = 60  # A factorisation of n elements takes as long as n³ over this many rows.
+
+
+@dataclass(frozen=True)
+class OwnLines:
+    observations: Observations
+    problem: Problem
+    points: Array
+
+    @property
+    def cost(self) -> float:
+        """Of a typical row, in rows visited."""
+        fields = (bound.field for bound in self.observations.prepared.model.learned.fields.values())
+        factorising = sum(field.size**3 for field in fields if isinstance(field, Covariance)) / _FLOPS_A_ROW
+        return _NODES * (_PILOT_DRAWS + _DRAWS) * (self.problem.cost + len(self.points) + factorising)
+
+    def log_likelihoods(self, row: int) -> Array | None:
+        """log p(yᵢ | y₋ᵢ, θ) as 1 x draws, if the nodes reach far enough in some direction."""
+        pilots = []
+        for direction in self._directions(row):
+            if (pilot := self._along(direction, row, slice(-_PILOT_DRAWS, None))) is not None:
+                pilots.append((pilot, direction))
+                if pilot.std() < _LEVEL / 2:
+                    break
+        if not pilots:
+            return None
+        # The mean is log p(yᵢ | y₋ᵢ), plus the divergence of θ that importance sampling is left to cover.
+        pilot, direction = min(pilots, key=lambda each: each[0].mean())
+        return self._along(direction, row, slice(_DRAWS if pilot.std() < _LEVEL else _MORE_DRAWS))
+
+    @cached_property
+    def _places(self) -> Array:
+        """Draws x coordinates."""
+        return self.problem.constraints.unconstrain(self.points.T)
+
+    @cached_property
+    def _centre(self) -> Array:
+        return self._places.mean(axis=0)
+
+    @cached_property
+    def _sds(self) -> Array:
+        return self._places.std(axis=0)
+
+    def _directions(self, row: int) -> Iterator[Array]:
+        """The regression of every coordinate on the row's linear model, which leverage moves, or on its likelihood.
+
+        Among many elements the chance correlations add up, so at first they are left out. A smooth field needs them.
+        """
+        block = self.observations.prepared.block(slice(row, row + 1), self.points)
+        law = generative(next(each for each in self.observations.likelihoods if len(block.rows_where(each.condition))))
+        linear = self._regression(block.value(law.argument_nodes[law.family.main])[0])
+        outlying = self._regression(self.observations.of_row(row, self.points)[0])
+        least = _CHANCE_CORRELATION * self._sds / np.sqrt(len(self._places))
+        constraints = self.problem.constraints
+        for slopes in (linear * (np.abs(linear) > least), outlying * (np.abs(outlying) > least), linear):
+            if slopes.any():
+                # There and back, so that no spare coordinate moves.
+                yield constraints.unconstrain(constraints.constrain(self._centre + slopes)) - self._centre
+
+    def _regression(self, values: Array) -> Array:
+        """On their normal scores, which no link changes."""
+        ranks = values.argsort().argsort()
+        return special.ndtri((ranks + 0.5) / len(ranks)) @ self._places / len(ranks)
+
+    def _along(self, direction: Array, row: int, draws: slice) -> Array | None:
+        density = Unconstrained(self.problem.objective, self.problem.constraints, jacobian=True)
+        starts = self._places[draws]
+
+        def integrands(distances: Array) -> tuple[Array, Array]:
+            places = starts + distances.T * direction
+            whole = density.log_density(places)[None]
+            own = self.observations.of_row(row, np.ascontiguousarray(density.constrain(places).T))
+            return np.fmax(whole, IMPOSSIBLE), whole - np.fmax(own, IMPOSSIBLE)
+
+        ratios, is_reached = log_ratios(integrands, np.zeros((1, len(starts))), 1.0, 1.0, np.zeros(1, np.intp), _NODES)
+        return ratios if is_reached.all() else None
