@@ -125,6 +125,10 @@ class Sampler:
         with progress("Sampling") as tick, single_threaded_blas():
             if not self.redraws and (result := self.by_conditionals(tick)) is not None:
                 return result
+        return self.by_chains()
+
+    def by_chains(self) -> Result:
+        with progress("Sampling") as tick, single_threaded_blas():
             ensemble = self.ensemble(tick)
             run.warm_up(ensemble)
             self.refuse_improper(ensemble.target, ensemble.state.u)
