@@ -11,10 +11,11 @@ from quappy.errors import listing
 from quappy.posterior.base import Posterior
 from quappy.posterior.fitting import refine
 from quappy.posterior.printout import to_precision
+from quappy.posterior.second_opinions import sampled_again
 
 _LARGEST_SHIFT = 0.25
 _LARGEST_STRETCH = 0.2
-_SMALL_SHARE = 0.1
+_SMALL_SHARE = 0.1  # Of a mean. An error under this is told in percent, since it may not matter.
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +51,8 @@ class Check:
 def check(fit: Posterior) -> Check:
     """Compare a fit with the posterior itself, as `ulam` gives it.
 
-    It is not `ok` if a mean is off by over 0.25 sd, or an sd by over 20%.
+    It is not `ok` if a mean is off by over 0.25 sd, or an sd by over 20%. A fit that was itself sampled is compared
+    with a second run from another seed. Both have sampling error, so they may differ by √2 times as much.
 
     Examples
     --------
@@ -59,6 +61,9 @@ def check(fit: Posterior) -> Check:
     (True, False)
     """
     better = refine(fit)
+    is_sampled = better is fit
+    if is_sampled:
+        better = sampled_again(fit)
     (mean, sd), (refined_mean, refined_sd) = fit.moments, better.moments
     shift, ratio = (mean - refined_mean) / refined_sd, sd / refined_sd
     columns = {
@@ -71,13 +76,18 @@ def check(fit: Posterior) -> Check:
     }
     table = pd.DataFrame(columns, fit.model.layout.names, copy=True)
     excess = np.maximum(np.abs(shift) / _LARGEST_SHIFT, np.abs(ratio - 1) / _LARGEST_STRETCH)
+    if is_sampled:
+        excess /= np.sqrt(2)
     off = table.index[np.argsort(-excess)[: np.count_nonzero(excess > 1)]].tolist()
-    if off:
+    if off and is_sampled:
+        verdict = f"Not ok: a second run of the sampler differs in {listing(off)}. Use qp.ulam with a larger ess."
+    elif off:
         extent = _extent(table[excess > 1], fit.model.constraints.lower[excess > 1], len(table))
         verdict = f"Not ok: the approximation is off in {listing(off)}{extent}. Use qp.refine(fit)."
     else:
+        reference = "a second run's" if is_sampled else "the refined one"
         verdict = (
-            f"Ok: every mean is within {np.abs(shift).max():.2f} sd of the refined one, and every sd within "
+            f"Ok: every mean is within {np.abs(shift).max():.2f} sd of {reference}, and every sd within "
             f"{np.abs(ratio - 1).max():.0%}."
         )
     return Check(not off, getattr(better, "k", np.nan), better.ess, table, verdict)

@@ -15,6 +15,7 @@ from quappy.errors import QuappyError
 from quappy.plots.sources import check_size, choose
 from quappy.plots.style import GREY, INK, PALETTE, literal, panels
 from quappy.posterior.base import Posterior, as_posterior
+from quappy.posterior.second_opinions import with_chains
 from quappy.predictive.selection import Pars, select
 
 _MOST_PANELS = 60
@@ -33,7 +34,7 @@ def traceplot(x: Posterior, *, pars: Pars = None) -> Figure:
     Parameters
     ----------
     x
-        A posterior that was sampled by MCMC.
+        What `ulam` or `nuts` returned. Where `ulam` needed only importance sampling, its chains are run now.
     pars
         The quantities to show, up to 60. By default, the 12 with the smallest effective sample sizes, in their order.
 
@@ -43,18 +44,19 @@ def traceplot(x: Posterior, *, pars: Pars = None) -> Figure:
 
     Examples
     --------
-    >>> posterior = qp.nuts("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}, draws=250, seed=1)
+    >>> posterior = qp.ulam("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6})
     >>> qp.traceplot(posterior).axes[0].get_title("left")
     'p'
     """
-    figure, traces = _lay_out(x, pars, "traceplot")
-    diverging = x.sample_statistics().get("diverging")
+    posterior = _sampled(x, "traceplot")
+    figure, traces = _lay_out(posterior, pars, "traceplot")
+    diverging = posterior.sample_statistics()["diverging"]
     for ax, trace in traces:
         _draw_chains(ax, np.arange(1, trace.shape[1] + 1), trace, width=0.6)
-        if diverging is not None and diverging.any():
+        if diverging.any():
             draws = 1 + np.flatnonzero(diverging.any(axis=0))
             ax.vlines(draws, 0, 0.06, color=INK, lw=0.8, transform=ax.get_xaxis_transform())
-    figure.supxlabel(f"draw{_chains_note(x)}", fontsize="medium")
+    figure.supxlabel(f"draw{_chains_note(posterior, x)}", fontsize="medium")
     return figure
 
 
@@ -65,11 +67,12 @@ def trankplot(x: Posterior, *, pars: Pars = None) -> Figure:
 
     Examples
     --------
-    >>> posterior = qp.nuts("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}, draws=250, seed=1)
+    >>> posterior = qp.ulam("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6})
     >>> len(qp.trankplot(posterior).axes)
     1
     """
-    figure, traces = _lay_out(x, pars, "trankplot")
+    posterior = _sampled(x, "trankplot")
+    figure, traces = _lay_out(posterior, pars, "trankplot")
     for ax, trace in traces:
         draws = trace.shape[1]
         edges = np.linspace(0, 1, 1 + int(np.clip(draws // _DRAWS_A_BIN, _FEWEST_BINS, _MOST_BINS)))
@@ -77,14 +80,28 @@ def trankplot(x: Posterior, *, pars: Pars = None) -> Figure:
         _draw_chains(ax, np.repeat(edges, 2)[1:-1], np.repeat(densities, 2, axis=1), width=1.2)
         ax.axhline(1, color=INK, lw=0.8, ls="--")
         ax.set_ylim(0, max(2, 1.05 * densities.max()))
-    figure.supxlabel(f"rank among all draws{_chains_note(x)}", fontsize="medium")
+    figure.supxlabel(f"rank among all draws{_chains_note(posterior, x)}", fontsize="medium")
     figure.supylabel("density", fontsize="medium")
     return figure
 
 
-def _chains_note(posterior: Posterior) -> str:
-    count = len(posterior.sample_statistics()["diverging"])
-    return f" ({count} chains, of which {_COLOURED_CHAINS} are in colour)" if count > _COLOURED_CHAINS else ""
+def _sampled(x: Any, function: str) -> Posterior:
+    posterior = as_posterior(x, function)
+    if posterior.method == "refined":
+        return with_chains(posterior)
+    if not posterior.sample_statistics():
+        raise QuappyError(
+            f"{function} draws Markov chains, and this posterior has none. Its method is {posterior.method!r}.",
+            remedy="Only sampling has mixing to check. To see chains, fit the model with qp.ulam.",
+        )
+    return posterior
+
+
+def _chains_note(shown: Posterior, given: Posterior) -> str:
+    count = len(shown.sample_statistics()["diverging"])
+    colours = f" ({count} chains, of which {_COLOURED_CHAINS} are in colour)" if count > _COLOURED_CHAINS else ""
+    origin = "" if shown is given else "\nThe fit needed only importance sampling, so these were run for this plot."
+    return colours + origin
 
 
 def _ranks(trace: Array) -> Array:
@@ -95,14 +112,8 @@ def _ranks(trace: Array) -> Array:
     return (ranks.reshape(trace.shape) - 0.5) / trace.size
 
 
-def _lay_out(x: Any, pars: Pars, function: str) -> tuple[Figure, Iterator[tuple[Axes, Array]]]:
+def _lay_out(posterior: Posterior, pars: Pars, function: str) -> tuple[Figure, Iterator[tuple[Axes, Array]]]:
     """A titled panel for each quantity, and its chains x draws."""
-    posterior = as_posterior(x, function)
-    if not posterior.sample_statistics():
-        raise QuappyError(
-            f"{function} draws Markov chains, and this posterior has none. Its method is {posterior.method!r}.",
-            remedy="Only MCMC has mixing to check. To see chains all the same, sample the model with qp.nuts.",
-        )
     table = precis(posterior, pars=choose(posterior, function, pars)[None].names)
     count = len(table)
     if pars is None:

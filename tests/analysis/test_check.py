@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -33,6 +34,15 @@ def test_the_printed_means_can_be_told_apart():
     _, mean, _, refined_mean, *_ = repr(verdict).splitlines()[-1].split()
     assert_allclose([float(mean), float(refined_mean)], verdict.table.iloc[0, [0, 2]], rtol=0, atol=0.006)
     assert "only" not in verdict.verdict
+
+
+def test_a_sampled_fit_is_not_its_own_judge():
+    fit = posterior("refined")
+    draws = fit.approximation
+    shifted = replace(draws, points=draws.points + np.array([fit.moments[1][0], 0, 0]))
+    verdict = qp.check(replace(fit, result=replace(fit.result, approximation=shifted)))
+    assert "a second run of the sampler differs in 'a'." in verdict.verdict
+    assert 0 < qp.check(fit).table["shift"].abs().max() < 0.1
 
 
 @pytest.mark.parametrize("kind", ["refined", "nested", "function"])

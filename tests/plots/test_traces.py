@@ -49,3 +49,11 @@ def test_of_many_elements_the_slowest_are_shown():
 def test_a_posterior_without_chains_says_so(line):
     with pytest.raises(qp.QuappyError, match=r"has none\. Its method is 'laplace'"):
         qp.trankplot(line)
+
+
+def test_an_importance_sampled_fit_gets_chains():
+    fit = qp.ulam("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}, ess=200)
+    figure = qp.traceplot(fit)
+    assert fit.method == "refined"
+    assert "run for this plot" in figure.get_supxlabel()
+    assert np.mean([line.get_ydata() for line in figure.axes[0].lines]) == pytest.approx(7 / 11, abs=0.05)
