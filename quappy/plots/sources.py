@@ -1,8 +1,7 @@
 """Turn what a user passes to a plot into named sets of draws."""
 
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ from quappy.analysis.samples import draws_table, extract_samples
 from quappy.errors import DataError, QuappyError, listing
 from quappy.plots.style import percent
 from quappy.posterior.base import Posterior
-from quappy.predictive.selection import Pars, pick, select
+from quappy.predictive.selection import Pars, names_in_pars, pick, select
 
 
 @dataclass(frozen=True)
@@ -57,14 +56,15 @@ def choose(x: Any, function: str, pars: Pars, depth: int | None = None) -> dict[
     is_overlay = isinstance(x, Mapping) and any(isinstance(v, Posterior | pd.DataFrame | Mapping) for v in x.values())
     given = x if is_overlay else {None: x}
     origins = {name: _origin(each, function) for name, each in given.items()}
-    known = {name: _names(origin, everything=pars is not None) for name, origin in origins.items()}
-    wanted = (
-        None if pars is None else list(pars) if isinstance(pars, Iterable) and not isinstance(pars, str) else [pars]
-    )
+    wanted = None if pars is None else names_in_pars(pars)
+    known = {name: _names(origin, depth, everything=pars is not None) for name, origin in origins.items()}
     if wanted is not None:
         pick([name for names in known.values() for name in names], wanted)
     chosen = {
-        name: Chosen(origins[name], _among(names, wanted, depth), _ends(given[name])) for name, names in known.items()
+        name: Chosen(
+            origins[name], [names[at] for at in pick(names, wanted, depth, needs_all=False)], _ends(given[name])
+        )
+        for name, names in known.items()
     }
     if not any(each.names for each in chosen.values()):
         raise QuappyError(f"{function} has nothing to draw.", remedy="Name something in pars=, or leave out depth=.")
@@ -113,17 +113,7 @@ def _origin(x: Any, function: str) -> Posterior | pd.DataFrame:
     return table
 
 
-def _names(origin: Posterior | pd.DataFrame, everything: bool) -> list[str]:
+def _names(origin: Posterior | pd.DataFrame, depth: int | None, everything: bool) -> list[str]:
     if isinstance(origin, Posterior):
-        return select(origin.model, None, all_derived=everything).names
+        return select(origin.model, None, None if everything else depth, all_derived=everything).names
     return list(origin.columns)
-
-
-def _among(names: list[str], wanted: list[str] | None, depth: int | None) -> list[str]:
-    if wanted is None:
-        return [names[at] for at in pick(names, None, depth)]
-    positions: list[int] = []
-    for name in wanted:
-        with suppress(QuappyError):
-            positions.extend(pick(names, name))
-    return _among([names[at] for at in dict.fromkeys(positions)], None, depth)

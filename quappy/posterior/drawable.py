@@ -47,19 +47,18 @@ class Drawable:
 
     def batches(self, n: int, seed: Seed = None) -> Iterator[Array]:
         """The first `n` draws, as elements x some draws. Batch sizes do not depend on `n`, so neither does draw i."""
-        rng, largest = generator(seed), max(_BATCH_CELLS // self.model.layout.size, 8)
+        rng = generator(seed)
         absent = self.inputs.absent_rows
         if absent is not None and (kept := absent.allowed_draws) is not None:
             for done in range(0, n, kept.shape[1]):
                 yield (rng.permutation(kept, axis=1) if done or seed is not None else kept)[:, : n - done].copy()
             return
         if self._on_demand is not None:
-            pending = self._on_demand(rng, n)
-            yield from (pending.during(some)[:] for some in blocks(n, 8 * largest))
+            yield from (batch[:] for batch in self.batches_for(0, n, rng))
             return
         proposed = accepted = 0
         while accepted < n:
-            draws = self.approximation.sample(rng, min(9000 if proposed else 1000, largest))
+            draws = self.approximation.sample(rng, min(9000 if proposed else 1000, self._batch_size))
             allowed = self.approximation.sift(draws, self._allows)
             batch = (draws if allowed.all() else draws[allowed])[: n - accepted]
             proposed, accepted = proposed + len(draws), accepted + len(batch)
@@ -104,7 +103,12 @@ class Drawable:
         """As `batches`, for a caller like that of `points_for`."""
         if self._on_demand is None or reads > self.model.layout.size / 2:
             return self.batches(n, seed)
-        return iter([self.points_for(reads, n, seed)])
+        pending = self._on_demand(generator(seed), n)
+        return (pending.during(some) for some in blocks(n, 8 * self._batch_size))
+
+    @property
+    def _batch_size(self) -> int:
+        return max(_BATCH_CELLS // self.model.layout.size, 8)
 
     @cached_property
     def _on_demand(self) -> Callable[[np.random.Generator, int], OnDemand] | None:

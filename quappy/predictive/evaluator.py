@@ -26,6 +26,7 @@ from quappy.predictive.sampling import Newcomers, population_of
 from quappy.structures.records import Structure
 
 _EMPTY = Design(None, [])
+_KEPT_CELLS = 2**22  # New effects are kept up to 32 MB. Any more are drawn again, and come out the same.
 
 
 class Fields(Protocol):
@@ -52,6 +53,8 @@ class Evaluator:
     designs: dict[tuple[Any, ...], tuple[Design, Affine]] = field(default_factory=dict)
     """For each predictor, the part that data alone decides, and the rest."""
     fields: Fields | None = None
+    new_effects: dict[tuple[Any, ...], Array] = field(default_factory=dict)
+    """Draws for labels that were not fitted, since a later block may have the same."""
 
     def extends(self, leaf: Element | Product) -> bool:
         return self.fields is not None and self.fields.extends(leaf)
@@ -193,10 +196,14 @@ class Block(DataBlock):
         if not newcomers.draws_any(leaf) and not components.any():
             return newcomers.average(leaf, prior, arguments, 0)
         # A prior that reads a column can differ between the rows of one label.
-        kinds = self.numbers if any(readings(nodes)) else codes
-        _, examples, inverse = np.unique(kinds, return_index=True, return_inverse=True)
-        effects = []
+        is_by_row = any(readings(nodes))
+        _, examples, inverse = np.unique(self.numbers if is_by_row else codes, return_index=True, return_inverse=True)
+        drawn, effects = self.evaluator.new_effects, []
         for row in examples:
             labels = [columns[k.name].label(self.numbers[row]) if isinstance(k, Column) else k for k in leaf.keys]
-            effects.append(newcomers.effect(leaf, labels, prior, [each[row] for each in arguments], components[row]))
+            if (effect := drawn.get((leaf, *labels))) is None:
+                effect = newcomers.effect(leaf, labels, prior, [each[row] for each in arguments], components[row])
+                if not is_by_row and len(drawn) * len(effect) < _KEPT_CELLS:
+                    drawn[leaf, *labels] = effect
+            effects.append(effect)
         return np.array(effects)[inverse]

@@ -2,6 +2,7 @@
 
 Given the few elements that all rows share, each label's effects are independent of the others'. Their noise is a hash
 of the element and the draw, in place of the next number of a stream, so an element is the same alone as with all.
+The elements of a field depend on one another, so they are all made once any is asked for.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,11 +23,15 @@ from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.linalg.block_diagonal import BlockFactor
 from quappy.linalg.cholesky import Elimination
 from quappy.model.model import Model
+from quappy.options import check_output
 from quappy.transforms.constraints import Constraints
+from quappy.transforms.transform import JointTransform
 
-_FEWEST_ELEMENTS = 4000  # With fewer, all the draws together take under 32 MB, and are simply kept.
+_FEWEST_ELEMENTS = 500  # With fewer, ten thousand whole draws take a moment.
+_FEWEST_STORED = 4000  # Draws that exist already are only copied, which with fewer elements takes under 32 MB.
 MOST_SHARED = 2000  # The elements that all rows share are drawn whole, and kept.
 _MOST_VIOLATIONS = 0.5  # Of a bell curve's bounds. Rejection then keeps at least half of the draws.
+_FIELD_CELLS = 2**19  # Enough draws at once to repay a pass through a sparse factor.
 _BATCH = 1000  # Fixed, so that draw i does not depend on how many are wanted.
 
 
@@ -47,7 +52,7 @@ def drawing_on_demand(
     """A function from a generator and a number of draws to those draws, where that is possible and worthwhile."""
     if model.layout.size < _FEWEST_ELEMENTS:
         return None
-    match approximation:
+    match approximation if model.layout.size >= _FEWEST_STORED else None:
         case WeightedDraws(points=points, weights=weights):
             return lambda rng, n: _Stored(points.T, _resampled(rng, weights, n))
         case Chains(points=points):
@@ -55,7 +60,7 @@ def drawing_on_demand(
     if any(density.risks for density in (*model.spec.likelihoods, *model.spec.priors)):
         return None
     mixture = _as_mixture(approximation)
-    return _Blocks(mixture).draws if mixture is not None and _has_independent_blocks(mixture) else None
+    return _Blocks(mixture).draws if mixture is not None and _can_wait(mixture) else None
 
 
 @dataclass(frozen=True)
@@ -93,29 +98,36 @@ def _as_mixture(approximation: Approximation) -> Mixture | None:
     return Mixture(np.ones(1), mean[None], [cholesky], skews, np.zeros((1, 0, len(mean))), plain)
 
 
-def _has_independent_blocks(mixture: Mixture) -> bool:
-    """Whether no constraint could refuse a whole draw for the sake of one label."""
+def _can_wait(mixture: Mixture) -> bool:
+    """Whether no constraint could refuse a whole draw for the sake of an eliminated element."""
     elimination, constraints = mixture.factors[0].elimination, mixture.constraints
-    if elimination is None or not isinstance(elimination.factor, BlockFactor) or len(elimination.rest) > MOST_SHARED:
+    if elimination is None or len(elimination.rest) > MOST_SHARED:
         return False
-    checked = [np.intersect1d(constraints.bounded, constraints.plain), *(t.elements for t in constraints.all_joint)]
+    joint = _joint_beside(elimination, constraints)
+    checked = [np.intersect1d(constraints.bounded, constraints.plain), *(each.elements for each in joint)]
     return bool(np.isin(np.concatenate(checked), elimination.rest).all())
 
 
+def _joint_beside(elimination: Elimination, constraints: Constraints) -> list[JointTransform]:
+    """All the joint constraints but the sums of an eliminated field, which its factor keeps at 0."""
+    return [t for t in constraints.all_joint if t.kind != "sum_to_zero" or t.elements[0] in elimination.rest]
+
+
 class _Blocks:
-    """A mixture whose eliminated elements fall into blocks, one for each label."""
+    """A mixture with eliminated elements: a block of them for each label, or a field."""
 
     def __init__(self, mixture: Mixture) -> None:
         self.mixture = mixture
         self.eliminations: Sequence[Elimination] = [f.elimination for f in mixture.factors if f.elimination is not None]
         local, self.rest = self.eliminations[0].local, self.eliminations[0].rest
-        self.width = local.shape[1]
+        self.local = local.ravel()
+        self.width = local.shape[1] if isinstance(self.eliminations[0].factor, BlockFactor) else None
         self.places = np.empty(mixture.constraints.size, np.intp)
         """Each element's position among the eliminated ones, or the complement of its position among the rest."""
         self.places[local.ravel()] = np.arange(local.size)
         self.places[self.rest] = ~np.arange(len(self.rest))
         whole = mixture.constraints
-        joint = [transform.within(self.rest) for transform in whole.all_joint]
+        joint = [transform.within(self.rest) for transform in _joint_beside(self.eliminations[0], whole)]
         plain = np.flatnonzero(np.isin(self.rest, whole.plain))
         self.constraints = Constraints(whole.lower[self.rest], whole.upper[self.rest], joint, plain)
         self.is_bounded = bool(np.isin(local, whole.bounded).any())
@@ -176,6 +188,9 @@ class _Drawn:
         values = np.empty((len(wanted), len(self.numbers)))
         values[places < 0] = self.rest[:, ~places[places < 0]].T
         local = np.flatnonzero(places >= 0)
+        if self.blocks.width is None and len(local):
+            values[local] = self._field[places[local]]
+            return values.reshape(*elements.shape, len(self.numbers))
         for some in blocks(len(local), BLOCK_CELLS // len(self.numbers)):
             values[local[some]] = self._local(wanted[local[some]], places[local[some]])
         return values.reshape(*elements.shape, len(self.numbers))
@@ -188,8 +203,33 @@ class _Drawn:
         eliminations = [self.blocks.eliminations[component] for component in present]
         return positions, [(each, own, self.offsets[own].T) for each, own in zip(eliminations, draws, strict=True)]
 
+    @cached_property
+    def _field(self) -> Array:
+        """All the eliminated elements x draws."""
+        mixture, elements = self.blocks.mixture, self.blocks.local
+        check_output(len(self.numbers), len(elements), "Ask for fewer draws with n=.")
+        values = np.empty((len(self.numbers), len(elements)))
+        for elimination, own, offsets in self._components[1]:
+            component = self.chosen[own[0]]
+            centre, spreads = mixture.centres[component, elements], mixture.spreads[component][:, elements]
+            for some in blocks(len(own), _FIELD_CELLS // len(elements)):
+                noise = hashed_normals(self.key, np.arange(elimination.factor.rank), self.numbers[own[some]]).T
+                if self.blocks.is_skewed:
+                    noise = skewed(noise, mixture.skews[component])
+                shared = self.hyper[own[some]] @ spreads - (elimination.regression @ offsets[:, some]).T
+                values[own[some]] = self._bounded(elements, centre + shared + elimination.factor.unwhiten(noise))
+        return values.T
+
+    def _bounded(self, elements: Array, coordinates: Array) -> Array:
+        """From draws x coordinates."""
+        if not self.blocks.is_bounded:
+            return coordinates
+        constraints = self.blocks.mixture.constraints
+        return Constraints(constraints.lower[elements], constraints.upper[elements]).constrain(coordinates)
+
     def _local(self, elements: Array, places: Array) -> Array:
         mixture, width = self.blocks.mixture, self.blocks.width
+        assert width is not None
         positions, components = self._components
         values = self.blocks.centres(elements, self.chosen, self.hyper)
         for elimination, own, offsets in components:
@@ -202,10 +242,7 @@ class _Drawn:
             if self.blocks.is_skewed:
                 noise = skewed(noise, mixture.skews[:, cells].T[:, self.chosen])
             values += roots[:, :, column].T[:, positions] * noise
-        if not self.blocks.is_bounded:
-            return values
-        constraints = mixture.constraints
-        return Constraints(constraints.lower[elements], constraints.upper[elements]).constrain(values.T).T
+        return self._bounded(elements, values.T).T
 
 
 def hashed_normals(key: np.uint64, cells: Array, draws: Array) -> Array:

@@ -12,7 +12,7 @@ from quappy.arrays import Array
 from quappy.data.labels import Labelled, Levels
 from quappy.distributions.correlated import dimension_of
 from quappy.errors import DataError, ModelError, Span
-from quappy.graph.node import Node, leaves
+from quappy.graph.node import Node, leaves, variable
 from quappy.language.leaves import Column, Element, Product, readings
 from quappy.language.spec import Scope, Vector
 from quappy.model.by_label import label_reader
@@ -103,7 +103,8 @@ class Quantity:
 def derived_quantity(model: Model, name: str) -> Quantity:
     definition = model.spec.scope.definitions[name]
     assert isinstance(definition.value, Node)
-    return _by_label(model, [definition.value], definition.keys, definition.span)
+    nodes, span = [definition.value], definition.span
+    return Quantity(model, nodes, span, {key: _labels_of(key, model, nodes, span) for key in definition.keys})
 
 
 def quantity_of(model: Model, text: str) -> tuple[Quantity | SummedGaps, tuple[int, ...]]:
@@ -118,7 +119,12 @@ def quantity_of(model: Model, text: str) -> tuple[Quantity | SummedGaps, tuple[i
     written = [key for part in parts_of(expression) if isinstance(part, Index) for key in part.keys]
     keys = [*whole_keys, *(key.name for key in written if isinstance(key, Name) and key.name in columns)]
     if set(columns) <= set(keys) and not any(isinstance(leaf, Product) for leaf in leaves(nodes)):
-        quantity = _by_label(model, nodes, list(dict.fromkeys(keys)), expression.span)
+        # In 0*a, the vector that gives the labels has been simplified away.
+        vanished = [
+            variable(leaf) for leaf in own.spans if isinstance(leaf, Element) and leaf not in model.spec.scope.spans
+        ]
+        labels = {key: _labels_of(key, model, [*nodes, *vanished], expression.span) for key in keys}
+        quantity = Quantity(model, nodes, expression.span, labels)
     elif whole_keys:
         raise ModelError("This mixes a whole vector with rows of the data.", expression.span, "Index the vector.")
     else:
@@ -168,10 +174,6 @@ def _check_leaves(model: Model, nodes: Sequence[Node], scope: Scope, span: Span)
             span,
             "Write the number out, or add a definition to the model.",
         )
-
-
-def _by_label(model: Model, nodes: Sequence[Node], keys: Sequence[str], span: Span) -> Quantity:
-    return Quantity(model, nodes, span, {key: _labels_of(key, model, nodes, span) for key in keys})
 
 
 def _labels_of(key: str, model: Model, nodes: Sequence[Node], span: Span) -> Levels:

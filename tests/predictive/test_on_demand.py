@@ -24,6 +24,9 @@ FITS = {
     ),
     "skewed": lambda: qp.quap("k ~ poisson(exp(a + u[g] + b*x)); u[g] ~ normal(0, s)" + SHARED, ROWS, method="nested"),
     "bounded": lambda: qp.quap("k ~ poisson(u[g]*exp(a + b*x)); u[g] ~ gamma(s, s)" + SHARED, ROWS, method="nested"),
+    "field": lambda: qp.quap(
+        "k ~ poisson(exp(a + u[g] + b*x)); u[g] ~ random_walk(s)" + SHARED, ROWS[G < 12], method="nested"
+    ),
     "stored": lambda: qp.ulam("y ~ normal(a + b*x + u[g], s); u ~ normal(0, 1)" + SHARED, ROWS[G < 5]),
 }
 
@@ -33,6 +36,7 @@ def test_draws_follow_the_posterior_and_line_up(name, monkeypatch):
     plain = FITS[name]()
     reference = qp.extract_samples(plain, 4000)
     monkeypatch.setattr(on_demand, "_FEWEST_ELEMENTS", 0)
+    monkeypatch.setattr(on_demand, "_FEWEST_STORED", 0)
     fit = replace(plain)
     assert not isinstance(fit.points_for(1, 10), np.ndarray)
     post = qp.extract_samples(fit, 4000)
