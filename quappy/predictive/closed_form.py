@@ -31,9 +31,12 @@ from quappy.predictive.prepared_rows import PreparedRows
 Tails: TypeAlias = tuple[float, float]
 # From the predictor's mean and variance, and the value of the other argument, to predict's five columns.
 Summary: TypeAlias = Callable[[Array, Array, Any], Sequence[Array]]
+# From a probability and the same three, to that quantile of a count.
+Quantile: TypeAlias = Callable[[float, Array, Array, Any], Array]
 
 _MOST_VIOLATIONS = 0.005  # Cutting this share of a bell curve away moves its mean by 0.015 sd.
 _FEWEST_ROWS = 256  # In a block, so that the products of a wide model run at BLAS's speed.
+_COUNTED_ROWS = 2**18  # The quantiles of so many counts share one look-up table and one search.
 _MOST_COUPLING = 0.03  # A scale's relative sd times its correlation. Ignoring it moves an end by under 0.025 sd.
 
 
@@ -58,6 +61,8 @@ class _Plan:
     summary: Summary
     other: Node
     """The argument beside the linear model, where that is data."""
+    quantile: Quantile | None = None
+    """For a count. The summary then leaves the predictor's mean and variance in the last two columns."""
 
 
 _plans: WeakKeyDictionary[Gaussian, dict[tuple[Any, ...], _Plan | None]] = WeakKeyDictionary()
@@ -89,8 +94,13 @@ def closed_form(approximation: Approximation, forecast: Forecast, tails: Tails) 
         for column, values in zip(table, plan.summary(mean, variance, take(other, rows)), strict=True):
             column[rows] = values
 
+    def count(quantile: Quantile, rows: slice) -> None:
+        table[3, rows], table[4, rows] = [quantile(tail, *table[3:, rows], take(other, rows)) for tail in tails]
+
     step = min(max(4 * BLOCK_CELLS // (len(plan.predictor.loadings) + 1), _FEWEST_ROWS), BLOCK_CELLS)
     list(in_parallel(summarise, blocks(prepared.size, step)))
+    if plan.quantile is not None:
+        list(in_parallel(partial(count, plan.quantile), blocks(prepared.size, _COUNTED_ROWS)))
     return table
 
 
@@ -127,11 +137,11 @@ def _plan(gaussian: Gaussian, model: Model, law: Density, design: Design, tails:
     ):
         return None
     if law.family is POISSON:
-        return _Plan(predictor, partial(_poisson, tails), ONE)
+        return _Plan(predictor, partial(_poisson, tails), ONE, lambda p, m, v, _: poisson_quantile(p, m, v))
     if _is_one_trial(law):
         return _Plan(predictor, partial(_one_trial, tails, PRIMITIVES[law.argument_nodes[-1].op]), ONE)
     if law.family is BINOMIAL:
-        return _Plan(predictor, partial(_binomial, tails), law.argument_nodes[0])
+        return _Plan(predictor, partial(_binomial, tails), law.argument_nodes[0], binomial_quantile)
     sigma = law.argument_nodes[1]
     if not sigma.degree:
         return _Plan(predictor, partial(_normal, tails, 1.0, 0.0), sigma)
@@ -172,8 +182,7 @@ def _normal(tails: Tails, square: float, excess: float, mean: Array, variance: A
 
 
 def _poisson(tails: Tails, mean: Array, variance: Array, _: Any) -> list[Array]:
-    counts = [poisson_quantile(tail, mean, variance) for tail in tails]
-    return [np.exp(mean + variance / 2), *_linked_ends(np.exp, tails, mean, variance), *counts]
+    return [np.exp(mean + variance / 2), *_linked_ends(np.exp, tails, mean, variance), mean, variance]
 
 
 def _one_trial(tails: Tails, link: Callable[[Array], Array], mean: Array, variance: Array, _: Any) -> list[Array]:
@@ -184,7 +193,7 @@ def _one_trial(tails: Tails, link: Callable[[Array], Array], mean: Array, varian
 def _binomial(tails: Tails, mean: Array, variance: Array, trials: Any) -> list[Array]:
     link = PRIMITIVES["expit"]
     shares = [_linked_mean(link, mean, variance), *_linked_ends(link, tails, mean, variance)]
-    return [*(trials * share for share in shares), *(binomial_quantile(p, mean, variance, trials) for p in tails)]
+    return [*(trials * share for share in shares), mean, variance]
 
 
 def _linked_ends(link: Callable[[Array], Array], tails: Tails, mean: Array, variance: Array) -> list[Array]:

@@ -20,7 +20,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import special
 
-from quappy.arrays import Array
+from quappy.arrays import BLOCK_CELLS, Array, blocks
 
 _OfRows: TypeAlias = Callable[[Array, Array], Array]
 
@@ -71,19 +71,24 @@ def binomial_quantile(probability: float, mean: Array, variance: Array, trials: 
 
 def _looked_up(threshold: _OfRows, searched: _OfRows, mean: Array, variance: Array) -> Array:
     """What `searched` gives, sooner. Most bins of the mean have one answer, whichever of these variances a row has."""
-    width = np.ptp(mean) / _BINS if len(mean) >= 2 * _BINS else 0
-    if not 0 < width < np.inf or not np.isfinite(variance.max()):
+    if len(mean) < 2 * _BINS:
+        return searched(mean, variance)
+    first, widest = mean.min(), variance.max()
+    width = (mean.max() - first) / _BINS
+    if not 0 < width < np.inf or not np.isfinite(widest):
         return searched(mean, variance)
     counts = np.arange(_LOOKED_UP)
-    thresholds = threshold(counts, np.linspace(variance.min(), variance.max(), 5)[:, None])
+    thresholds = threshold(counts, np.linspace(variance.min(), widest, 5)[:, None])
     # A margin of one step covers the variances in between.
     margin = np.nan_to_num(np.abs(np.diff(thresholds, axis=0)).max(axis=0)) + 1e-9
     lowest = np.maximum.accumulate(thresholds.min(axis=0) - margin)
     highest = np.maximum.accumulate(thresholds.max(axis=0) + margin)
-    edges = mean.min() + width * np.arange(_BINS + 2)
+    edges = first + width * np.arange(_BINS + 2)
     least, most = highest.searchsorted(edges[:-1]), lowest.searchsorted(edges[1:])
     answers = np.where((least == most) & (most < _LOOKED_UP), least, -1.0)
-    found = answers.take(((mean - edges[0]) / width).astype(np.intp))
+    found = np.empty(len(mean))
+    for some in blocks(len(mean), BLOCK_CELLS):
+        answers.take(((mean[some] - first) * (1 / width)).astype(np.intp), out=found[some], mode="clip")
     rows = np.flatnonzero(found < 0)
     found[rows] = searched(mean[rows], variance[rows])
     return found
