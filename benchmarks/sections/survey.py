@@ -22,7 +22,7 @@ import quappy as qp
 
 SMALL, LARGE = 200, 2000
 INTRODUCTION = f"""\
-Each call is made once, with its default arguments, on {len(FORMS)} posteriors: a bell curve, a refined, a nested and a
+Each call is made once, on {len(FORMS)} posteriors: a bell curve, a refined, a nested and a
 sampled fit, a grid, a prior, and each form of model. Small is {SMALL} rows and large is {LARGE:,}, so linear growth is
 10. A call pays for its own draws. Times are CPU times, and plots are built but not rendered."""
 
@@ -54,9 +54,12 @@ CALLS: dict[str, Callable[[Subject], Any]] = {
     "predict, one row": lambda s: qp.predict(s.fit, s.new.head(1), groups=s.renewed("new")),
     "expected, averaged": lambda s: qp.expected(s.fit, s.new, average=True, groups=s.renewed("all new")),
     "log_lik": lambda s: qp.log_lik(s.fit),
+    "lppd, held out": lambda s: qp.lppd(s.fit, s.new.head(100), groups=s.renewed("all new")),
     "WAIC": lambda s: qp.WAIC(s.fit),
     "PSIS": lambda s: qp.PSIS(s.fit),
     "compare": lambda s: qp.compare({"one": s.fit, "other": replace(s.fit)}),
+    "ensemble": lambda s: qp.ensemble({"one": s.fit}, s.new.head(100), groups=s.renewed("new")),
+    "to_arviz": lambda s: qp.to_arviz(s.fit, n=250),
     "save": lambda s: s.fit.save(s.path),
     "load": lambda s: qp.load(s.path),
     "dens": lambda s: qp.dens(s.fit, pars="b"),
@@ -64,6 +67,7 @@ CALLS: dict[str, Callable[[Subject], Any]] = {
     "plot_coefs": lambda s: qp.plot_coefs(s.fit, depth=1),
     "plot_fit": lambda s: qp.plot_fit(s.fit, "x"),
     "postcheck": lambda s: qp.postcheck(s.fit),
+    "traceplot": lambda s: qp.traceplot(s.fit, pars="b"),
 }
 
 
@@ -133,7 +137,7 @@ def run(options: Options) -> Report:
     if not wanted:
         return Report()
     try:
-        costs = in_new_process(_survey, wanted, limit=options.limit)
+        costs = in_new_process(_survey, wanted, limit=options.limit * len(wanted))
     except (TimeoutError, ChildProcessError) as error:
         return Report(faults=[f"The survey: {error}"])
     lines = [_line(call, own) for call in CALLS if (own := [cost for cost in costs if cost.call == call])]

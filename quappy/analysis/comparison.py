@@ -14,11 +14,13 @@ from quappy.arrays import Array, Seed, quietly
 from quappy.errors import DataError, QuappyError, listing, warn
 from quappy.options import brief, check_count, check_output, generator
 from quappy.posterior.base import Posterior, as_posterior, model_of
+from quappy.posterior.partition_questions import plain_seed
 from quappy.predictive.observations import Observations, observations_of
 from quappy.predictive.outcomes import Outcome, outcome_named
 from quappy.predictive.pointwise import LARGE_PENALTY
 from quappy.predictive.rows import Groups, Rows, checked_groups
 from quappy.predictive.selection import Pars, pick
+from quappy.predictive.targets import has_linear_model
 
 _CHOICE_STREAM = 3
 _MISLEADING_GAP = 4  # Smaller differences of deviance are not usually read as evidence.
@@ -110,6 +112,8 @@ def ensemble(
 ) -> dict[str, Array]:
     """Model-averaged ``"link"`` and ``"sim"``, draws x rows. Each model gives draws in proportion to its weight.
 
+    There is no ``"link"`` if a model has no single linear model, as a mixture has not.
+
     Examples
     --------
     >>> data = {"x": [0, 1, 2, 3], "y": [0.1, 2.2, 3.9, 6.1]}
@@ -121,13 +125,12 @@ def ensemble(
     n = check_count("n", n)
     check_output(n, 1, "Ask for fewer draws with n=.")
     # With one int for both, draw i of "sim" has the parameters of draw i of "link".
-    seed = int(seed.integers(2**62)) if isinstance(seed, np.random.Generator) else seed
+    seed = plain_seed(seed)
     weights = compare(_named(fits, "ensemble"), func, var=var, seed=seed)["weight"]
     groups = checked_groups([column for fit in fits.values() for column in fit.levels], groups)
     places = (np.arange(n) + 0.5) / n
     chosen = generator(seed, _CHOICE_STREAM).permutation(np.searchsorted(np.cumsum(weights.to_numpy())[:-1], places))
     used = [(fits[name], rows) for at, name in enumerate(weights.index) if len(rows := np.flatnonzero(chosen == at))]
-    _warn_of_mixed_scales([outcome_named(fit.model, var) for fit, _ in used])
 
     def averaged(function: Callable[..., Array]) -> Array:
         whole = None
@@ -140,6 +143,9 @@ def ensemble(
             whole[rows] = function(fit, data, var=var, n=len(rows), seed=seed, groups=own)
         return whole
 
+    if not all(has_linear_model(outcome_named(fit.model, var)) for fit in fits.values()):
+        return {"sim": averaged(sim)}
+    _warn_of_mixed_scales([outcome_named(fit.model, var) for fit, _ in used])
     return {"link": averaged(link), "sim": averaged(sim)}
 
 

@@ -22,6 +22,7 @@ from quappy.predictive.rows import Groups, Rows
 Var = str | Sequence[str] | None
 
 FEWEST_PSIS_DRAWS = 25  # With fewer, the tail is too short to fit.
+_LARGEST_K = 0.7  # The limit with many draws. With few it is lower.
 _LARGE_DISTORTION = 0.5  # The sd of a bell curve's error in log-density. The book's tadpole tanks have 1.2.
 _MOST_ROWS_AN_ELEMENT = 10  # Penalties sum to about the number of elements, so with more rows few can be large.
 
@@ -165,8 +166,9 @@ def psis_score(posterior: Posterior, observations: Observations, n: int, seed: S
     found = leave_one_out(posterior, observations, n, seed, is_thorough=True)
     if len(high := np.flatnonzero(found.is_unreliable)):
         rows = observations.prepared.index[high[np.argsort(-found.k[high])]].tolist()
+        least = min(found.k[high].min() - 0.005, _LARGEST_K)
         warn(
-            f"Pareto k is above {np.floor(100 * found.k[high].min()) / 100:.2f} in row{'s' * (len(rows) > 1)} "
+            f"Pareto k is above {least:.2f} in row{'s' * (len(rows) > 1)} "
             f"{listing(rows, 8)}{whose} (up to {found.k[high].max():.2f}), so PSIS is unreliable there.",
             remedy="Such rows sway the posterior. Score them with lppd, on a fit that leaves them out, "
             "or try a likelihood with heavier tails.",

@@ -95,7 +95,8 @@ def closed_form(approximation: Approximation, forecast: Forecast, tails: Tails) 
             column[rows] = values
 
     def count(quantile: Quantile, rows: slice) -> None:
-        table[3, rows], table[4, rows] = [quantile(tail, *table[3:, rows], take(other, rows)) for tail in tails]
+        mean, variance = table[3:, rows]
+        table[3, rows], table[4, rows] = [quantile(tail, mean, variance, take(other, rows)) for tail in tails]
 
     step = min(max(4 * BLOCK_CELLS // (len(plan.predictor.loadings) + 1), _FEWEST_ROWS), BLOCK_CELLS)
     list(in_parallel(summarise, blocks(prepared.size, step)))

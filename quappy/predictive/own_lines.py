@@ -14,6 +14,7 @@ from scipy import special
 from quappy.arrays import Array
 from quappy.density.unconstrained import Unconstrained
 from quappy.inference.problem import Problem
+from quappy.model.fields import structured
 from quappy.predictive.likelihoods import generative
 from quappy.predictive.observations import Observations
 from quappy.predictive.quadrature import IMPOSSIBLE, log_ratios
@@ -24,7 +25,7 @@ _PILOT_DRAWS = 32
 _DRAWS, _MORE_DRAWS = 128, 512
 _LEVEL = 0.5  # The sd of log weights that `_DRAWS` average to within 0.05.
 _CHANCE_CORRELATION = 4  # Over the root of the number of draws. Few unrelated elements pass it.
-_FLOPS_A_ROW = 60  # A factorisation of n elements takes as long as n³ over this many rows.
+_FLOPS_A_ROW = 100  # A factorisation of n elements takes as long as n³ over this many rows.
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,10 @@ class OwnLines:
     @property
     def cost(self) -> float:
         """Of a typical row, in rows visited."""
-        fields = (bound.field for bound in self.observations.prepared.model.learned.fields.values())
-        factorising = sum(field.size**3 for field in fields if isinstance(field, Covariance)) / _FLOPS_A_ROW
+        model = self.observations.prepared.model
+        dense = [bound.field.size for bound in model.learned.fields.values() if isinstance(bound.field, Covariance)]
+        dense += [model.table.size for _ in structured(model.spec.likelihoods)]
+        factorising = sum(size**3 for size in dense) / _FLOPS_A_ROW
         return _NODES * (_PILOT_DRAWS + _DRAWS) * (self.problem.cost + len(self.points) + factorising)
 
     def log_likelihoods(self, row: int) -> Array | None:

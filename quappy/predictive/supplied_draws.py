@@ -9,7 +9,8 @@ import pandas as pd
 from quappy.arrays import Array
 from quappy.distributions.correlated import dimension_of
 from quappy.errors import DataError
-from quappy.language.leaves import Element, parameters_in
+from quappy.graph.node import variable
+from quappy.language.leaves import Element, Product, parameters_in, readings
 from quappy.model.model import Model
 from quappy.options import as_numbers, check_output
 from quappy.predictive.prepared_rows import PreparedRows
@@ -74,13 +75,21 @@ def _used_elements(prepared: PreparedRows) -> Array:
     layout, is_used = prepared.model.layout, np.zeros(prepared.model.layout.size, bool)
     for leaf in parameters_in(prepared.nodes):
         is_used[layout[leaf.name].select(leaf.keys if isinstance(leaf, Element) else ())] = True
-        if leaf.name in prepared.model.learned.fields and prepared.source is not None:
-            # New rows may lie where the field is drawn from its conditional distribution.
-            parents = (
-                name for prior in prepared.model.spec.priors if leaf.name in prior.names for name in prior.parents
-            )
-            is_used |= layout.mask([leaf.name, *parents])
+        if _may_be_drawn(leaf, prepared):
+            priors = [prior for prior in prepared.model.spec.priors if leaf.name in prior.names]
+            is_used |= layout.mask([leaf.name, *(name for prior in priors for name in prior.parents)])
     return np.flatnonzero(is_used)
+
+
+def _may_be_drawn(leaf: Element | Product, prepared: PreparedRows) -> bool:
+    """Whether new rows may need the prior without `groups` saying so: for a field, or a new pair of fitted labels."""
+    model, reader = prepared.model, prepared.reader
+    if prepared.source is None:
+        return False
+    if not isinstance(leaf, Element) or leaf.name not in model.layout.cells:
+        return leaf.name in model.learned.fields
+    is_known = all(column in reader.table for column, _ in readings([variable(leaf)]))
+    return is_known and bool((reader.gather(leaf).elements < 0).any())
 
 
 def _check_possible(model: Model, points: Array, used: Array) -> None:

@@ -14,7 +14,7 @@ from quappy.model.fields import process_leaf
 from quappy.model.model import Model
 from quappy.predictive.argument_checks import check_defined, checked_arguments
 from quappy.predictive.evaluator import Block
-from quappy.predictive.likelihoods import Piece, piecewise
+from quappy.predictive.likelihoods import Piece, generative, piecewise
 from quappy.predictive.outcomes import Outcome, outcome_named, outcomes_of, spelling
 from quappy.predictive.prepared_rows import PreparedRows
 
@@ -86,24 +86,38 @@ def _expression(node: Node, span: Span, likelihoods: Sequence[Density]) -> Expre
     return Expression(node, span)
 
 
+def has_linear_model(outcome: Outcome) -> bool:
+    return not any(map(_in_place_of_link, _linked_laws(outcome)))
+
+
+def _linked_laws(outcome: Outcome) -> Sequence[Density]:
+    laws = [*map(generative, outcome.likelihoods)]
+    return [law for law in laws if law.family.sample is not None] or laws
+
+
 def _main_argument(outcome: Outcome) -> Expression | Cases:
     """Likelihoods that share one linear model, as a censored row's custom density does, need no telling apart."""
-    laws = [law for law in outcome.likelihoods if law.family.sample is not None] or outcome.likelihoods
+    laws = _linked_laws(outcome)
     cases = {law: _expression(_main_node(law, outcome.name), law.span, [law]) for law in laws}
     return cases[laws[0]] if len({case.node for case in cases.values()}) == 1 else Cases(cases)
 
 
 def _main_node(law: Density, name: str) -> Node:
+    if remedy := _in_place_of_link(law):
+        raise ModelError(f"{name!r} has no single linear model.", law.span, remedy)
+    return flatten([law.arguments[law.family.main]])[law.names.index(name)]
+
+
+def _in_place_of_link(law: Density) -> str | None:
+    """What to do if it has no main argument."""
     family = law.family
     if family.sample is None or not family.arguments:
-        remedy = "Name a definition with var=."
-    elif family.memberships is not None:
-        remedy = "Use expected for its mean, or name a definition with var=."
-    elif family.arguments[family.main].shape == "scores":
-        remedy = "Use probs, or name a definition with var=."
-    else:
-        return flatten([law.arguments[family.main]])[law.names.index(name)]
-    raise ModelError(f"{name!r} has no single linear model.", law.span, remedy)
+        return "Name a definition with var=."
+    if family.memberships is not None:
+        return "Use expected for its mean, or name a definition with var=."
+    if family.arguments[family.main].shape == "scores":
+        return "Use probs, or name a definition with var=."
+    return None
 
 
 def _definition(model: Model, name: str) -> tuple[Node, Span]:

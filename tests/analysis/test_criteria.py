@@ -199,3 +199,11 @@ class TestEnsemble:
         assert np.isin(got, [qp.draws(fit, "a", 50) for fit in fits.values()]).all()
         with pytest.raises(qp.ModelError, match="not an index column"):
             qp.ensemble(fits, groups={"h": "new"})
+
+
+def test_an_ensemble_with_a_mixture_has_only_outcomes():
+    rows = {"y": [-0.3, 0.2, 0.1, 9.8, 10.1, 10.3]}
+    two = qp.quap("y ~ mixture(0.5, normal(a, 0.2), normal(a + 10, 0.2)); a ~ normal(0, 1)", rows)
+    averaged = qp.ensemble({"one": qp.quap("y ~ normal(a, 5); a ~ normal(0, 5)", rows), "two": two}, seed=1)
+    assert list(averaged) == ["sim"]
+    assert (np.abs(averaged["sim"] - 5) > 3).all()

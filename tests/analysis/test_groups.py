@@ -112,3 +112,11 @@ def test_new_rows_get_effects_of_their_own():
     assert_allclose(qp.link(before, {"i": ["r4"]})[:, 0], qp.draws(before, 'u["r4"]', 1000))
     with pytest.raises(qp.DataError, match=r'groups=\{"i": "new"'):
         qp.predict(before, new)
+
+
+def test_a_new_pair_of_labels_is_drawn_with_supplied_draws_too():
+    rooms = np.arange(120)
+    rows = {"school": rooms // 2, "room": rooms, "y": np.sin(rooms)}
+    fit = qp.quap("y ~ normal(v[school, room], 0.3); v ~ normal(0, tau); tau ~ exponential(1)", rows, method="nested")
+    post = qp.extract_samples(fit, 1000).assign(tau=5)
+    assert qp.link(fit, {"school": 0, "room": 9}, post=post).std() == pytest.approx(5, rel=0.1)

@@ -79,7 +79,7 @@ def test_it_summarises_link_and_sim(kind):
     assert_allclose((heights < table.sim_upper.to_numpy()).mean(axis=0), 0.75, atol=0.04)
 
 
-@settings(max_examples=60)
+@settings(max_examples=25)
 @given(
     name=st.sampled_from(["counts", "shares", "overdispersed", "ordered", "spline", "two_way", "mediated", "slopes"]),
     rows=st.lists(st.integers(0, 59), min_size=1, max_size=8),

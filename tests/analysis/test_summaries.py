@@ -190,3 +190,8 @@ def test_a_density_falls_away_unless_there_is_a_bound():
         places, bounded = kernel_density(stats.expon.ppf(EVEN))
     assert max(few[0], few[-1]) < 0.01
     assert places[0] > 0 and bounded[0] > 0.85
+
+
+@pytest.mark.parametrize(("expression", "shape"), [("b - b", (3,)), ("a - a", (3, 6)), ("0*a", (3, 6))])
+def test_an_expression_that_cancels_keeps_its_shape(expression, shape):
+    assert qp.draws(fitted("counts"), expression, 3).tolist() == np.zeros(shape).tolist()

@@ -42,7 +42,7 @@ def test_draws_follow_the_posterior_and_line_up(name, monkeypatch):
     post = qp.extract_samples(fit, 4000)
     assert_allclose((post.mean() - reference.mean()) / reference.std(), 0, atol=0.1)
     assert_allclose(post.std(), reference.std(), rtol=0.12)
-    assert_allclose(post.corr(), reference.corr(), atol=0.13)
+    assert_allclose(np.corrcoef(post.T), np.corrcoef(reference.T), atol=0.13)
     assert post.skew().mean() == pytest.approx(reference.skew().mean(), abs=0.05)
     assert_allclose(qp.draws(fit, "u[3] + s", 1200), (post["u[3]"] + post["s"])[:1200])
     assert_allclose(qp.link(fit, ROWS.iloc[[2]], seed=8), qp.link(fit, seed=8)[:, [2]])
