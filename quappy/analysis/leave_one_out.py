@@ -25,6 +25,7 @@ _AFFORDABLE = {
 }
 _MOST_LINE_COST = 3 * 10**8  # In rows visited, which take about ten seconds.
 _SWAYING_K = 0.3  # A thousand draws can give this k where the true one is 0.7.
+_MOST_ALIKE = 3  # For each row whose k shows that it is too high. Fewer than this escape by chance.
 _FEWER_DRAWS = 4  # With its own effect integrated out, a row's weights vary little, and this many times fewer will do.
 _FEWEST_DRAWS = 250
 
@@ -94,7 +95,8 @@ def _integrate_lines(found: LeftOut, posterior: Posterior, observations: Observa
         return
     # As for effects, but only k says which rows are alike.
     alike = np.flatnonzero((found.k > _SWAYING_K) & ~found.is_unreliable & ~found.is_mended & can_integrate)
-    for row in [*unreliable, *alike[np.argsort(-found.k[alike])]][:affordable]:
+    alike = alike[np.argsort(-found.k[alike])][: _MOST_ALIKE * len(unreliable)]
+    for row in [*unreliable, *alike][:affordable]:
         if (values := lines.log_likelihoods(row)) is not None:
             found.offer(np.array([row]), values)
 
