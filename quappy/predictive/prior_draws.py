@@ -12,6 +12,7 @@ from quappy.model.fields import structured
 from quappy.model.model import Model
 from quappy.model.priors import Prior, support_of
 from quappy.predictive.argument_checks import allowed_on
+from quappy.predictive.deciding_rows import deciding_rows
 from quappy.predictive.evaluator import Block, Evaluator
 from quappy.predictive.imputed_prior import draw_gaps
 from quappy.predictive.likelihoods import Piece, generative
@@ -37,7 +38,7 @@ def allowed_draws(model: Model, draws: Array) -> Array:
         if law.risks and all(c in model.table for c in columns_in(Piece(law.argument_nodes, law.condition).all_nodes))
     ]
     for density, reader in risky:
-        evaluator = Evaluator(model.spec, reader, np.ascontiguousarray(draws.T))
+        evaluator = Evaluator(model.spec, deciding_rows(density, reader, model.spec), np.ascontiguousarray(draws.T))
         for rows in evaluator.slices():
             allowed &= allowed_on(Block(evaluator, rows), density)
     return allowed
