@@ -14,6 +14,8 @@ from scipy import special
 from quappy.arrays import Array
 from quappy.density.unconstrained import Unconstrained
 from quappy.inference.problem import Problem
+from quappy.language.leaves import Column, Element, parameters_in
+from quappy.language.spec import Density
 from quappy.model.fields import structured
 from quappy.predictive.likelihoods import generative
 from quappy.predictive.observations import Observations
@@ -71,7 +73,7 @@ class OwnLines:
         return self._places.std(axis=0)
 
     def _directions(self, row: int) -> Iterator[Array]:
-        """The regression of every coordinate on the row's linear model, which leverage moves, or on its likelihood.
+        """The row's own element, and then the regression of every coordinate on its linear model or its likelihood.
 
         Among many elements the chance correlations add up, so at first they are left out. A smooth field needs them.
         """
@@ -81,10 +83,21 @@ class OwnLines:
         outlying = self._regression(self.observations.of_row(row, self.points)[0])
         least = _CHANCE_CORRELATION * self._sds / np.sqrt(len(self._places))
         constraints = self.problem.constraints
-        for slopes in (linear * (np.abs(linear) > least), outlying * (np.abs(outlying) > least), linear):
+        sparse = [slopes * (np.abs(slopes) > least) for slopes in (linear, outlying)]
+        for slopes in (self._own_step(law, row), *sparse, linear):
             if slopes.any():
                 # There and back, so that no spare coordinate moves.
                 yield constraints.unconstrain(constraints.constrain(self._centre + slopes)) - self._centre
+
+    def _own_step(self, law: Density, row: int) -> Array:
+        """One sd of the element that the row has in the longest vector that it indexes, if there is one."""
+        prepared, step = self.observations.prepared, np.zeros(len(self.points))
+        leaves = [leaf for leaf in parameters_in(law.argument_nodes) if isinstance(leaf, Element)]
+        if indexed := [leaf for leaf in leaves if Column in map(type, leaf.keys)]:
+            gather = prepared.reader.gather(max(indexed, key=lambda leaf: prepared.model.layout[leaf.name].size))
+            element = gather.elements[gather.codes[row]]
+            step[element] = self._sds[element]
+        return step
 
     def _regression(self, values: Array) -> Array:
         """On their normal scores, which no link changes."""
