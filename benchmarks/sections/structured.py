@@ -155,11 +155,11 @@ def _measure_numpyro(model: Model) -> Measurement:
         a = numpyro.sample("a", distributions.Normal(0, 1))
         tau = numpyro.sample("tau", distributions.Exponential(1))
         free = distributions.ImproperUniform(distributions.constraints.zero_sum(1), (), (len(data["y"]),))
-        z = numpyro.sample("z", free)
-        numpyro.factor("neighbours", -0.5 * jnp.square(z[first] - z[second]).sum())
-        numpyro.sample("y", distributions.Poisson(data["expected"] * jnp.exp(a + tau * z)), obs=data["y"])
+        u = numpyro.sample("u", free)
+        numpyro.factor("neighbours", -0.5 * jnp.square((u[first] - u[second]) / tau).sum() - (len(u) - 1) * jnp.log(tau))
+        numpyro.sample("y", distributions.Poisson(data["expected"] * jnp.exp(a + u)), obs=data["y"])
 
-    return with_numpyro.measure_program(program, chains=2, warmup=500, draws=1000)
+    return with_numpyro.measure_program(program, chains=2, warmup=300, draws=1000)
 
 
 def _mgcv(setting: str, call: str, name: str) -> Contestant:

@@ -33,13 +33,16 @@ class BandRoot:
 
     def forward(self, vectors: Array) -> Array:
         """inv(L) v."""
-        return self._solve(vectors, "N")
+        return self._substitute(vectors, "N")
 
     def backward(self, vectors: Array) -> Array:
         """inv(L') v."""
-        return self._solve(vectors, "T")
+        return self._substitute(vectors, "T")
 
-    def _solve(self, vectors: Array, transpose: str) -> Array:
+    def solve(self, vectors: Array) -> Array:
+        return self.backward(self.forward(vectors))
+
+    def _substitute(self, vectors: Array, transpose: str) -> Array:
         if not len(vectors):
             return vectors
         return lapack.dtbtrs(self.columns.T, vectors.T, uplo="L", trans=transpose)[0].T
@@ -77,10 +80,10 @@ class BandRoot:
         panels = self._panels()
         if width < _WIDE:
             inverses = _triangular_inverses(panels[:, :, :width])
-            gains = _times(inverses, panels[:, :, width:])
-            diagonal = _by_doubling(_times(inverses, inverses.mT), gains)
+            gains = inverses @ panels[:, :, width:]
+            diagonal = _by_doubling(inverses @ inverses.mT, gains)
             panels[:, :, :width] = diagonal
-            panels[:-1, :, width:] = -_times(gains[:-1], diagonal[1:])
+            panels[:-1, :, width:] = -gains[:-1] @ diagonal[1:]
             return panels
         following = np.zeros((width, width))
         for panel in panels[::-1]:
@@ -102,7 +105,7 @@ def _by_doubling(offsets: Array, gains: Array) -> Array:
     merged_offsets = offsets[::2].copy()
     merged_gains = gains[::2].copy()
     merged_offsets[:pairs] += _sandwich(first, offsets[1::2])
-    merged_gains[:pairs] = _times(first, gains[1::2])
+    merged_gains[:pairs] = first @ gains[1::2]
     solution = offsets.copy()
     solution[::2] = even = _by_doubling(merged_offsets, merged_gains)
     solution[1:-1:2] += _sandwich(gains[1:-1:2], even[1:])
@@ -120,8 +123,4 @@ def _triangular_inverses(uppers: Array) -> Array:
 
 
 def _sandwich(outer: Array, inner: Array) -> Array:
-    return _times(_times(outer, inner), outer.mT)
-
-
-def _times(left: Array, right: Array) -> Array:
-    return left * right if left.shape[-1] == 1 else left @ right
+    return outer @ inner @ outer.mT

@@ -6,7 +6,8 @@ D + P P' = L L', and the pins are taken out again afterwards. With the k sets as
     inv(L) [A, P] = Q [[T, *], [0, U], [0, 0]],
 
 the coordinates Q' L' x are independent standard normals, but for the first k, which are 0, and the next k, whose
-precision is I - U U'.
+precision is I - U U'. Only draws need Q. The triangle is also the Cholesky factor of [A, P]' G, with
+G = inv(L L') [A, P], and the covariance is inv(L L') + G C G' for a matrix C of size 2k.
 """
 
 from collections import deque
@@ -73,6 +74,12 @@ class SparseStorage:
                 remedy="Merge rare labels of one of the crossed indices, or fit fewer series at a time.",
             )
 
+    @cached_property
+    def levels(self) -> Array:
+        """A', in the order of elimination. Its rows are orthonormal."""
+        is_member = self.sums[self.order.elements] == np.arange(len(self.pinned))[:, None]
+        return is_member / np.sqrt(self.set_sizes)[:, None]
+
     def remembered(self, known: dict[str, Any], name: str, compute: Callable[[], _Part]) -> _Part:
         """`known` belongs to one matrix. A mixture has hundreds, so large ones keep only the latest few factors."""
         part: _Part | None = known.get(name)
@@ -117,18 +124,26 @@ class SparseMatrix:
         return root
 
     @property
+    def directions(self) -> Array:
+        """[A, P]', in the order of elimination."""
+        storage = self.storage
+        pins = np.zeros(storage.levels.shape)
+        pins[np.arange(len(pins)), storage.places[storage.pinned]] = np.sqrt(self.pins)
+        return np.vstack([storage.levels, pins])
+
+    @property
+    def responses(self) -> Array:
+        """G'."""
+        return self.storage.remembered(self.known, "responses", lambda: self.root.solve(self.directions))
+
+    @property
     def reflections(self) -> tuple[Array, Array]:
-        """The QR factorisation, as LAPACK's Householder vectors and their factors."""
+        """Q, as LAPACK's Householder vectors and their factors."""
         return self.storage.remembered(self.known, "reflections", self._reflected)
 
     def _reflected(self) -> tuple[Array, Array]:
-        storage = self.storage
-        count = len(storage.pinned)
-        directions = np.zeros((2 * count, storage.size))
-        directions[:count] = storage.sums[storage.order.elements] == np.arange(count)[:, None]
-        directions[:count] /= np.sqrt(storage.set_sizes)[:, None]
-        directions[count + np.arange(count), storage.places[storage.pinned]] = np.sqrt(self.pins)
-        vectors, factors, _, _ = lapack.dgeqrf(self.root.forward(directions).T, lwork=_WORKSPACE * 2 * count)
+        whitened = self.root.forward(self.directions)
+        vectors, factors, _, _ = lapack.dgeqrf(whitened.T, lwork=_WORKSPACE * len(whitened))
         return vectors, factors
 
     def total(self) -> float:
@@ -179,7 +194,9 @@ class SparseMatrix:
 class SparseFactor:
     matrix: SparseMatrix
     release: Array
-    """A root of inv(I - U U')."""
+    """A root of inv(I - U U'), where U has a positive diagonal."""
+    correction: Array
+    """C."""
     log_volume: float
     rising: Array | None = None
     flat: Array | None = None
@@ -187,17 +204,24 @@ class SparseFactor:
     @classmethod
     def of(cls, matrix: SparseMatrix) -> "SparseFactor":
         """Raises LinAlgError unless the matrix is positive definite where the sums are 0."""
-        count = len(matrix.storage.pinned)
+        storage = matrix.storage
+        count = len(storage.pinned)
         log_volume = -float(np.log(matrix.root.pivots).sum())
         if not count:
-            return cls(matrix, np.empty((0, 0)), log_volume)
-        vectors = matrix.reflections[0]
-        upper = np.triu(vectors[count : 2 * count, count:])
+            return cls(matrix, np.empty((0, 0)), np.empty((0, 0)), log_volume)
+        responses = matrix.responses
+        at_pins = responses[:, storage.places[storage.pinned]] * np.sqrt(matrix.pins)
+        triangle = DenseRoot.of(np.hstack([responses @ storage.levels.T, at_pins]))
+        upper = triangle.lower[count:, count:].T
         remaining = DenseRoot.of(np.eye(count) - upper @ upper.T)
         if not remaining.pivots.min() ** 2 > _LEAST_PIVOT:
             raise np.linalg.LinAlgError
-        log_volume -= np.log(np.abs(vectors.diagonal()[:count]) * remaining.pivots).sum()
-        return cls(matrix, remaining.backward(np.eye(count)).T, log_volume)
+        log_volume -= np.log(triangle.pivots[:count] * remaining.pivots).sum()
+        release = remaining.backward(np.eye(count)).T
+        # The first 2k coordinates lose the unit covariance that the pinned matrix gives them, and get their own.
+        loadings = triangle.backward(np.eye(2 * count))
+        released = release.T @ loadings[count:]
+        return cls(matrix, release, released.T @ released - loadings.T @ loadings, log_volume)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "SparseFactor":
@@ -233,14 +257,21 @@ class SparseFactor:
         return self.matrix.root.pivots[self.matrix.storage.places] ** -2
 
     def solve(self, vectors: Array) -> Array:
-        return self.unwhiten(self.whiten_gradient(vectors))
+        matrix, storage = self.matrix, self.matrix.storage
+        ordered = vectors.reshape(-1, storage.size).take(storage.order.elements, 1)
+        solved = matrix.root.solve(ordered)
+        if len(self.release):
+            solved += ordered @ matrix.responses.T @ self.correction @ matrix.responses
+            # The two terms cancel along each level, where their rounding errors would be left as a sum.
+            solved -= np.dot(solved @ storage.levels.T, storage.levels)
+        return solved.take(storage.places, 1).reshape(vectors.shape)
 
     def unwhiten(self, noise: Array) -> Array:
         storage = self.matrix.storage
         count = len(self.release)
         rotated = noise.reshape(-1, self.rank)
         if count:
-            released = rotated[:, :count] @ self.release.T
+            released = rotated[:, :count] @ self._signed_release.T
             rotated = self._rotate(np.hstack([np.zeros_like(released), released, rotated[:, count:]]), "N")
         return self.matrix.root.backward(rotated).take(storage.places, 1).reshape(*noise.shape[:-1], storage.size)
 
@@ -250,7 +281,7 @@ class SparseFactor:
         whitened = self.matrix.root.forward(gradients.reshape(-1, storage.size).take(storage.order.elements, 1))
         if count:
             whitened = self._rotate(whitened, "T")[:, count:]
-            whitened[:, :count] = whitened[:, :count] @ self.release
+            whitened[:, :count] = whitened[:, :count] @ self._signed_release
         return whitened.reshape(*gradients.shape[:-1], self.rank)
 
     def whiten(self, offsets: Array) -> Array:
@@ -267,17 +298,18 @@ class SparseFactor:
     def _selected_inverse(self) -> Array:
         storage = self.matrix.storage
         entries = self.matrix.root.inverse_at(*storage.ordered_cells)
-        if not (count := len(self.release)):
-            return entries
-        # The first 2k coordinates do not have the unit covariance that the pinned matrix gives them.
-        loadings = self.matrix.root.backward(self._rotate(np.eye(2 * count, storage.size), "N"))
-        released = self.release.T @ loadings[count:]
-        rows, columns = storage.ordered_cells
-        for loading in loadings:
-            entries -= loading[rows] * loading[columns]
-        for loading in released:
-            entries += loading[rows] * loading[columns]
+        if len(self.release):
+            rows, columns = storage.ordered_cells
+            responses = self.matrix.responses
+            for left, right in zip(self.correction @ responses, responses, strict=True):
+                entries += left.take(rows) * right.take(columns)
         return entries
+
+    @cached_property
+    def _signed_release(self) -> Array:
+        """For the signs that the reflections give the diagonal of U."""
+        signs = np.sign(self.matrix.reflections[0].diagonal()[len(self.release) :])
+        return signs[:, None] * self.release * signs
 
     def _rotate(self, vectors: Array, transpose: str) -> Array:
         """Q v, or Q' v."""

@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.linalg.banded import BandRoot
 from quappy.linalg.sparse_order import Order
+from quappy.linalg.sparse_tridiagonal import TridiagonalRoot
 
 
 class Root(Protocol):
@@ -27,6 +28,9 @@ class Root(Protocol):
     def backward(self, vectors: Array) -> Array:
         """inv(L') v."""
 
+    def solve(self, vectors: Array) -> Array:
+        """inv(D) v."""
+
     def inverse_at(self, rows: Array, columns: Array) -> Array:
         """Entries of inv(D) on or below the diagonal, in cells where L may be other than 0."""
 
@@ -39,6 +43,9 @@ class DiagonalRoot:
         return vectors / self.pivots
 
     backward = forward
+
+    def solve(self, vectors: Array) -> Array:
+        return vectors / self.pivots**2
 
     def inverse_at(self, rows: Array, columns: Array) -> Array:
         return self.pivots[rows] ** -2
@@ -65,6 +72,9 @@ class DenseRoot:
 
     def backward(self, vectors: Array) -> Array:
         return lapack.dtrtrs(self.lower, vectors.T, lower=True, trans=1)[0].T if len(vectors) else vectors
+
+    def solve(self, vectors: Array) -> Array:
+        return lapack.dpotrs(self.lower, vectors.T, lower=True)[0].T if len(vectors) else vectors
 
     def inverse(self) -> Array:
         inverse_root = lapack.dtrtri(self.lower, lower=True)[0]
@@ -94,6 +104,9 @@ class SplitRoot:
         split = self.coupling.shape[0]
         last = self.last.backward(vectors[:, split:])
         return np.hstack([self.first.backward(vectors[:, :split] - last @ self.coupling.T), last])
+
+    def solve(self, vectors: Array) -> Array:
+        return self.backward(self.forward(vectors))
 
     def inverse_at(self, rows: Array, columns: Array) -> Array:
         """With B = inv(A) C and S = inv(L2 L2'), the inverse is [[inv(A) + B S B', -B S], [-S B', S]]."""
@@ -176,7 +189,8 @@ def _band_and_border(order: Order, rows: Array, columns: Array, values: Array) -
     border_rows = flat[band_cells:].reshape(border, band + border)
     if not band:
         return DenseRoot.of(border_rows)
-    first = BandRoot.of(flat[:band_cells].reshape(band, -1))
+    stored = flat[:band_cells].reshape(band, -1)
+    first = TridiagonalRoot.of(stored) if order.bandwidth == 1 else BandRoot.of(stored)
     if not border:
         return first
     coupling = first.forward(border_rows[:, :band]).T
