@@ -14,6 +14,7 @@ from quappy.model.groups import Groups
 from quappy.model.model import Model
 from quappy.starts import centres
 from quappy.starts.field_lengths import with_lengths
+from quappy.starts.field_steps import with_steps
 from quappy.starts.guesses import guesses
 from quappy.starts.residuals import residuals_of, with_scales_fitted
 
@@ -35,7 +36,7 @@ class HierarchyStarts:
     def first(self, start: Mapping[str, Any] | None) -> list[Array]:
         """In one the groups explain the outcome. In the other noise does, as it may when priors and data conflict."""
         given = [centres.user_start(self.model, start, self.centre)] if start else []
-        scaled = self._scaled_to_data()
+        scaled = with_steps(self.model, self._scaled_to_data(), self.residuals)
         return [
             *given,
             *(with_lengths(self.model, scaled) or [scaled]),
@@ -50,7 +51,8 @@ class HierarchyStarts:
         for each in self.residuals:
             each.set_scale(point, (each.sd or 1.0) / 2, constraints)
         at = self.scales[(constraints.lower[self.scales] == 0) & (constraints.upper[self.scales] > spread)]
-        at = np.setdiff1d(at, [element for each in constraints.all_joint for element in each.elements]).astype(np.intp)
+        for transform in constraints.all_joint:
+            at = at[~np.isin(at, transform.elements)]
         point[at] = spread / 2
         return point
 

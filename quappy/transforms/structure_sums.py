@@ -25,7 +25,7 @@ class SumToZero(JointTransform):
         return self.elements[:0], self.elements[:0]
 
     def contains(self, points: Array) -> Any:
-        values = points[..., self.elements]
+        values = points.take(self.elements, -1)
         return np.abs(values.sum(axis=-1)) <= _ROUNDING * np.abs(values).sum(axis=-1)
 
     def forward(self, u: Array) -> Array:
