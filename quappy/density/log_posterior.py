@@ -82,9 +82,12 @@ class LogPosterior:
 
     def volume_gradient(self, point: Array, factor: Cholesky) -> Array:
         pattern, spans, _ = self._layout
-        covariance = pattern.pack(factor)[pattern.positions]
+        covariance = pattern.pack(factor)
         return self._gather(
-            [term.volume_gradient(point, covariance[span]) for term, span in zip(self.terms, spans, strict=True)]
+            [
+                term.volume_gradient(point, covariance.take(pattern.positions[span]))
+                for term, span in zip(self.terms, spans, strict=True)
+            ]
         )
 
     def _gather(self, gradients: Sequence[Array]) -> Array:

@@ -91,9 +91,11 @@ def nest(hierarchy: Hierarchy, *, verify: bool) -> Nested | None:
 def _best_plan(hierarchy: Hierarchy, *, verify: bool) -> _Plan | None:
     """A small model that fails at its first mode is left to the sampler, which has a search of its own."""
     conditionals = _at_first_starts(hierarchy)
+    has_start = bool(conditionals)
     modes = _first_modes(hierarchy, conditionals)
+    del conditionals  # Each holds a curvature.
     plan = None
-    if verify and hierarchy.is_small and conditionals:
+    if verify and hierarchy.is_small and has_start:
         plan = _plan(hierarchy, modes, verify=True)
         if plan is None or not is_allowed(plan.errors.values()):
             return plan
