@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
+from weakref import ref
 
 import numpy as np
 import pandas as pd
@@ -33,8 +34,7 @@ _LEAST_PIVOT = 1e-13  # A squared pivot that is a smaller share of its diagonal 
 _SHIFTS = 10.0 ** np.arange(-12, 20, 2)  # Shares of the diagonal to add, until a matrix is definite.
 _NOTABLE = 1e-3  # The share of the largest move along a flat direction that makes an element a suspect.
 _MOST_CELLS = 2 * limits.DENSE_ELEMENTS**2
-_WORTH_FORGETTING = 2**17  # Cells.
-_REMEMBERED = 2
+_REMEMBERED_CELLS = 10**7  # Of the factors and inverses of all matrices that share a storage.
 _WORKSPACE = 64  # LAPACK's largest block size.
 _SAVED = ("rows", "columns", "values", "sums", "singles")
 
@@ -66,8 +66,10 @@ class SparseStorage:
         self.set_sizes = np.bincount(sums + 1)[1:]
         self.pinned = np.empty(len(self.set_sizes), np.intp)
         self.pinned[sums[sums >= 0]] = np.flatnonzero(sums >= 0)
-        self._recent: deque[dict[str, Any]] = deque()
-        if (cells := self.order.cells + 2 * size * len(self.pinned)) > _MOST_CELLS:
+        self._recent: deque[ref[SparseMatrix]] = deque()
+        cells = self.order.cells + 2 * size * len(self.pinned)
+        self._most_recent = max(_REMEMBERED_CELLS // (cells + self.length), 1)
+        if cells > _MOST_CELLS:
             raise ModelError(
                 f"The model's {size:,} group effects need a factorisation of {cells:,} numbers, "
                 f"and the limit is {_MOST_CELLS:,}.",
@@ -80,17 +82,19 @@ class SparseStorage:
         is_member = self.sums[self.order.elements] == np.arange(len(self.pinned))[:, None]
         return is_member / np.sqrt(self.set_sizes)[:, None]
 
-    def remembered(self, known: dict[str, Any], name: str, compute: Callable[[], _Part]) -> _Part:
-        """`known` belongs to one matrix. A mixture has hundreds, so large ones keep only the latest few factors."""
-        part: _Part | None = known.get(name)
+    def remembered(self, matrix: "SparseMatrix", name: str, compute: Callable[[], _Part]) -> _Part:
+        """A mixture has hundreds of matrices, so only the latest keep what was computed from them."""
+        part: _Part | None = matrix.known.get(name)
         if part is None:
-            part = compute()
-            if not known and self.order.cells > _WORTH_FORGETTING:
-                self._recent.append(known)
-                if len(self._recent) > _REMEMBERED:
-                    self._recent.popleft().clear()
-            known[name] = part
+            if name == "root":
+                self._recent.append(ref(matrix))
+                if len(self._recent) > self._most_recent and (oldest := self._recent.popleft()()) is not None:
+                    oldest.known.clear()
+            part = matrix.known[name] = compute()
         return part
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_recent": deque()}
 
     def unpack(self, cells: Array) -> "SparseMatrix":
         """In place: a cell has received its mirror image too."""
@@ -112,7 +116,7 @@ class SparseMatrix:
     @property
     def root(self) -> Root:
         """L. Raises LinAlgError if there is none."""
-        return self.storage.remembered(self.known, "root", self._factorised)
+        return self.storage.remembered(self, "root", self._factorised)
 
     def _factorised(self) -> Root:
         storage = self.storage
@@ -134,12 +138,12 @@ class SparseMatrix:
     @property
     def responses(self) -> Array:
         """G'."""
-        return self.storage.remembered(self.known, "responses", lambda: self.root.solve(self.directions))
+        return self.storage.remembered(self, "responses", lambda: self.root.solve(self.directions))
 
     @property
     def reflections(self) -> tuple[Array, Array]:
         """Q, as LAPACK's Householder vectors and their factors."""
-        return self.storage.remembered(self.known, "reflections", self._reflected)
+        return self.storage.remembered(self, "reflections", self._reflected)
 
     def _reflected(self) -> tuple[Array, Array]:
         whitened = self.root.forward(self.directions)
@@ -293,7 +297,7 @@ class SparseFactor:
         return self.solve((coupling if isinstance(coupling, np.ndarray) else coupling.toarray()).T).T
 
     def selected_inverse(self) -> Array:
-        return self.matrix.storage.remembered(self.matrix.known, "inverse", self._selected_inverse)
+        return self.matrix.storage.remembered(self.matrix, "inverse", self._selected_inverse)
 
     def _selected_inverse(self) -> Array:
         storage = self.matrix.storage
