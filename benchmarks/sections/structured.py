@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from contestants import with_numpyro, with_quappy
 from harness.answers import Answer, Gap
-from harness.contest import Comparison, Contestant, Row
+from harness.contest import Comparison, Contestant, Role, Row
 from harness.markdown import Report
 from harness.options import Options
 from harness.scoreboard import scoreboard
@@ -24,8 +24,9 @@ import quappy as qp
 
 INTRODUCTION = """\
 quappy goes from text to a verified posterior and its `precis`. statsmodels, scikit-learn and mgcv maximise a marginal
-likelihood, so they agree with a posterior mean only roughly. The rows without a peer show how the cost grows: ten times
-the steps should take at most 15 times as long, and ten times the areas 40. They are checked against the true values."""
+likelihood, so they agree with a posterior mean only roughly. `bam` with `discrete = TRUE` rounds x to a grid, and is
+shown for scale. NumPyro counts once compiled, and at any effective sample size. The last two rows show how the cost
+grows, and are checked against the true values."""
 
 AGAINST_LIKELIHOOD = Gap(mean=1, sd=None)
 AGAINST_TRUTH = Gap(mean=4, sd=None)
@@ -33,6 +34,7 @@ SCRIPT = Path(__file__).parents[1] / "contestants" / "smooth.R"
 LEVEL_TRUTH = pd.Series({"sigma": 1.0, "tau": 0.3})
 MAP_TRUTH = pd.Series({"a": 0.0, "tau": 0.4})
 MIDDLE = "the curve at 5"
+TENTH = "a tenth of the size"
 
 
 def local_level(steps: int) -> Model:
@@ -162,8 +164,8 @@ def _measure_numpyro(model: Model) -> Measurement:
     return with_numpyro.measure_program(program, chains=2, warmup=300, draws=1000)
 
 
-def _mgcv(setting: str, call: str, name: str) -> Contestant:
-    return Contestant("mgcv", partial(_measure_mgcv, call, name), setting, needs="R:mgcv")
+def _mgcv(setting: str, call: str, name: str, role: Role = Role.PEER) -> Contestant:
+    return Contestant("mgcv", partial(_measure_mgcv, call, name), setting, role, needs="R:mgcv")
 
 
 def rows(options: Options) -> list[Row]:
@@ -174,8 +176,10 @@ def rows(options: Options) -> list[Row]:
     def contest(name: str, workload: Callable[[], Model], *peers: Contestant) -> Row:
         return Row(name, workload, [quappy, *peers], [Comparison(2)], tolerance=AGAINST_LIKELIHOOD)
 
-    def alone(name: str, workload: Callable[[], Model], truth: pd.Series) -> Row:
-        return Row(name, workload, [quappy], reference=Answer(truth), tolerance=AGAINST_TRUTH, memory_limit=2e9)
+    def growth(name: str, large: Callable[[], Model], small: Callable[[], Model], most: int, truth: pd.Series) -> Row:
+        tenth = Contestant(TENTH, lambda _: _measure_quappy(small()), role=Role.YARDSTICK)
+        comparison = Comparison(1 / most, rival=TENTH)
+        return Row(name, large, [quappy, tenth], [comparison], Answer(truth), AGAINST_TRUTH, memory_limit=2e9)
 
     return [
         contest(
@@ -192,7 +196,7 @@ def rows(options: Options) -> list[Row]:
             "Penalised Poisson spline, 1e5 rows",
             partial(smooth_counts, 100_000),
             _mgcv("bam", bam.format("FALSE"), MIDDLE),
-            _mgcv("bam, discrete", bam.format("TRUE"), MIDDLE),
+            _mgcv("bam, discrete", bam.format("TRUE"), MIDDLE, Role.YARDSTICK),
         ),
         contest(
             "icar with counts, 3,000 areas",
@@ -200,9 +204,8 @@ def rows(options: Options) -> list[Row]:
             _mgcv("bam, mrf", mrf, "a"),
             Contestant("NumPyro", _measure_numpyro, "NUTS", needs="numpyro"),
         ),
-        alone("Local level, 1e5 steps", partial(local_level, 100_000), LEVEL_TRUTH),
-        alone("Local level, 1e6 steps", partial(local_level, 1_000_000), LEVEL_TRUTH),
-        alone("icar with counts, 30,000 areas", partial(counts_on_a_map, 150, 200), MAP_TRUTH),
+        growth("Local level, 1e6 steps", partial(local_level, 10**6), partial(local_level, 10**5), 15, LEVEL_TRUTH),
+        growth("icar, 30,000 areas", partial(counts_on_a_map, 150, 200), partial(counts_on_a_map, 50, 60), 40, MAP_TRUTH),
     ]
 
 
