@@ -140,12 +140,11 @@ class Sampler:
         sampler = conditional_sampler(inputs, self.reader, self.rng, tick)
         if sampler is None or (groups := inputs.groups()) is None:
             return None
-        if not has_dear_gradients(inputs.model) or inputs.has_flat_prior(groups.scales):
-            sampler.adapt(rounds=1)
-        elif (weighted := sampler.sample(self.ess)) is not None:
+        is_better = has_dear_gradients(inputs.model) and not inputs.has_flat_prior(groups.scales)
+        if is_better and (weighted := sampler.sample(self.ess)) is not None:
             mode = sampler.modes[0].conditional
             return Result("refined", weighted[0], mode.marginal.natural.constrain(mode.u), weighted[1], groups.effects)
-        self.sketch = sampler.pilot
+        self.sketch = sampler.sketch()
         return None
 
     def by_importance(self) -> tuple[WeightedDraws, float] | None:

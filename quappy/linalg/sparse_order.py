@@ -13,7 +13,9 @@ from scipy.sparse import csgraph
 
 from quappy.arrays import Array
 
-_SMALL = 64  # Up to this size, a dense factorisation takes less time than the calls that would avoid it.
+_SMALL = 128  # Up to this size, a dense factorisation takes less time than the calls that would avoid it.
+_WORTH_SINGLES = 3e6  # Operations. The sparse products that eliminate singles take about as long to set up.
+_MANY = 5000  # Elements, among which singles always pay.
 _MOST_BORDERS = 4
 _FEW_NEIGHBOURS = 8  # Those of a chain or a map. Among fewer, a fall means nothing.
 _MOST_NEIGHBOURS = 512  # Eliminating a single joins all its neighbours to each other.
@@ -52,6 +54,8 @@ def elimination_order(size: int, rows: Array, columns: Array, independent: Array
     is_single[rows[is_single[rows] & is_single[columns]]] = False
     if is_single.all() or not is_single.any():
         return _band_and_border(graph)
+    if size < _MANY and (plain := _band_and_border(graph)).work < _WORTH_SINGLES:
+        return plain
     singles = np.flatnonzero(is_single)
     kept = np.flatnonzero(~is_single)
     coupling = graph[singles][:, kept]
