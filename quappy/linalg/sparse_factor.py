@@ -8,10 +8,11 @@ D + P P' = L L', and the pins are taken out again afterwards. With the k sets as
 the coordinates Q' L' x are independent standard normals, but for the first k, which are 0, and the next k, whose
 precision is I - U U'. Only draws need Q. The triangle is also the Cholesky factor of [A, P]' G, with
 G = inv(L L') [A, P], and the covariance is inv(L L') + G C G' for a matrix C of size 2k.
+All that holds within each part of D that no other touches.
 """
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -26,7 +27,8 @@ from quappy import limits
 from quappy.arrays import Array
 from quappy.errors import ModelError
 from quappy.linalg.sparse_order import elimination_order
-from quappy.linalg.sparse_root import DenseRoot, Root, factorise
+from quappy.linalg.sparse_root import Root, factorise
+from quappy.linalg.sparse_sums import ZeroSums
 
 _Part = TypeVar("_Part")
 
@@ -63,11 +65,13 @@ class SparseStorage:
         self.places = np.argsort(self.order.elements)
         ends = self.places[self.rows], self.places[self.columns]
         self.ordered_cells = np.maximum(*ends), np.minimum(*ends)
-        self.set_sizes = np.bincount(sums + 1)[1:]
-        self.pinned = np.empty(len(self.set_sizes), np.intp)
-        self.pinned[sums[sums >= 0]] = np.flatnonzero(sums >= 0)
+        members = np.flatnonzero(sums >= 0)
+        pinned = np.empty(sums.max() + 1, np.intp)
+        pinned[sums[members]] = self.places[members]
+        self.rank = size - len(pinned)
+        self.zero_sums = ZeroSums.of(sums[self.order.elements], pinned, *self.ordered_cells)
         self._recent: deque[ref[SparseMatrix]] = deque()
-        cells = self.order.cells + 2 * size * len(self.pinned)
+        cells = self.order.cells + 2 * size * self.zero_sums.pinned.shape[1]
         self._most_recent = max(_REMEMBERED_CELLS // (cells + self.length), 1)
         if cells > _MOST_CELLS:
             raise ModelError(
@@ -75,12 +79,6 @@ class SparseStorage:
                 f"and the limit is {_MOST_CELLS:,}.",
                 remedy="Merge rare labels of one of the crossed indices, or fit fewer series at a time.",
             )
-
-    @cached_property
-    def levels(self) -> Array:
-        """A', in the order of elimination. Its rows are orthonormal."""
-        is_member = self.sums[self.order.elements] == np.arange(len(self.pinned))[:, None]
-        return is_member / np.sqrt(self.set_sizes)[:, None]
 
     def remembered(self, matrix: "SparseMatrix", name: str, compute: Callable[[], _Part]) -> _Part:
         """A mixture has hundreds of matrices, so only the latest keep what was computed from them."""
@@ -110,8 +108,9 @@ class SparseMatrix:
 
     @property
     def pins(self) -> Array:
-        """P P', on the diagonal."""
-        return np.abs(self.values[self.storage.pinned]) / self.storage.set_sizes
+        """Parts x slots: P P', on the diagonal."""
+        sums = self.storage.zero_sums
+        return np.where(sums.is_used, np.abs(self.values[self.storage.order.elements[sums.pinned]]) / sums.sizes, 0.0)
 
     @property
     def root(self) -> Root:
@@ -121,7 +120,7 @@ class SparseMatrix:
     def _factorised(self) -> Root:
         storage = self.storage
         values = self.values.copy()
-        values[storage.pinned] += self.pins
+        np.add.at(values, storage.order.elements[storage.zero_sums.pinned], self.pins)
         root = factorise(storage.order, *storage.ordered_cells, values)
         if not (np.square(root.pivots) > _LEAST_PIVOT * values[storage.order.elements]).all():
             raise np.linalg.LinAlgError
@@ -130,10 +129,10 @@ class SparseMatrix:
     @property
     def directions(self) -> Array:
         """[A, P]', in the order of elimination."""
-        storage = self.storage
-        pins = np.zeros(storage.levels.shape)
-        pins[np.arange(len(pins)), storage.places[storage.pinned]] = np.sqrt(self.pins)
-        return np.vstack([storage.levels, pins])
+        sums = self.storage.zero_sums
+        pins = np.zeros(sums.levels.shape)
+        pins[sums.is_used.nonzero()[1], sums.pinned[sums.is_used]] = np.sqrt(self.pins[sums.is_used])
+        return np.vstack([sums.levels, pins])
 
     @property
     def responses(self) -> Array:
@@ -141,14 +140,16 @@ class SparseMatrix:
         return self.storage.remembered(self, "responses", lambda: self.root.solve(self.directions))
 
     @property
-    def reflections(self) -> tuple[Array, Array]:
-        """Q, as LAPACK's Householder vectors and their factors."""
+    def reflections(self) -> list[tuple[Array, Array]]:
+        """Each part's Q, as LAPACK's Householder vectors and their factors."""
         return self.storage.remembered(self, "reflections", self._reflected)
 
-    def _reflected(self) -> tuple[Array, Array]:
-        whitened = self.root.forward(self.directions)
-        vectors, factors, _, _ = lapack.dgeqrf(whitened.T, lwork=_WORKSPACE * len(whitened))
-        return vectors, factors
+    def _reflected(self) -> list[tuple[Array, Array]]:
+        whitened = self.root.forward(self.directions).reshape(2, -1, self.storage.size)
+        return [
+            lapack.dgeqrf(whitened[:, :count].take(elements, 2).reshape(2 * count, -1).T, _WORKSPACE * 2 * count)[:2]
+            for elements, count in self.storage.zero_sums.members
+        ]
 
     def total(self) -> float:
         return float(self.values.sum())
@@ -198,9 +199,9 @@ class SparseMatrix:
 class SparseFactor:
     matrix: SparseMatrix
     release: Array
-    """A root of inv(I - U U'), where U has a positive diagonal."""
+    """For each part: a root of inv(I - U U'), where U has a positive diagonal."""
     correction: Array
-    """C."""
+    """For each part: C."""
     log_volume: float
     rising: Array | None = None
     flat: Array | None = None
@@ -208,24 +209,27 @@ class SparseFactor:
     @classmethod
     def of(cls, matrix: SparseMatrix) -> "SparseFactor":
         """Raises LinAlgError unless the matrix is positive definite where the sums are 0."""
-        storage = matrix.storage
-        count = len(storage.pinned)
+        sums = matrix.storage.zero_sums
+        parts, slots = sums.pinned.shape
         log_volume = -float(np.log(matrix.root.pivots).sum())
-        if not count:
-            return cls(matrix, np.empty((0, 0)), np.empty((0, 0)), log_volume)
-        responses = matrix.responses
-        at_pins = responses[:, storage.places[storage.pinned]] * np.sqrt(matrix.pins)
-        triangle = DenseRoot.of(np.hstack([responses @ storage.levels.T, at_pins]))
-        upper = triangle.lower[count:, count:].T
-        remaining = DenseRoot.of(np.eye(count) - upper @ upper.T)
-        if not remaining.pivots.min() ** 2 > _LEAST_PIVOT:
+        if not slots:
+            return cls(matrix, np.empty(0), np.empty(0), log_volume)
+        responses = matrix.responses.T
+        along_levels = (sums.separate_levels.T @ responses).reshape(parts, slots, -1)
+        at_pins = responses[sums.pinned] * np.sqrt(matrix.pins)[..., None]
+        padding = np.eye(2 * slots) * np.tile(~sums.is_used, 2)[:, None]
+        triangle = np.linalg.cholesky(np.concatenate([along_levels, at_pins], axis=1) + padding)
+        lower = (triangle - padding)[:, slots:, slots:]
+        remaining = np.linalg.cholesky(np.eye(slots) - lower.mT @ lower)
+        pivots = remaining.diagonal(axis1=1, axis2=2)
+        if not pivots.min() ** 2 > _LEAST_PIVOT:
             raise np.linalg.LinAlgError
-        log_volume -= np.log(triangle.pivots[:count] * remaining.pivots).sum()
-        release = remaining.backward(np.eye(count)).T
+        log_volume -= np.log(triangle.diagonal(axis1=1, axis2=2)[:, :slots] * pivots).sum()
+        release = np.linalg.inv(remaining).mT
         # The first 2k coordinates lose the unit covariance that the pinned matrix gives them, and get their own.
-        loadings = triangle.backward(np.eye(2 * count))
-        released = release.T @ loadings[count:]
-        return cls(matrix, release, released.T @ released - loadings.T @ loadings, log_volume)
+        loadings = np.linalg.inv(triangle)
+        released = release.mT @ loadings[:, slots:]
+        return cls(matrix, release, released.mT @ released - loadings.mT @ loadings, log_volume)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "SparseFactor":
@@ -249,7 +253,7 @@ class SparseFactor:
 
     @property
     def rank(self) -> int:
-        return self.matrix.storage.size - len(self.release)
+        return self.matrix.storage.rank
 
     @cached_property
     def variances(self) -> Array:
@@ -265,28 +269,42 @@ class SparseFactor:
         ordered = vectors.reshape(-1, storage.size).take(storage.order.elements, 1)
         solved = matrix.root.solve(ordered)
         if len(self.release):
-            solved += ordered @ matrix.responses.T @ self.correction @ matrix.responses
+            responses = storage.zero_sums.separated(matrix.responses)
+            pulls = (ordered @ responses).reshape(len(ordered), *self.correction.shape[:2]).swapaxes(0, 1)
+            solved += (pulls @ self.correction).swapaxes(0, 1).reshape(-1, responses.shape[1]) @ responses.T
             # The two terms cancel along each level, where their rounding errors would be left as a sum.
-            solved -= np.dot(solved @ storage.levels.T, storage.levels)
+            levels = storage.zero_sums.separate_levels
+            solved -= levels.dot((solved @ levels).T).T
         return solved.take(storage.places, 1).reshape(vectors.shape)
 
     def unwhiten(self, noise: Array) -> Array:
         storage = self.matrix.storage
-        count = len(self.release)
-        rotated = noise.reshape(-1, self.rank)
-        if count:
-            released = rotated[:, :count] @ self._signed_release.T
-            rotated = self._rotate(np.hstack([np.zeros_like(released), released, rotated[:, count:]]), "N")
+        rotated = np.zeros((noise.size // self.rank, storage.size))
+        rotated[:, storage.zero_sums.is_free] = noise.reshape(-1, self.rank)
+        for elements, released, release, reflections in self._rotations():
+            own = rotated.take(elements, 1)
+            own[:, released] = own[:, released] @ release.T
+            rotated[:, elements] = _rotate(reflections, own, "N")
         return self.matrix.root.backward(rotated).take(storage.places, 1).reshape(*noise.shape[:-1], storage.size)
 
     def whiten_gradient(self, gradients: Array) -> Array:
         storage = self.matrix.storage
-        count = len(self.release)
         whitened = self.matrix.root.forward(gradients.reshape(-1, storage.size).take(storage.order.elements, 1))
-        if count:
-            whitened = self._rotate(whitened, "T")[:, count:]
-            whitened[:, :count] = whitened[:, :count] @ self._signed_release
-        return whitened.reshape(*gradients.shape[:-1], self.rank)
+        for elements, released, release, reflections in self._rotations():
+            own = _rotate(reflections, whitened.take(elements, 1), "T")
+            own[:, released] = own[:, released] @ release
+            whitened[:, elements] = own
+        return whitened.compress(storage.zero_sums.is_free, 1).reshape(*gradients.shape[:-1], self.rank)
+
+    def _rotations(self) -> Iterator[tuple[Array, slice, Array, tuple[Array, Array]]]:
+        """For each part: its elements, which of their coordinates are released, by what, and Q."""
+        if not len(self.release):
+            return
+        parts = zip(self.matrix.storage.zero_sums.members, self.release, self.matrix.reflections, strict=True)
+        for (elements, count), release, reflections in parts:
+            # Reflections give the diagonal of U any signs.
+            signs = np.sign(reflections[0].diagonal()[count:])
+            yield elements, slice(count, 2 * count), signs[:, None] * release[:count, :count] * signs, reflections
 
     def whiten(self, offsets: Array) -> Array:
         # R' D R = I.
@@ -305,23 +323,18 @@ class SparseFactor:
         if len(self.release):
             rows, columns = storage.ordered_cells
             responses = self.matrix.responses
-            for left, right in zip(self.correction @ responses, responses, strict=True):
+            corrected = storage.zero_sums.separated(responses) @ self.correction.reshape(-1, len(responses))
+            for left, right in zip(np.ascontiguousarray(corrected.T), responses, strict=True):
                 entries += left.take(rows) * right.take(columns)
         return entries
 
-    @cached_property
-    def _signed_release(self) -> Array:
-        """For the signs that the reflections give the diagonal of U."""
-        signs = np.sign(self.matrix.reflections[0].diagonal()[len(self.release) :])
-        return signs[:, None] * self.release * signs
 
-    def _rotate(self, vectors: Array, transpose: str) -> Array:
-        """Q v, or Q' v."""
-        if not len(vectors):
-            return vectors
-        return lapack.dormqr(
-            "L", transpose, *self.matrix.reflections, vectors.T, _WORKSPACE * (len(vectors) + _WORKSPACE + 1)
-        )[0].T
+def _rotate(reflections: tuple[Array, Array], vectors: Array, transpose: str) -> Array:
+    """Q v, or Q' v."""
+    if not len(vectors):
+        return vectors
+    workspace = _WORKSPACE * (len(vectors) + _WORKSPACE + 1)
+    return lapack.dormqr("L", transpose, *reflections, vectors.T, workspace)[0].T
 
 
 def factor_of(matrix: Any, sums: Array) -> SparseFactor:

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag, null_space
 
+from quappy.linalg import sparse_order
 from quappy.linalg.sparse_factor import SparseFactor, SparseStorage
 
 
@@ -49,6 +50,11 @@ PATTERNS = {
         sets(300, 4, free=150),
         304 + np.arange(150),
     ),
+    "a panel": (
+        with_rows(block_diag(*[chain(12)] * 11, np.eye(4)), AREAS, 132 + AREAS // 48),
+        sets(*[12] * 11, free=4),
+        NONE,
+    ),
     "a false hint": (with_rows(chain(120), AREAS), sets(120), AREAS),
 }
 
@@ -57,6 +63,12 @@ def factor_of(matrix, sums, independent):
     rows, columns = np.nonzero(matrix)
     storage = SparseStorage(sums, independent, rows, columns)
     return storage, storage.unpack(np.bincount(storage.positions, matrix[rows, columns], storage.length)).factor()
+
+
+@pytest.fixture(autouse=True)
+def small_matrices_are_sparse_too(monkeypatch):
+    monkeypatch.setattr(sparse_order, "_SMALL", 64)
+    monkeypatch.setattr(sparse_order, "_MANY", 0)
 
 
 @pytest.mark.parametrize("name", PATTERNS)
@@ -91,6 +103,11 @@ def test_the_order_keeps_the_factor_small(name, singles, bandwidth, border):
     order = factor_of(*PATTERNS[name])[0].order
     assert (order.singles, order.border) == (singles, border)
     assert order.bandwidth <= bandwidth
+
+
+def test_series_that_do_not_touch_share_their_solves():
+    # Up to four series share an effect, and the last has no rows.
+    assert factor_of(*PATTERNS["a panel"])[0].zero_sums.is_used.sum(axis=1).tolist() == [4, 4, 2, 1]
 
 
 def test_a_direction_without_curvature_is_reported():
