@@ -16,6 +16,7 @@ from quappy.graph.node import ONE, ZERO, Node, add, apply
 from quappy.language.spec import Density
 from quappy.linalg.local import Arrangement
 from quappy.linalg.sparse_factor import SparseStorage
+from quappy.model.groups import spread_parameters
 from quappy.model.model import Model
 from quappy.model.priors import Prior
 from quappy.model.reader import Reader
@@ -26,6 +27,7 @@ from quappy.structures.markov import Markov
 from quappy.structures.records import Structure
 
 _MOST_DENSE_EFFECTS = 1500  # Up to here, a dense corner is quick whatever its pattern.
+_MANY_LABELS = 30
 _NO_SOFTNESS = (np.float64(0), np.float64(0))
 
 
@@ -99,10 +101,26 @@ def elimination(
     left = sum(layout[name].size for name in effects) - (0 if blocks is None else blocks.size)
     if not model.learned.fields and left <= _MOST_DENSE_EFFECTS:
         return blocks, None
-    local = np.flatnonzero(layout.mask(effects))
+    local = np.flatnonzero(layout.mask({*effects, *_fixed_effects(model)}))
     sums = np.full(layout.size, -1)
     transforms = (transform for bound in model.learned.fields.values() for transform in bound.sums())
     for number, transform in enumerate(transforms):
         sums[transform.elements] = number
     independent = local[:0] if blocks is None else np.searchsorted(local, blocks[:, 0])
     return local, partial(SparseStorage, sums[local], independent)
+
+
+def _fixed_effects(model: Model) -> list[str]:
+    """Long, unconstrained vectors that set no spread. In the dense corner, each element would cost a solve."""
+    spec, constraints = model.spec, model.constraints
+    is_constrained = np.isfinite(constraints.lower) | np.isfinite(constraints.upper)
+    for transform in constraints.all_joint:
+        is_constrained[transform.elements] = True
+    others = {name for prior in spec.priors for name in prior.parents}
+    others |= {name for likelihood in spec.likelihoods for name in spread_parameters(likelihood)}
+    return [
+        name
+        for name, parameter in model.layout.parameters.items()
+        if parameter.size > _MANY_LABELS
+        and not (name in others or spec.shapes[name].matrices or is_constrained[parameter.elements].any())
+    ]
