@@ -71,9 +71,11 @@ def test_two_uses_of_a_field_share_one_path():
 @pytest.mark.parametrize(
     "dates",
     [
-        pd.date_range("2021-03-20", periods=16, freq="D", tz="Europe/Paris"),
         pd.date_range("2020-01-31", periods=16, freq="ME"),
-        pd.date_range("2020-01-01", periods=16, freq="W"),
+        pd.date_range("2021-03-20 09:00", periods=16, freq="D", tz="Europe/Paris"),
+        pd.date_range("2021-03-20 09:00", periods=16, freq="h", tz="Europe/Paris"),
+        pd.period_range("2020-01-01", periods=16, freq="W"),
+        pd.to_timedelta(12 * np.arange(-2, 14), "h"),
         pd.period_range("2020Q3", periods=16, freq="Q"),
     ],
 )

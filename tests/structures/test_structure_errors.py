@@ -38,6 +38,7 @@ PROCESS = "y ~ normal(f, 1); "
         ("y ~ normal(cov_GPL1(M, a, 1, 0), 1); a ~ flat()", {}, "nothing takes one here"),
         ("y ~ normal(k[g, t], 1); k[g, t] ~ multi_normal(0, M)", {}, "over the labels of one index"),
         ("y ~ normal(e[g], 1); e[g] ~ ar1(0.5, 1)", {}, "have no order in time"),
+        (SERIES + "e[t] ~ ar1(0.5, 1)", {"t": ["1", "2", "3?"]}, r"label '3\?' is no whole number or date"),
         (SERIES + "e[t] ~ ar1(1, 1)", {}, "strictly between -1 and 1"),
         (SERIES + "e[t] ~ random_walk(1, order=3)", {}, "must be 1 or 2"),
         (SERIES + "e[t] ~ random_walk(1, order=2)", {"t": [1, 1, 2]}, "needs 3 times or more"),
