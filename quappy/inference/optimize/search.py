@@ -20,16 +20,21 @@ MODES = (End.PEAK, End.BOUND, End.KINK)
 _TIE = 1e-5  # Equal but for the tolerance of Newton's method.
 _REPEAT = 1e-4  # The same, for runs that did not converge.
 _CLEARLY_HIGHER = 1e-3
+_COMPARABLE = 10.0
 _ENOUGH_REPEATS = 4  # For each distinct end. A basin as wide as the known one is then missed 1 time in 16.
 _LONG_RUN = 20_000  # Steps. NIST's slowest valleys take a few thousand.
+_STRAIGHT_STEPS = 15  # On its own scale a valley is straight, so a run that needs more has met a bound.
 
 # Kinks and walls.
+_ROUGH_STEPS = 25  # A run that needs more is hopping between kinks.
+_SOFTENED_STEPS, _SOFTENED_TOLERANCE = 60, 1e-4  # Each stage is only the start of the next.
 _SOFTNESS = (1.0, 0.1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 _WORST_MISFIT = 30  # A bell curve that misjudges the fall over one sd by this factor is of the prior alone.
 _STIFFENING = 3.0  # Curvature that grows by this factor as kinks are sharpened belongs to a kink.
 
 # Steps from a subsample's mode, in sds for each element.
 _LONGEST_SAMPLING_ERROR = 100
+_ALL_BUT_THERE = 3e-5  # Newton's method accepts a point so near the mode at its first Hessian.
 _NEAR_ENOUGH = 10  # From here the full data needs no more steps than from the mode of the larger subsample.
 
 
@@ -55,7 +60,7 @@ class Mode:
 
 
 def find_modes(problem: Problem) -> list[Mode]:
-    """The best end of all runs, followed by any other interior modes."""
+    """The best end of all runs, followed by any other peaks, and modes of like height on a bound."""
     optima = None if problem.subsample_objective is None else _from_subsample(problem, problem.subsample_objective)
     if optima is None or optima[0].end not in MODES:
         optima = _explore(problem, problem.objective)
@@ -66,10 +71,6 @@ def mode_from(problem: Problem, start: Array) -> Mode:
     return _as_mode(problem, _newton_once(problem, problem.objective, start, ()))
 
 
-def interior_points(modes: Sequence[Mode]) -> list[Array]:
-    return [mode.point for mode in modes if mode.end in (End.PEAK, End.KINK)]
-
-
 def _from_subsample(problem: Problem, subsample_objective: Objective) -> list[Optimum] | None:
     best, *others = _explore(problem, subsample_objective)
     if best.end not in MODES:
@@ -78,7 +79,7 @@ def _from_subsample(problem: Problem, subsample_objective: Objective) -> list[Op
     if problem.is_wide and is_clean and best.factor is not None:
         # Reach the peak on the stand-in's curvature, so that the dear one is computed once.
         unconstrained = Unconstrained(problem.objective, problem.constraints)
-        best.u = lbfgs(unconstrained, best.u, best.factor, tolerance=3e-5)
+        best.u = lbfgs(unconstrained, best.u, best.factor, tolerance=_ALL_BUT_THERE)
         if (optimum := newton(unconstrained, best.u, iterations=1, is_quadratic=True)).end is End.PEAK:
             return [checked(unconstrained, optimum, problem.has_flat_prior)]
     elif is_clean and (larger := problem.larger_subsample) is not None:
@@ -152,7 +153,7 @@ def _newton_once(problem: Problem, objective: Objective, start: Array, peaks: Se
     constraints = problem.constraints
     if len(problem.straight):
         straight = constraints.keeping_plain(problem.straight)
-        optimum = newton(Unconstrained(objective, straight), straight.unconstrain(start), iterations=15)
+        optimum = newton(Unconstrained(objective, straight), straight.unconstrain(start), iterations=_STRAIGHT_STEPS)
         if optimum.end is End.PEAK and constraints.contains(point := straight.constrain(optimum.u)):
             optimum = checked(Unconstrained(objective, straight), optimum, problem.has_flat_prior)
             assert optimum.factor is not None
@@ -160,9 +161,8 @@ def _newton_once(problem: Problem, objective: Objective, start: Array, peaks: Se
             u = constraints.unconstrain(point)
             stretch = constraints.second_order(u, point, False)[1] / straight.second_order(optimum.u, point, False)[1]
             optimum.expansion.natural = optimum.expansion.natural or optimum.expansion.curvature
-            return replace(
-                optimum, u=u, factor=Cholesky(np.sqrt(optimum.factor.conditional_variances / stretch**2)[:, None], 0.0)
-            )
+            sds = np.sqrt(optimum.factor.conditional_variances / stretch**2)
+            return replace(optimum, u=u, factor=Cholesky(sds[:, None], 0.0))
     unconstrained, u = Unconstrained(objective, constraints), constraints.unconstrain(start)
     if problem.softened(_SOFTNESS[0]) is None:
         return checked(unconstrained, newton(unconstrained, u, known=peaks), problem.has_flat_prior)
@@ -174,7 +174,9 @@ def _newton_once(problem: Problem, objective: Objective, start: Array, peaks: Se
 
 def _newton_rough(problem: Problem, unconstrained: Unconstrained, u: Array, peaks: Sequence[Optimum]) -> Optimum:
     """Between its kinks a density can have only its prior's curvature, which is then no guide to its width."""
-    optimum = checked(unconstrained, newton(unconstrained, u, known=peaks, iterations=25), problem.has_flat_prior)
+    optimum = checked(
+        unconstrained, newton(unconstrained, u, known=peaks, iterations=_ROUGH_STEPS), problem.has_flat_prior
+    )
     if (
         optimum.end is End.PEAK
         and optimum.factor
@@ -190,7 +192,8 @@ def _newton_smoothed(problem: Problem, unconstrained: Unconstrained, u: Array) -
     for softness in _SOFTNESS:
         softened = problem.softened(softness)
         assert softened is not None
-        optimum = newton(replace(unconstrained, objective=softened), u, tolerance=1e-4, iterations=60)
+        smooth = replace(unconstrained, objective=softened)
+        optimum = newton(smooth, u, tolerance=_SOFTENED_TOLERANCE, iterations=_SOFTENED_STEPS)
         if optimum.end in (End.PEAK, End.BOUND):
             path.append(optimum)
             u = optimum.u
@@ -223,7 +226,12 @@ def _ranked(optima: Sequence[Optimum]) -> list[Optimum]:
         # A run that was merely slow can end beside the best mode. One that ends above it has seen something better.
         if failure.log_density > best.log_density + _CLEARLY_HIGHER:
             return [failure]
-    return [best, *(optimum for optimum in modes if optimum is not best and optimum.end is End.PEAK)]
+    ranked = [best, *(optimum for optimum in modes if optimum is not best and optimum.end is End.PEAK)]
+    for optimum in modes:
+        is_rival = optimum.end is End.BOUND and optimum.log_density > best.log_density - _COMPARABLE
+        if is_rival and not any(_is_repeat(optimum, other) for other in ranked):
+            ranked.append(optimum)
+    return ranked
 
 
 def _as_mode(problem: Problem, optimum: Optimum) -> Mode:
