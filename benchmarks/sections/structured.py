@@ -158,7 +158,9 @@ def _measure_numpyro(model: Model) -> Measurement:
         tau = numpyro.sample("tau", distributions.Exponential(1))
         free = distributions.ImproperUniform(distributions.constraints.zero_sum(1), (), (len(data["y"]),))
         u = numpyro.sample("u", free)
-        numpyro.factor("neighbours", -0.5 * jnp.square((u[first] - u[second]) / tau).sum() - (len(u) - 1) * jnp.log(tau))
+        numpyro.factor(
+            "neighbours", -0.5 * jnp.square((u[first] - u[second]) / tau).sum() - (len(u) - 1) * jnp.log(tau)
+        )
         numpyro.sample("y", distributions.Poisson(data["expected"] * jnp.exp(a + u)), obs=data["y"])
 
     return with_numpyro.measure_program(program, chains=2, warmup=300, draws=1000)
@@ -205,7 +207,9 @@ def rows(options: Options) -> list[Row]:
             Contestant("NumPyro", _measure_numpyro, "NUTS", needs="numpyro"),
         ),
         growth("Local level, 1e6 steps", partial(local_level, 10**6), partial(local_level, 10**5), 15, LEVEL_TRUTH),
-        growth("icar, 30,000 areas", partial(counts_on_a_map, 150, 200), partial(counts_on_a_map, 50, 60), 40, MAP_TRUTH),
+        growth(
+            "icar, 30,000 areas", partial(counts_on_a_map, 150, 200), partial(counts_on_a_map, 50, 60), 40, MAP_TRUTH
+        ),
     ]
 
 

@@ -14,6 +14,8 @@ from quappy.fit.compiled_problem import CompiledProblem
 from quappy.graph.functions import rewrite
 from quappy.graph.node import ONE, ZERO, Node, constant
 from quappy.inference.mcmc.field_centring import CholeskyCentring, Functions, SpectralCentring
+from quappy.inference.mcmc.field_coefficients import WithPositiveCoefficients
+from quappy.inference.mcmc.reparameterisation import Reparameterisation
 from quappy.model.groups import find_groups
 from quappy.model.priors import Prior
 from quappy.model.reader import Reader
@@ -41,8 +43,15 @@ class _Constants:
         pass
 
 
-def field_centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring | CholeskyCentring | None:
+def field_centring(problem: CompiledProblem, prior: Prior) -> Reparameterisation | None:
     """None if a dense basis would be too large."""
+    if (centring := _centring(problem, prior)) is None:
+        return None
+    positive = np.intersect1d(centring.elements, problem.constraints.half)
+    return WithPositiveCoefficients(centring, positive, centring.rest) if len(positive) else centring
+
+
+def _centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring | CholeskyCentring | None:
     model, structure = problem.model, prior.density.family
     assert isinstance(structure, Structure)
     bound = model.learned.fields[prior.density.names[0]]
@@ -58,7 +67,7 @@ def field_centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring |
         blocks = np.append(blocks, _coefficients(problem))[None]
     rows = np.minimum(np.arange(blocks.size), bound.parameter.size - 1)
     reader = Reader(model.learned, prior.reader.table.take(rows), prior.reader.spans)
-    rest = Unconstrained(problem.without(prior), model.constraints, jacobian=True)
+    rest = Unconstrained(problem.without(prior), model.constraints, jacobian=True).gradient
 
     def functions(nodes: Sequence[Node]) -> Functions:
         if any(node.degree for node in nodes):
@@ -81,7 +90,7 @@ def field_centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring |
 
 
 def _coefficients(problem: CompiledProblem) -> Array:
-    """Short parameters with fixed priors that are no scale, are not logged, and that no other change depends on."""
+    """Short parameters with fixed priors that are no scale, and that no other change depends on."""
     model = problem.model
     groups = find_groups(model, None)
     assert groups is not None
@@ -89,7 +98,6 @@ def _coefficients(problem: CompiledProblem) -> Array:
     names -= {name for prior in model.spec.priors if prior.parents for name in (*prior.names, *prior.parents)}
     names -= {*groups.effects, *groups.scales}
     is_chosen = model.layout.mask(name for name in names if model.layout[name].size <= _SHORT) & ~problem.is_spread
-    is_chosen[model.constraints.half] = False
     for transform in model.constraints.joint:
         is_chosen[transform.elements] = False
     return np.flatnonzero(is_chosen)

@@ -57,6 +57,9 @@ def _rival(modes: Sequence[Mode]) -> Array | None:
     # A mode on a bound has no bell curve, and is taken to be as wide as the best.
     best = modes[0]
     shares = special.softmax(
-        [each.log_mass - best.log_mass if each.end is End.PEAK else each.log_density - best.log_density for each in modes]
+        [
+            each.log_mass - best.log_mass if each.end is End.PEAK else each.log_density - best.log_density
+            for each in modes
+        ]
     )
     return modes[1 + shares[1:].argmax()].point if 1 - shares[0] > _NOTABLE_SHARE else None

@@ -210,7 +210,8 @@ def inverse_roots(matrices: Array) -> Array:
 
 def contract(adjoints: Array, slopes: Sequence[Array]) -> Array:
     """Points x scalars: a gradient in the scalars, given that in K for each point."""
-    return np.reshape([(adjoints * slope).sum(axis=(1, 2)) for slope in slopes], (len(slopes), len(adjoints))).T
+    sums = [np.einsum("pij,pij->p", adjoints, np.broadcast_to(slope, adjoints.shape)) for slope in slopes]
+    return np.reshape(sums, (len(slopes), len(adjoints))).T
 
 
 def _solve(lower: Array, columns: Array) -> Array:

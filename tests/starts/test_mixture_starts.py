@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import quappy as qp
-from quappy.fit.inputs import inputs_of
 from quappy.data.source import Source
 from quappy.fit.compiled_problem import CompiledProblem
+from quappy.fit.inputs import inputs_of
 from quappy.model.model import bind, parse
 from quappy.starts import mixture_splits
 from quappy.starts.mixture_symmetry import exchangeable

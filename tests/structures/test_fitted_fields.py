@@ -227,14 +227,20 @@ def test_a_spline_on_many_rows_is_the_same_in_pieces():
     ["u[t] ~ random_walk(p)", "u[t] ~ ar1(m/9, p)", "u[t] ~ multi_normal(m, R*p)", "u[t] ~ multi_normal(m, R^p)"],
 )
 def test_a_field_without_its_funnel_has_the_right_gradient_and_inverse(prior):
-    text = f"y ~ normal(a + m + u[t], 0.5); {prior}; c(a, m) ~ normal(0, 1); p ~ exponential(1)"
+    text = f"y ~ normal(a + m + b*t + u[t], 0.5); {prior}; c(a, m) ~ normal(0, 1); c(b, p) ~ exponential(1)"
     inputs, reader = inputs_of(text, DATA, constants={"R": np.exp(-np.abs(T[:, None] - T))})
     draws = np.random.default_rng(4).normal(0, 0.5, (40, inputs.model.layout.size))
-    target = Sampler(inputs, reader).target.adapted(draws, has_mixed=False)
+    # The slope is symmetric on its own scale, so it is not left in its logarithm.
+    draws[:, inputs.model.layout["b"].start] = np.log(np.linspace(0.02, 1, 40))
+    target = Sampler(inputs, reader).target.adapted(draws)
     z = target.inverse(draws[:2])
     _, gradient, u = target.gradient(z)
     assert_allclose(u, draws[:2], atol=1e-9)
     steps = 1e-6 * np.eye(z.shape[1])
     assert_allclose(
         gradient[0], (target.gradient(z[0] + steps)[0] - target.gradient(z[0] - steps)[0]) / 2e-6, atol=1e-5
+    )
+    assert target.gradient(z)[0] - target.unconstrained.log_density(u) == pytest.approx(
+        [np.linalg.slogdet((target.forward(at + steps)[0] - target.forward(at - steps)[0]) / 2e-6)[1] for at in z],
+        abs=1e-5,
     )

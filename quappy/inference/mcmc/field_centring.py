@@ -9,14 +9,13 @@ A field can stand in for an intercept or a slope, whose spread then follows θ t
 coefficients, for which m and Q are 0. Arrays are elements x points, unless they hold a matrix for each point.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.density.unconstrained import Unconstrained
 from quappy.structures.covariance import Covariance, contract, inverse_roots
 
 _STEP = 1e-4  # For the curvature, as a share of the draws' spread.
@@ -24,6 +23,9 @@ _LEAST_PRECISION = 1e-12  # As a share of A's, for a trend that neither Q nor P 
 _LOOSEST = 0.1  # A coefficient's precision is at least this share of that of its draws.
 _PROBES = 256  # A longer series has only the diagonal of its curvature measured.
 _LONGEST_REFITTED = 500  # A longer series keeps its first basis, which is dear to find.
+
+Gradient: TypeAlias = Callable[[Array], tuple[Array, Array]]
+"""Points to their log-densities and gradients."""
 
 
 class Functions(Protocol):
@@ -45,7 +47,7 @@ class _Centring:
     """Of a series, without them."""
     prior: Functions
     """m, and then what decides Q."""
-    rest: Unconstrained
+    rest: Gradient
     """The log-posterior without this prior."""
 
     @property
@@ -55,6 +57,11 @@ class _Centring:
     @property
     def parents(self) -> Array:
         return self.prior.elements
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it adapts no further."""
+        return False
 
     def _on_field(self, values: Any) -> Array:
         """0 for the coefficients."""
@@ -72,7 +79,7 @@ class _Centring:
         probes = np.where(is_coefficient, places - max(self.length - _PROBES, 0), places % _PROBES)
         points = np.tile(middle, (probes.max() + 2, 1))
         points[probes, self.blocks] += _STEP * sds
-        slopes = np.nan_to_num(self.rest.gradient(points)[1][:, self.blocks], posinf=0, neginf=0)
+        slopes = np.nan_to_num(self.rest(points)[1][:, self.blocks], posinf=0, neginf=0)
         # In units of the draws' sds: series x the element that was moved x the one whose slope fell.
         scaled = ((slopes[-1] - slopes[probes]) * sds / _STEP).swapaxes(0, 1)
         if count > 1 or self.length > _PROBES:
@@ -127,6 +134,10 @@ class SpectralCentring(_Centring):
     has_mean: bool
     basis: _Basis | None = None
 
+    @property
+    def is_settled(self) -> bool:
+        return self.basis is not None and self.length > _LONGEST_REFITTED
+
     def forward(self, u: Array) -> tuple[Array, Any]:
         mean, precision, centre, tape = self._conditional(u)
         assert self.basis is not None
@@ -153,7 +164,7 @@ class SpectralCentring(_Centring):
 
     def adapted(self, u: Array, gradient: Array) -> Self:
         count, width = self.blocks.shape
-        if self.basis is not None and self.length > _LONGEST_REFITTED:
+        if self.is_settled:
             return self
         curvature, slope = self._bell_curve(u)
         shapes = [np.pad(shape, (0, width - self.length)) for shape in self.shapes]
