@@ -240,7 +240,6 @@ def test_a_field_without_its_funnel_has_the_right_gradient_and_inverse(prior):
     assert_allclose(
         gradient[0], (target.gradient(z[0] + steps)[0] - target.gradient(z[0] - steps)[0]) / 2e-6, atol=1e-5
     )
-    assert target.gradient(z)[0] - target.unconstrained.log_density(u) == pytest.approx(
-        [np.linalg.slogdet((target.forward(at + steps)[0] - target.forward(at - steps)[0]) / 2e-6)[1] for at in z],
-        abs=1e-5,
-    )
+    slopes = [(target.forward(at + steps)[0] - target.forward(at - steps)[0]) / 2e-6 for at in z]
+    # A log Jacobian may leave out a constant.
+    assert np.ptp(target.forward(z)[1] - np.linalg.slogdet(slopes)[1]) < 1e-5

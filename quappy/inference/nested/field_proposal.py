@@ -77,7 +77,7 @@ class MixedProposal:
         mixture = self
         if len(self.components) + 1 <= min(affordable, _MOST_COMPONENTS):
             heaviest = vs[weights.argmax()]
-            owner = self.components[self._log_parts(heaviest[None]).argmax()]
+            owner = self.components[int(self._log_parts(heaviest[None]).argmax())]
             mixture += MixedProposal([replace(owner, centre=heaviest)], self.shares.mean(keepdims=True))
         # Each step starts from the same components, so that few points move them only a little.
         first = mixture.components
