@@ -14,8 +14,7 @@ from quappy.fit.compiled_problem import CompiledProblem
 from quappy.graph.functions import rewrite
 from quappy.graph.node import ONE, ZERO, Node, constant
 from quappy.inference.mcmc.field_centring import CholeskyCentring, Functions, SpectralCentring
-from quappy.inference.mcmc.field_coefficients import WithPositiveCoefficients
-from quappy.inference.mcmc.reparameterisation import Reparameterisation
+from quappy.inference.mcmc.field_change import FieldChange
 from quappy.model.groups import find_groups
 from quappy.model.priors import Prior
 from quappy.model.reader import Reader
@@ -43,12 +42,11 @@ class _Constants:
         pass
 
 
-def field_centring(problem: CompiledProblem, prior: Prior) -> Reparameterisation | None:
+def field_centring(problem: CompiledProblem, prior: Prior) -> FieldChange | None:
     """None if a dense basis would be too large."""
     if (centring := _centring(problem, prior)) is None:
         return None
-    positive = np.intersect1d(centring.elements, problem.constraints.half)
-    return WithPositiveCoefficients(centring, positive, centring.rest) if len(positive) else centring
+    return FieldChange(centring, Unconstrained(problem.without(prior), problem.constraints, jacobian=True))
 
 
 def _centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring | CholeskyCentring | None:
@@ -67,7 +65,6 @@ def _centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring | Chol
         blocks = np.append(blocks, _coefficients(problem))[None]
     rows = np.minimum(np.arange(blocks.size), bound.parameter.size - 1)
     reader = Reader(model.learned, prior.reader.table.take(rows), prior.reader.spans)
-    rest = Unconstrained(problem.without(prior), model.constraints, jacobian=True).gradient
 
     def functions(nodes: Sequence[Node]) -> Functions:
         if any(node.degree for node in nodes):
@@ -75,7 +72,7 @@ def _centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring | Chol
         return _Constants([value[:, None] if np.ndim(value) else value for value in map(reader.value, nodes)])
 
     if isinstance(field, Covariance) and field.separated is None and any(node.degree for node in scalars):
-        return CholeskyCentring(blocks, bound.length, functions([mean, *scalars]), rest, field)
+        return CholeskyCentring(blocks, bound.length, functions([mean, *scalars]), field)
     if isinstance(field, Covariance):
         terms = _of_covariance(field, scalars, prior)
     elif isinstance(field, Markov):
@@ -86,7 +83,7 @@ def _centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring | Chol
     members = field.sums[:, None] == np.arange(field.sums.max() + 1)
     weights, shapes = zip(*terms, strict=True)
     spare = members / np.sqrt(members.sum(axis=0))
-    return SpectralCentring(blocks, bound.length, functions([mean, *weights]), rest, shapes, spare, mean is not ZERO)
+    return SpectralCentring(blocks, bound.length, functions([mean, *weights]), shapes, spare, mean is not ZERO)
 
 
 def _coefficients(problem: CompiledProblem) -> Array:

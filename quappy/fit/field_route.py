@@ -47,8 +47,10 @@ def _can_interpolate(model: Model) -> bool:
     """Whether a field could take all the noise of a normal likelihood, whose scale then has a funnel of its own."""
     size = sum(bound.parameter.size for bound in model.learned.fields.values())
     likelihoods = model.spec.likelihoods
-    is_normal = all(each.family is NORMAL for each in likelihoods) and any(map(spread_parameters, likelihoods))
-    return is_normal and size > _NEARLY_ALL * model.table.size
+    spreads = {name for each in likelihoods for name in spread_parameters(each)}
+    has_plain_noise = bool(spreads) and spreads.isdisjoint(model.learned.fields)
+    is_normal = all(each.family is NORMAL for each in likelihoods)
+    return is_normal and has_plain_noise and size > _NEARLY_ALL * model.table.size
 
 
 def has_dear_gradients(model: Model) -> bool:

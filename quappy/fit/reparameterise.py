@@ -59,7 +59,7 @@ def reparameterisations(problem: CompiledProblem) -> list[Reparameterisation]:
     """Each after those that it depends on."""
     factors = common_factors(problem.model)
     # An effect follows the coarser ones, and only the finest can follow everything else.
-    priors = sorted(problem.model.priors, key=lambda prior: -prior.elements.size)
+    priors = sorted(problem.model.priors, key=lambda prior: (-prior.elements.size, isinstance(prior.density.family, Structure)))
     changes = (
         field_centring(problem, prior)
         if isinstance(prior.density.family, Structure)

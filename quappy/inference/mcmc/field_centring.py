@@ -24,8 +24,8 @@ _LOOSEST = 0.1  # A coefficient's precision is at least this share of that of it
 _PROBES = 256  # A longer series has only the diagonal of its curvature measured.
 _LONGEST_REFITTED = 500  # A longer series keeps its first basis, which is dear to find.
 
-Gradient: TypeAlias = Callable[[Array], tuple[Array, Array]]
-"""Points to their log-densities and gradients."""
+Gradient: TypeAlias = Callable[[Array], Array]
+"""Points to the gradients of the log-posterior without the field's prior."""
 
 
 class Functions(Protocol):
@@ -47,8 +47,6 @@ class _Centring:
     """Of a series, without them."""
     prior: Functions
     """m, and then what decides Q."""
-    rest: Gradient
-    """The log-posterior without this prior."""
 
     @property
     def elements(self) -> Array:
@@ -67,7 +65,7 @@ class _Centring:
         """0 for the coefficients."""
         return (np.arange(self.blocks.size) % self.blocks.shape[1] < self.length)[:, None] * values
 
-    def _bell_curve(self, u: Array) -> tuple[Array, Array]:
+    def _bell_curve(self, u: Array, rest: Gradient) -> tuple[Array, Array]:
         """P and h for each series, at the middle of the draws. Where the density curves upward, P is 0."""
         count, width = self.blocks.shape
         middle = np.median(u, axis=0)
@@ -79,7 +77,7 @@ class _Centring:
         probes = np.where(is_coefficient, places - max(self.length - _PROBES, 0), places % _PROBES)
         points = np.tile(middle, (probes.max() + 2, 1))
         points[probes, self.blocks] += _STEP * sds
-        slopes = np.nan_to_num(self.rest(points)[1][:, self.blocks], posinf=0, neginf=0)
+        slopes = np.nan_to_num(rest(points)[:, self.blocks], posinf=0, neginf=0)
         # In units of the draws' sds: series x the element that was moved x the one whose slope fell.
         scaled = ((slopes[-1] - slopes[probes]) * sds / _STEP).swapaxes(0, 1)
         if count > 1 or self.length > _PROBES:
@@ -162,11 +160,9 @@ class SpectralCentring(_Centring):
             d_mean = self._on_field(d_mean - self._times(self.basis.pushes.mT, d_in_basis / precision))
         self.prior.pull_back(prior_tape, [d_mean, *(d_precision * form for form in self.basis.forms)], gradient)
 
-    def adapted(self, u: Array, gradient: Array) -> Self:
+    def adapted(self, u: Array, rest: Gradient) -> Self:
         count, width = self.blocks.shape
-        if self.is_settled:
-            return self
-        curvature, slope = self._bell_curve(u)
+        curvature, slope = self._bell_curve(u, rest)
         shapes = [np.pad(shape, (0, width - self.length)) for shape in self.shapes]
         spare = np.pad(self.spare, ((0, width - self.length), (0, 0)))
         spares = spare.shape[1]
@@ -242,8 +238,8 @@ class CholeskyCentring(_Centring):
         d_mean = (d_u - self.curvature @ (whiteners.mT @ d_z))[..., 0]
         self.prior.pull_back(prior_tape, [self._on_field(d_mean.T), *d_scalars.T[:, None]], gradient)
 
-    def adapted(self, u: Array, gradient: Array) -> Self:
-        (curvature,), (slope,) = self._bell_curve(u)
+    def adapted(self, u: Array, rest: Gradient) -> Self:
+        (curvature,), (slope,) = self._bell_curve(u, rest)
         return replace(self, curvature=curvature, slope=slope)
 
     def _conditional(self, u: Array) -> tuple[Array, Array, Array, tuple[Any, Array, Sequence[Array]]]:

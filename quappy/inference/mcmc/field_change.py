@@ -1,8 +1,10 @@
-"""Positive coefficients that move with a field, as a, b and g do in ``a*P^b/g*exp(k[society])``.
+"""The change of variable for a field: its centring, tuned to the rest of the posterior as that centring meets it.
 
-A centring takes the rest of the posterior as a bell curve. That suits the logarithm of a multiplier, but a slope's
-logarithm bends the ridge that it shares with the field. So a slope is seen in v, with x = knee softplus(v / knee),
-which is x itself but for the last stretch to the bound.
+Effects that follow the field, as plain ones beside a map's do, are as good as integrated out.
+
+Positive coefficients move with the field, as a, b and g do in ``a*P^b/g*exp(k[society])``. A bell curve suits the
+logarithm of a multiplier, but a slope's logarithm bends the ridge that it shares with the field. So a slope is seen in
+v, with x = knee softplus(v / knee), which is x itself but for the last stretch to the bound.
 """
 
 from collections.abc import Sequence
@@ -13,8 +15,9 @@ import numpy as np
 from scipy import special
 
 from quappy.arrays import Array
-from quappy.inference.mcmc.field_centring import CholeskyCentring, Gradient, SpectralCentring
-from quappy.inference.mcmc.reparameterisation import Reparameterisation
+from quappy.density.unconstrained import Unconstrained
+from quappy.inference.mcmc.field_centring import CholeskyCentring, SpectralCentring
+from quappy.inference.mcmc.reparameterisation import Reparameterisation, Reparameterised
 
 _KNEE = 0.3  # In sds.
 
@@ -44,24 +47,12 @@ class _Softplus:
         points[:, self.elements] = values + self.knees * np.log(-np.expm1(-values / self.knees))
         return points
 
-    def seen_through(self, gradient_in_u: Gradient) -> Gradient:
-        def gradient_in_v(points: Array) -> tuple[Array, Array]:
-            u = points.copy()
-            log_jacobian, tape = self.forward(u)
-            log_densities, gradient = gradient_in_u(u)
-            self.pull_back(tape, gradient)
-            return log_densities + log_jacobian, gradient
-
-        return gradient_in_v
-
 
 @dataclass(frozen=True)
-class WithPositiveCoefficients:
+class FieldChange:
     centring: SpectralCentring | CholeskyCentring
-    candidates: Array
-    """Those of its coefficients that have one bound."""
-    rest: Gradient
-    """The centring's, in u."""
+    rest: Unconstrained
+    """The log-posterior without the field's prior."""
     softplus: _Softplus | None = None
 
     @property
@@ -73,28 +64,35 @@ class WithPositiveCoefficients:
         return self.centring.parents
 
     def forward(self, u: Array) -> tuple[Array, Any]:
-        assert self.softplus is not None
         inner, inner_tape = self.centring.forward(u)
-        outer, outer_tape = self.softplus.forward(u)
+        outer, outer_tape = self.softplus.forward(u) if self.softplus else (0.0, None)
         return inner + outer, (inner_tape, outer_tape)
 
     def pull_back(self, tape: Any, gradient: Array) -> None:
-        assert self.softplus is not None
-        self.softplus.pull_back(tape[1], gradient)
+        if self.softplus:
+            self.softplus.pull_back(tape[1], gradient)
         self.centring.pull_back(tape[0], gradient)
 
     def inverse(self, u: Array, z: Array) -> None:
-        assert self.softplus is not None
-        self.centring.inverse(self.softplus.inverse(u), z)
+        self.centring.inverse(self.softplus.inverse(u) if self.softplus else u, z)
 
     def adapted(self, u: Array, later: Sequence[Reparameterisation]) -> Self:
-        if self.softplus is not None and self.centring.is_settled:
+        if self.centring.is_settled:
             return self
-        logs = u[:, self.candidates]
-        slopes = self.candidates[_asymmetry(np.exp(logs)) < _asymmetry(logs)]
+        positive = np.intersect1d(self.elements, self.rest.constraints.half)
+        slopes = positive[_asymmetry(np.exp(u[:, positive])) < _asymmetry(u[:, positive])]
         softplus = _Softplus(slopes, _KNEE * np.exp(u[:, slopes]).std(axis=0))
-        centring = replace(self.centring, rest=softplus.seen_through(self.rest))
-        return replace(self, centring=centring.adapted(softplus.inverse(u), later), softplus=softplus)
+        rest = Reparameterised(self.rest, [each for each in later if np.isin(each.parents, self.elements).any()])
+
+        def gradient(points: Array) -> Array:
+            points = points.copy()
+            _, tape = softplus.forward(points)
+            gradients = rest.gradient(points)[1]
+            softplus.pull_back(tape, gradients)
+            return gradients
+
+        centring = self.centring.adapted(softplus.inverse(rest.inverse(u)), gradient)
+        return replace(self, centring=centring, softplus=softplus if len(slopes) else None)
 
 
 def _asymmetry(draws: Array) -> Array:
