@@ -1,7 +1,7 @@
 """The user's data, before anything has been read from it."""
 
 import os
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,9 +11,11 @@ import pandas as pd
 from quappy.arrays import Array, in_parallel
 from quappy.data.columns import (
     BadColumn,
+    Matrix,
     as_array,
     holds_labels,
     read_exactly,
+    read_factor,
     read_labels,
     read_matrix,
     read_numbers,
@@ -27,7 +29,8 @@ from quappy.data.table import Needs, Table, row_name
 from quappy.errors import DataError, Span, listing, suggest
 
 _Read = TypeVar("_Read")
-_WORTH_THREADS = 200_000
+_WORTH_THREADS = 200_000  # Rows. With fewer, a column is copied before a thread has started.
+_SMALL_FRAME = 20_000  # Cells. Up to here, one more copy of them costs less than a Series.
 
 
 class Source:
@@ -41,8 +44,8 @@ class Source:
         ):
             raise DataError("constants must be a mapping from names to values.", remedy='Write constants={"xbar": 45}.')
         self.constants = dict(constants or {})
-        self._columns = self.data.columns.tolist() if self.is_frame else []
-        self.names = {name for name in (self._columns if self.is_frame else self.data) if isinstance(name, str)}
+        self._columns = self.data.columns.to_numpy(object).tolist() if self.is_frame else list(self.data)
+        self.names = {name for name in self._columns if isinstance(name, str)}
         if shared := sorted(self.names & self.constants.keys()):
             raise DataError(f"{listing(shared)} is both in the data and in constants.", remedy="Give it once.")
         self.names |= self.constants.keys()
@@ -55,6 +58,14 @@ class Source:
             return False
         raw = self.raw(name, None)
         return isinstance(raw, str | bytes) or not hasattr(raw, "__len__") or getattr(raw, "ndim", 1) == 0
+
+    def index_names(self) -> list[str]:
+        """Those of a DataFrame's index that no column has."""
+        return (
+            [name for name in self.data.index.names if isinstance(name, str) and name not in self]
+            if self.is_frame
+            else []
+        )
 
     def has_gaps(self, name: str) -> bool:
         try:
@@ -79,13 +90,13 @@ class Source:
     def read_unchecked(self, needs: Needs) -> Unchecked:
         """The needed columns with their gaps, for a caller that knows only afterwards which rows matter."""
         spans = needs.spans()
-        raws = self._plain_numbers(spans)
-        raws |= {name: self.raw(name, span) for name, span in spans.items() if name not in raws}
+        at_hand = self._in_one_array(needs)
+        raws = {name: at_hand[name] if name in at_hand else self.raw(name, span) for name, span in spans.items()}
         index = self._index(raws)
         junk: list[Junk] = []
         is_large = index is not None and len(index) > _WORTH_THREADS
 
-        def read(reader: Callable[[Any], _Read], names: Mapping[str, Any]) -> dict[str, _Read]:
+        def read(reader: Callable[[Any], _Read], names: Collection[str]) -> dict[str, _Read]:
             def one(name: str) -> _Read:
                 try:
                     return reader(raws[name])
@@ -99,23 +110,32 @@ class Source:
             return dict(zip(names, (in_parallel if is_large else map)(one, list(names)), strict=True))
 
         numbers = read(read_numbers, needs.numbers)
-        labels = read(read_labels, needs.labels)
+        labels = read(read_labels, [name for name in needs.labels if name not in needs.factors])
+        labels |= read(read_factor, [name for name in needs.labels if name in needs.factors])
         matrices = read(read_matrix, needs.matrices)
-        arrays = [
-            *numbers.items(),
-            *((n, c.codes) for n, c in labels.items()),
-            *((n, m.values) for n, m in matrices.items()),
-        ]
-        size = self._size({name: len(values) for name, values in arrays if np.ndim(values)})
-        scalars = frozenset(name for name, values in arrays if not np.ndim(values))
-        numbers = {name: values[()] if name in scalars else values for name, values in numbers.items()}
-        labels = {
-            name: Labelled(np.full(size, c.codes), c.levels) if name in scalars else c for name, c in labels.items()
-        }
-        exact = {name: read_exactly(raws[name], np.asarray(values)) for name, values in numbers.items()}
+        exact = {name: read_exactly(raws[name], values) for name, values in numbers.items()}
         exact = {name: values for name, values in exact.items() if values is not None}
-        table = Table(size, numbers, labels, matrices, scalars, index, exact)
-        return Unchecked(table, needs, tuple(sorted(junk, key=lambda each: list(spans).index(each.name))))
+        junk.sort(key=lambda each: list(spans).index(each.name))
+        return Unchecked(self._table(numbers, labels, matrices, index, exact), needs, tuple(junk))
+
+    def _table(
+        self,
+        numbers: dict[str, Any],
+        labels: dict[str, Labelled],
+        matrices: dict[str, Matrix],
+        index: Any,
+        exact: dict[str, Array],
+    ) -> Table:
+        """A scalar number stays one, and a scalar label is repeated for each row."""
+        arrays = numbers | {name: column.codes for name, column in labels.items()}
+        arrays |= {name: matrix.values for name, matrix in matrices.items()}
+        size = self._size({name: len(values) for name, values in arrays.items() if values.ndim})
+        scalars = frozenset([name for name, values in arrays.items() if not values.ndim])
+        for name in scalars & numbers.keys():
+            numbers[name] = numbers[name][()]
+        for name in scalars & labels.keys():
+            labels[name] = Labelled(np.full(size, labels[name].codes), labels[name].levels)
+        return Table(size, numbers, labels, matrices, scalars, index, exact)
 
     def raw(self, name: str, span: Span | None) -> Any:
         if name in self.constants:
@@ -128,24 +148,28 @@ class Source:
             raise DataError(f"The data has {raw.shape[1]} columns named {name!r}.", span, "Drop or rename all but one.")
         return raw
 
-    def _plain_numbers(self, names: Container[str]) -> dict[str, Any]:
-        """Those of a DataFrame's columns that are NumPy's numbers. Making each a Series would be 5% of a small fit.
+    def _in_one_array(self, needs: Needs) -> dict[str, Array]:
+        """The columns of a small DataFrame of numbers. Making each a Series would be a twentieth of a small fit.
 
-        pandas has no public call for this, so without its private one they are all left to `raw`.
+        One array has one type, so this serves no model that needs the columns' own.
         """
-        is_unique = len(set(self._columns)) == len(self._columns)
-        if not (self.is_frame and is_unique and hasattr(self.data, "_get_column_array")):
+        width = len(self._columns)
+        if not self.is_frame or needs.labels or needs.is_compared or width > 2 * len(needs.numbers):
             return {}
-        arrays = {name: self.data._get_column_array(at) for at, name in enumerate(self._columns) if name in names}
-        return {name: each for name, each in arrays.items() if type(each) is np.ndarray and each.dtype.kind in "fiub"}
+        if width * len(self.data) > _SMALL_FRAME or len(set(self._columns)) < width:
+            return {}
+        values = self.data.to_numpy()
+        return dict(zip(self._columns, values.T, strict=True)) if values.dtype.kind in "fi" else {}
 
     def _index(self, raws: Mapping[str, Any]) -> Any:
         """The rows' labels. Columns that have an index must agree, because rows are matched by position."""
-        index, owner = (self.data.index, "the data") if self.is_frame else (None, "")
+        index = self.data.index if self.is_frame else None
+        owner = "The data"
         for name, raw in raws.items():
             if (name in self.constants or not self.is_frame) and isinstance(raw, pd.Series | pd.DataFrame):
                 if index is None:
-                    index, owner = raw.index, repr(name)
+                    index = raw.index
+                    owner = repr(name)
                 elif len(raw) == len(index) and not raw.index.equals(index):
                     pairs = enumerate(zip(index, raw.index, strict=True))
                     row = next((i for i, (a, b) in pairs if str(a) != str(b)), 0)
@@ -157,11 +181,8 @@ class Source:
         return index
 
     def _size(self, lengths: dict[str, int]) -> int:
-        if self.is_frame:
-            lengths = {"the data": len(self.data), **lengths}
-        elif isinstance(self.data, LazyColumns):
-            lengths = {"the data": self.data.size, **lengths}
-        elif not lengths:
+        is_table = isinstance(self.data, pd.DataFrame | LazyColumns)
+        if not lengths and not is_table:
             # Nothing that is needed has rows, so the other columns say how many were meant.
             lengths = {
                 name: len(self.data[name])
@@ -169,11 +190,14 @@ class Source:
                 if not self.is_scalar(name)
             }
         first, size = next(iter(lengths.items()), ("", 1))
+        if is_table:
+            size = len(self.data) if self.is_frame else self.data.size
         for name, length in lengths.items():
             if length != size:
                 raise DataError(
-                    f"{first!r} has {size:,} rows, but {name!r} has {length:,}.",
-                    remedy="Give every column the same length. A single value for all rows goes in as a scalar.",
+                    f"{'The data' if is_table else repr(first)} has {size:,} rows, but {name!r} has {length:,}.",
+                    remedy="Give every column the same length. A single value for all rows goes in as a scalar, "
+                    f"and a value for each label needs an index: {name}[g].",
                 )
         if not size:
             raise _no_rows()

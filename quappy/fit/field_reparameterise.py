@@ -46,7 +46,7 @@ def field_centring(problem: CompiledProblem, prior: Prior) -> FieldChange | None
     """None if a dense basis would be too large."""
     if (centring := _centring(problem, prior)) is None:
         return None
-    return FieldChange(centring, Unconstrained(problem.without(prior), problem.constraints, jacobian=True))
+    return FieldChange(centring, Unconstrained(problem.only(prior), problem.constraints))
 
 
 def _centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring | CholeskyCentring | None:

@@ -7,9 +7,9 @@ from quappy.graph.node import Node, constant
 from quappy.language import calls
 from quappy.language.family_functions import lower_log_probability
 from quappy.language.foreign_names import unknown_function
-from quappy.language.leaves import EVERY, Spline
+from quappy.language.leaves import Spline
 from quappy.language.lowerer import Lowerer
-from quappy.language.reductions import data_operand, each_of, lower_monotonic, lower_summary
+from quappy.language.reductions import data_operand, each_of, lower_monotonic, lower_summary, whole_parameter
 from quappy.language.spec import Value, Vector
 from quappy.language.structure_names import misplaced_covariance
 from quappy.structures.records import COVARIANCE_FUNCTIONS
@@ -22,7 +22,9 @@ def lower_call(lowering: Lowerer, call: Call) -> Value:
         raise ModelError(
             f"The distribution {name!r} cannot be part of an expression.",
             call.function.span,
-            f"Give it a statement of its own, as in z ~ {name}(...), and use z here.",
+            f"Give it a statement of its own, as in z ~ {name}(...), and use z here."
+            if lowering.outcome is None
+            else f"For its log-density, write {name}_lpdf(!Y | ...).",
         )
     if name in calls.ELEMENTWISE:
         return calls.ELEMENTWISE[name](lowering.node(calls.match_arguments(call, ["x"], ["x"])["x"]))
@@ -64,11 +66,10 @@ def _variadic(lowering: Lowerer, call: Call) -> Value:
         raise ModelError(f"{name} takes one or more values, without keywords.", call.span, f"Write {name}(a, b).")
     if name in calls.EXTREMES:
         return calls.EXTREMES[name]([lowering.node(argument) for argument in call.positional])
-    first = call.positional[0]
-    is_vector = lowering.is_parameter(first) and first.span.text in lowering.scope.ranks
-    if name == "softmax" and len(call.positional) == 1 and is_vector:
-        return Vector(each_of(lowering, lowering.element(first.span.text, (EVERY,), first.span), first.span), True)
-    if len(call.positional) == 1 and isinstance(inner := lowering.value(call.positional[0]), Vector):
+    first, *others = call.positional
+    if name == "softmax" and not others and (scores := whole_parameter(lowering, first)) is not None:
+        return Vector(each_of(lowering, scores, first.span), is_softmax=True)
+    if not others and isinstance(inner := lowering.value(first), Vector) and not inner.is_softmax:
         return Vector(inner.items, name == "softmax")
     return Vector(tuple(lowering.node(argument) for argument in call.positional), name == "softmax")
 

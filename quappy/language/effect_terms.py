@@ -14,9 +14,9 @@ from typing import TypeAlias
 from quappy import limits
 from quappy.errors import ModelError, Span
 from quappy.graph.node import Node, add, given
-from quappy.language.leaves import Matches, parameters_in
+from quappy.language.leaves import Matches
 from quappy.language.lowerer import Lowerer
-from quappy.syntax.tree import Call, Chain, Expression, Name, Number, Statement, Unary, parts_of
+from quappy.syntax.tree import Call, Chain, Expression, Name, Number, Statement, Unary, calls_in, parts_of
 
 AS_LABELS = ("factor", "as.factor", "C")
 
@@ -39,13 +39,24 @@ def is_terms(expression: Expression) -> bool:
 def columns_in_terms(statements: Iterable[Statement]) -> dict[str, bool]:
     """The bare names in every ``terms``, and whether ``factor()`` says that each holds labels."""
     found: dict[str, bool] = {}
-    for call in (part for statement in statements for part in parts_of(statement.right) if is_terms(part)):
-        for factor in (factor for term in _terms_of(call) for factor in term):
-            if isinstance(factor.expression, Name):
-                found.setdefault(factor.name, False)
-            elif (column := _marked_as_labels(factor.expression)) is not None:
-                found[column.name] = True
+    for variable in _variables(statements):
+        if isinstance(variable, Name):
+            found.setdefault(variable.name, False)
+        elif (column := _marked_as_labels(variable)) is not None:
+            found[column.name] = True
     return found
+
+
+def bare_in_terms(statements: Iterable[Statement]) -> list[Name]:
+    return [variable for variable in _variables(statements) if isinstance(variable, Name)]
+
+
+def _variables(statements: Iterable[Statement]) -> list[Expression]:
+    """The parts of the formulas, without what is inside their calls."""
+    calls = [call for statement in statements for call in calls_in(statement.right) if is_terms(call)]
+    parts = [part for call in calls for formula in call.positional for part in parts_of(formula)]
+    in_calls = {inner for part in parts if isinstance(part, Call) for inner in parts_of(part)[1:]}
+    return [part for part in parts if part not in in_calls]
 
 
 def lower_terms(lowering: Lowerer, call: Expression, weights: Expression) -> Node:
@@ -85,7 +96,7 @@ def _coding(lowering: Lowerer, factor: Factor, is_contrast: bool) -> dict[str, N
     node = lowering.node(column)
     if node.degree:
         raise ModelError(
-            f"terms works on data, but {parameters_in([node])[0].name!r} is a parameter.",
+            f"terms works on data, but this uses {lowering.first_unknown(node)}.",
             column.span,
             "Add that part outside: terms(...) @ w + b*x.",
         )
@@ -131,6 +142,8 @@ def _expand(formula: Expression, depth: int) -> list[Term]:
             "Write the intercept outside: a + terms(...) @ w. For arithmetic, write I(2*x).",
         )
     if isinstance(formula, Name):
+        if formula.name == ".":
+            raise ModelError("terms has no '.' for all other columns.", formula.span, "List them, or write X @ w.")
         return [(Factor(formula.name, formula),)]
     if isinstance(formula, Call):
         column = _marked_as_labels(formula)

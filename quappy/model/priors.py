@@ -10,13 +10,13 @@ import numpy as np
 from quappy.arrays import Array
 from quappy.data.labels import Labelled
 from quappy.distributions.family import POSITIVE, Domain
+from quappy.distributions.tails import ends
 from quappy.errors import ModelError, Span, listing
-from quappy.graph.node import AFFINE, Node, lift
+from quappy.graph.node import AFFINE, Node
 from quappy.language.leaves import Column, Element, parameters_in
 from quappy.language.spec import Density, Spec
 from quappy.model.by_label import label_reader
 from quappy.model.fields import check_field
-from quappy.model.layout import Layout
 from quappy.model.reader import Reader
 from quappy.model.validation import check_arguments
 from quappy.structures.records import Structure
@@ -42,7 +42,7 @@ def bind_priors(spec: Spec, reader: Reader) -> list[Prior]:
     is_covered = np.zeros(layout.size, bool)
     bound = {}
     # A prior for one label goes before the prior for all.
-    for density in sorted(spec.priors, key=lambda prior: -sum(not isinstance(key, Column) for key in prior.keys)):
+    for density in sorted(spec.priors, key=_count_of_labels, reverse=True):
         first = layout[density.names[0]]
         if not first.axes and len(density.names) == 1:
             # A scalar has just this prior, since a repeat has been refused.
@@ -73,6 +73,10 @@ def bind_priors(spec: Spec, reader: Reader) -> list[Prior]:
     return [bound[density] for density in spec.priors if density in bound]
 
 
+def _count_of_labels(prior: Density) -> int:
+    return len([key for key in prior.keys if not isinstance(key, Column)])
+
+
 def _own_prior(density: Density) -> ModelError:
     what = "a simplex" if density.family.shape == "simplex" else "correlated effects"
     return ModelError(f"An element of {what} cannot have a prior of its own.", density.span, "Remove the other prior.")
@@ -92,13 +96,8 @@ def _check_labels(density: Density, reader: Reader) -> None:
 
 def _bind(density: Density, elements: Array, reader: Reader) -> Prior:
     nodes = density.argument_nodes
-    if density.family.shape == "scalar" and all(node.op == "constant" for node in nodes):
-        constants = tuple(np.float64(node.value) for node in nodes)
-        if density.family.limits or not all(
-            a.domain.contains(n.value) for a, n in zip(density.family.arguments, nodes, strict=True)
-        ):
-            check_arguments(density, reader)
-        return Prior(density, elements, reader, constants)
+    if density.valid_constants is not None:
+        return Prior(density, elements, reader, density.valid_constants)
     own = element_reader(density, elements, reader)
     _check_labels(density, own)
     check_arguments(density, own)
@@ -124,7 +123,7 @@ def support_of(prior: Prior) -> tuple[Any, Any]:
     family = prior.density.family
     if family.limits is None:
         return family.support.lower, family.support.upper
-    low, high = (prior.reader.value(lift(limit)) for limit in family.limits(*prior.density.arguments))
+    low, high = map(prior.reader.value, ends(family, *prior.density.arguments))
     return low, high
 
 
@@ -151,28 +150,28 @@ def _are_positive(factors: Sequence[Node], density: Density, reader: Reader) -> 
 
 def constraints_of(spec: Spec, priors: Sequence[Prior], reader: Reader) -> Constraints:
     """Bounds come from the priors, and from the use of a name as a scale, a rate or a probability."""
-    layout: Layout = reader.learned.layout
-    lower, upper = np.empty(layout.size), np.empty(layout.size)
+    layout = reader.learned.layout
+    lower = np.empty(layout.size)
+    upper = np.empty(layout.size)
     for prior in priors:
         lower[prior.elements], upper[prior.elements] = support_of(prior)
     for leaf, domain, span in (*spec.uses, *_scaled_uses(spec, reader)):
         if leaf.name in layout.parameters:
-            at = layout[leaf.name].select(leaf.keys)
-            lower[at], upper[at] = np.maximum(lower[at], domain.lower), np.minimum(upper[at], domain.upper)
-            if (lower[at] >= upper[at]).any():
+            parameter = layout[leaf.name]
+            at = parameter.select(leaf.keys) if parameter.axes else parameter.start
+            lower[at] = np.maximum(lower[at], domain.lower)
+            upper[at] = np.minimum(upper[at], domain.upper)
+            if np.count_nonzero(lower[at] >= upper[at]):
                 raise ModelError(
                     f"Here {leaf.name!r} must be {domain.description}, which its prior rules out.",
                     span,
                     "Change the prior.",
                 )
-    joint: list[JointTransform] = [
-        Ordered(np.array([reader.position(leaf) for leaf in chain])) for chain in spec.orderings
-    ]
+    joint: list[JointTransform] = [Ordered(np.array(list(map(reader.position, chain)))) for chain in spec.orderings]
     joint += [Correlation(prior.elements[:, 0]) for prior in priors if prior.density.family.shape == "correlation"]
-    joint += [
-        Simplex(shares) for prior in priors if prior.density.family.shape == "simplex" for shares in prior.elements.T
-    ]
-    for prior in (prior for prior in priors if isinstance(prior.density.family, Structure)):
-        check_field(prior.density, prior.reader, lower, upper)
-        joint += reader.learned.fields[prior.density.names[0]].sums()
+    joint += [Simplex(each) for prior in priors if prior.density.family.shape == "simplex" for each in prior.elements.T]
+    for prior in priors:
+        if isinstance(prior.density.family, Structure):
+            check_field(prior.density, prior.reader, lower, upper)
+            joint += reader.learned.fields[prior.density.names[0]].sums()
     return Constraints(lower, upper, joint)
