@@ -5,6 +5,7 @@ inv(L) = L' inv(D), and inv(L') = inv(D) L.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -28,7 +29,7 @@ class TridiagonalRoot:
             raise np.linalg.LinAlgError
         return cls(squared_pivots, multipliers)
 
-    @property
+    @cached_property
     def pivots(self) -> Array:
         return np.sqrt(self.squared_pivots)
 

@@ -63,8 +63,10 @@ class Intrinsic(ABC):
         # Each pair takes a like share of the normalising constant.
         shares = ((np.bincount(self.sums + 1)[1:] - self.nullity) / np.bincount(owners))[owners]
         constants = 0.5 * self.log_determinant / max(pairs.nnz, 1) - shares * LOG_SQRT_TAU
+        # What all pairs share is one number, of which the kernel then takes its powers once.
+        inputs = tuple(each[0] if len(each) and not np.ptp(each) else each for each in (-pairs.data, shares, constants))
         links = [
-            Links(_DIFFERENCE, pairs.row.astype(np.intp), pairs.col.astype(np.intp), (-pairs.data, shares, constants)),
+            Links(_DIFFERENCE, pairs.row.astype(np.intp), pairs.col.astype(np.intp), inputs),
             Links(_ISLAND, np.flatnonzero(self.sums < 0), None),
         ]
         return [each for each in links if len(each.elements)]
@@ -137,7 +139,6 @@ class Walk(Intrinsic):
         starts = np.flatnonzero(np.diff(series) == 0)
         return starts, np.diff(times)[starts]
 
-    @cached_property
     def _contrasts(self) -> tuple[Any, Array]:
         """D, and T as its diagonal and the one below."""
         starts, gaps = self._steps
@@ -152,9 +153,9 @@ class Walk(Intrinsic):
         shared[np.diff(before, append=-1) != 1] = 0
         return slopes[before + 1] - slopes[before], np.array([1 + spread[before] + spread[before + 1], shared])
 
-    @cached_property
+    @property
     def precision(self) -> Any:
-        contrasts, covariance = self._contrasts
+        contrasts, covariance = self._contrasts()
         return sparse.csr_array(contrasts.T @ _tridiagonal_inverse(covariance) @ contrasts)
 
     @property
@@ -165,7 +166,7 @@ class Walk(Intrinsic):
     def sample(self, rng: np.random.Generator, arguments: Sequence[Any], draws: int) -> Array:
         """In the second order, with no linear trend."""
         starts, gaps = self._steps
-        root = linalg.cholesky_banded(self._contrasts[1], lower=True)
+        root = linalg.cholesky_banded(self._contrasts()[1], lower=True)
         noise = fresh_noise(rng, root.shape[1], draws)
         steps = root[0, :, None] * noise
         steps[1:] += root[1, :-1, None] * noise[:-1]

@@ -4,7 +4,7 @@ Effects that follow the field, as plain ones beside a map's do, are as good as i
 
 Positive coefficients move with the field, as a, b and g do in ``a*P^b/g*exp(k[society])``. A bell curve suits the
 logarithm of a multiplier, but a slope's logarithm bends the ridge that it shares with the field. So the centring sees
-them through soft bounds.
+a slope through a soft bound.
 """
 
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ from quappy.arrays import Array
 from quappy.density.unconstrained import Unconstrained
 from quappy.inference.mcmc.field_centring import CholeskyCentring, SpectralCentring
 from quappy.inference.mcmc.reparameterisation import Reparameterised, SoftBounds
+
+_KNEE = 0.3  # In sds.
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class FieldChange:
     def adapted(self, u: Array, rest: Reparameterised) -> Self:
         if self.centring.is_settled:
             return self
-        soft_bounds = SoftBounds.of(u, np.intersect1d(self.elements, self.prior.constraints.half))
+        soft_bounds = _for_slopes(u, np.intersect1d(self.elements, self.prior.constraints.half))
         followers = [each for each in rest.changes if np.isin(each.parents, self.elements).any()]
         rest = replace(rest, changes=followers, soft_bounds=soft_bounds)
 
@@ -63,3 +65,15 @@ class FieldChange:
 
         centring = self.centring.adapted(rest.inverse(u), without_prior)
         return replace(self, centring=centring, soft_bounds=soft_bounds if len(soft_bounds.elements) else None)
+
+
+def _for_slopes(u: Array, positive: Array) -> SoftBounds:
+    """A slope is known by being more symmetric on its own scale than in its logarithm."""
+    slopes = positive[_asymmetry(np.exp(u[:, positive])) < _asymmetry(u[:, positive])]
+    return SoftBounds(slopes, np.log(_KNEE * np.exp(u[:, slopes]).std(axis=0)))
+
+
+def _asymmetry(draws: Array) -> Array:
+    """How many times longer one tail is than the other, as a logarithm."""
+    low, middle, high = np.quantile(draws, [0.03, 0.5, 0.97], axis=0)
+    return np.abs(np.log((high - middle) / (middle - low)))
