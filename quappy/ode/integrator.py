@@ -18,6 +18,7 @@ _FIRST_STEP = 1 / 32  # As a share of the lane's span of time, like the next two
 _LONGEST_FORCED_STEP = 1 / 16  # A longer step could pass over a pulse in a rate that uses the time.
 _FIRST_MOVE = 1e-9  # A state that leaves 0 as a high power of t has the same relative error however short the step.
 _SHORTEST_STEP = 1e-12  # As a share of the time elapsed. Steps shrink past this on the way to a singularity.
+_AT_A_STOP = 1e-6  # As a share of the interval between stops, for the rounding of their times.
 _SAFETY = 0.8
 _STEP_CHANGE = (0.1, 6.0)
 _STIFFNESS_EVERY, _PACE_EVERY = 40, 200  # Steps between reviews. A transient can take a hundred.
@@ -36,6 +37,8 @@ class _Front:
     span: Array
     stops: Array
     """The times that no step may cross."""
+    intervals: Array
+    """At which each of those recurs, or 0."""
     step: Array
     y: Array
     peak: Array
@@ -121,13 +124,14 @@ def _at_start(lanes: Lanes, lane: Array, elapsed: Array) -> _Front:
     numbers = np.arange(len(lanes.start))
     span = elapsed[lane.searchsorted(numbers, "right") - 1]
     y = stacked(equations.initial(*lanes.inputs), len(span))
-    switches = stacked(equations.switch_times(*lanes.inputs), len(span)) - lanes.start
+    landmarks = stacked(equations.landmarks(*lanes.inputs), len(span))
     sizes = np.maximum(np.abs(lanes.inputs), 1e-30)
     return _Front(
         lane=numbers,
         elapsed=np.zeros(len(span)),
         span=span,
-        stops=np.vstack([switches, span]),
+        stops=np.vstack([landmarks[::2] - lanes.start, span]),
+        intervals=np.vstack([np.abs(landmarks[1::2]), np.zeros(len(span))]),
         step=_FIRST_STEP * span,
         y=y,
         peak=np.abs(y),
@@ -164,7 +168,7 @@ def _try_step(front: _Front, lanes: Lanes, stepper: Stepper, outputs: _Outputs) 
     stop = front.span
     if lanes.equations.system.uses_time:
         wanted = np.minimum(wanted, _LONGEST_FORCED_STEP * front.span)
-        stop = np.where(front.stops > front.elapsed, front.stops, np.inf).min(axis=0)
+        stop = _next_stop(front)
     reached = np.minimum(front.elapsed + wanted, stop)
     step = reached - front.elapsed
     y, error = stepper.step(lanes, front.elapsed, front.y, step)
@@ -181,6 +185,14 @@ def _try_step(front: _Front, lanes: Lanes, stepper: Stepper, outputs: _Outputs) 
     front.elapsed = np.where(is_accepted, reached, front.elapsed)
     front.y = np.where(is_accepted, y, front.y)
     front.peak = np.where(is_accepted, peak, front.peak)
+
+
+def _next_stop(front: _Front) -> Array:
+    stops = front.stops
+    if front.intervals.any():
+        passed = np.floor((front.elapsed - stops) / front.intervals + _AT_A_STOP)
+        stops = np.where(front.intervals > 0, stops + (passed + 1) * front.intervals, stops)
+    return np.where(stops > front.elapsed, stops, np.inf).min(axis=0)
 
 
 def _allowed_error(front: _Front, lanes: Lanes, y: Array, peak: Array) -> Array:

@@ -35,7 +35,7 @@ class Augmented:
         components = [state_slot(number, each) for each in derivatives for number in range(self.states)]
         self.rates = _function(self._differentiated(system.rates), [TIME, *self._inputs, *components])
         self.initial = _function(self._differentiated(system.initial), self._inputs)
-        self.switch_times = _function(system.switch_times, self._inputs)
+        self.landmarks = _function([node for pair in system.landmarks for node in pair], self._inputs)
 
     @cached_property
     def jacobian(self) -> Function:

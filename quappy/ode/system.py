@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from quappy.graph.derivative import gradients
-from quappy.graph.functions import exp, rebuild, rewrite, where
+from quappy.graph.functions import exp, rebuild, where
 from quappy.graph.node import ONE, ZERO, Node, add, variable, walk
+from quappy.ode.landmarks import landmarks_of
 
 TIME = variable("time")
 
 # The inputs that a sensitivity is taken in, sorted. The state itself has none.
 Derivative = tuple[int, ...]
-
-_SWITCHES = ("less", "less_equal", "maximum", "abs")
 
 
 def state_slot(number: int, derivative: Derivative = ()) -> Node:
@@ -37,19 +35,8 @@ class System:
         return TIME in walk(self.rates)
 
     @cached_property
-    def switch_times(self) -> list[Node]:
-        """When a rate jumps or kinks, as in ifelse(t < 2, ...). A step across a short dose might never see it."""
-        states = {state_slot(number) for number in range(len(self.rates))}
-        times = []
-        for node in walk(self.rates):
-            if node.op not in _SWITCHES:
-                continue
-            gap = node.args[0] if node.op == "abs" else node.args[0] - node.args[1]
-            slope = gradients([gap])[0].get(TIME)
-            if slope is not None and TIME not in walk([slope]) and states.isdisjoint(walk([gap])):
-                (intercept,) = rewrite([gap], lambda part: ZERO if part is TIME else part)
-                times.append(-intercept / slope)
-        return list(dict.fromkeys(times))
+    def landmarks(self) -> list[tuple[Node, Node]]:
+        return landmarks_of(self.rates, TIME, [state_slot(number) for number in range(len(self.rates))])
 
 
 def system_of(

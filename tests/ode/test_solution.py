@@ -5,10 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
+from scipy.special import i0e
 
 from quappy.graph.codegen import generate
 from quappy.graph.derivative import gradients
-from quappy.graph.functions import exp, less, maximum, where
+from quappy.graph.functions import exp, less, log, maximum, where
 from quappy.graph.node import ONE, ZERO, apply, constant, given, variable
 from quappy.ode import integrator
 from quappy.ode.solution import solved
@@ -119,9 +120,19 @@ def test_a_short_dose_is_not_stepped_over(steps):
     assert len(steps) < 30, "the jumps should cost no rejected steps"
 
 
-def test_a_smooth_pulse_is_not_stepped_over():
-    (state,) = solved([X], [exp(-(((T - A) / 0.5) ** 2))], [ONE], T, ZERO)
-    assert_allclose(run([state], 100.0, np.linspace(20, 90, 15))[0], 1 + 0.5 * np.sqrt(np.pi), rtol=1e-6)
+@pytest.mark.parametrize(
+    ("pulse", "area"),
+    [
+        (exp(-(((T - A) / 0.01) ** 2)), 0.01 * np.sqrt(np.pi)),
+        (exp(-(((log(T) - log(A)) / 1e-3) ** 2)) / T, 1e-3 * np.sqrt(np.pi)),
+        (100 * A**2 * T * exp(-10 * A * T), 1),
+        (exp(-1e6 * apply("cos", T / A) ** 2), np.pi * 37 * i0e(5e5)),
+    ],
+    ids=["bell", "lognormal", "gamma", "periodic"],
+)
+def test_a_smooth_pulse_is_not_stepped_over(pulse, area):
+    (state,) = solved([X], [pulse], [ONE], T, ZERO)
+    assert_allclose(run([state], 100.0, 37)[0], 1 + area, rtol=1e-6)
 
 
 def test_a_kink_at_a_fitted_time():
