@@ -10,6 +10,7 @@ from quappy.approximations.approximation import Approximation
 from quappy.approximations.gaussian import Gaussian
 from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.density.objective import GroupedObjective, Objective
+from quappy.linalg.cholesky import Cholesky
 from quappy.transforms.constraints import NO_ELEMENTS
 
 _Z = float(special.ndtri(0.945))
@@ -17,8 +18,8 @@ _FALL = _Z**2 / 2  # That of a bell curve, at the ends of its 89% interval.
 
 # In nats under the bell curve. The book's quap models reach 7, and a group of ten zero counts 17.
 _EMPTY = 10.0
-# Falls, in nats. In the book's quap models, no element but a scale falls by less than 0.84.
-_GENTLE, _LEVEL = 0.8, 0.4
+# Falls, in nats. In the book's quap models a scale falls by 0.77 or more, and any other element by 0.84.
+_GENTLE, _VERY_GENTLE, _LEVEL = 0.8, 0.7, 0.4
 _WIDEST = 1.4  # The true interval, as a multiple of the bell curve's. Those models' elements reach 1.25.
 _DRAWS = 1000
 # On large data a line is probed only if a point that moves every element at once is off by this many nats.
@@ -57,6 +58,10 @@ class IntervalEnds:
         return self.elements[self.falls.min(axis=0) < _GENTLE]
 
     @property
+    def very_gentle(self) -> Array:
+        return self.elements[self.falls.min(axis=0) < _VERY_GENTLE]
+
+    @property
     def level(self) -> Array:
         """Those whose curvature may be that of a kink."""
         return self.elements[self.falls.max(axis=0) < _LEVEL]
@@ -82,12 +87,15 @@ def too_narrow(gaussian: Gaussian, posterior: Approximation, elements: Array) ->
     return elements[high - low > _WIDEST * 2 * _Z * gaussian.sds[elements]]
 
 
+def oblique_offsets(cholesky: Cholesky) -> Array:
+    """Two opposite offsets that go two sds along every axis at once."""
+    offset = cholesky.join(2 * _signs(cholesky.root.shape[1], 1) @ cholesky.root.T)
+    return np.concatenate([offset, -offset])
+
+
 def _is_suspicious(objective: Objective, gaussian: Gaussian, at_mode: float) -> bool:
-    cholesky = gaussian.cholesky
-    noise = 2 * _signs(cholesky.root.shape[1], 1)
-    offset = gaussian.completed(cholesky.join(noise @ cholesky.root.T))
-    falls = at_mode - objective.log_density(gaussian.mean + np.concatenate([offset, -offset]))
-    return not falls.max() < np.square(noise).sum() / 2 + _SUSPICIOUS
+    falls = at_mode - objective.log_density(gaussian.mean + gaussian.completed(oblique_offsets(gaussian.cholesky)))
+    return not falls.max() < 2 * gaussian.cholesky.root.shape[1] + _SUSPICIOUS
 
 
 def empty_ends_of_blocks(objective: GroupedObjective, gaussian: Gaussian) -> Array:
