@@ -43,15 +43,19 @@ class LogPosterior:
                 self.constant += term.constant()
 
     @cached_property
-    def _layout(self) -> tuple[Pattern, list[slice], Array]:
-        """The curvature's storage, each term's cells in it, and where each result of `Term.hessian` is summed."""
+    def _layout(self) -> tuple[Pattern, list[Array], Array]:
+        """The curvature's storage, and where `Term.hessian`'s results are summed: each term's cells, and all."""
         cells = [term.cells(self.size) for term in self.terms]
         pattern = Pattern(self.size, np.concatenate([_VALUE[:0], *cells]), self.local, self.storage)
         spans = [slice(*ends) for ends in pairwise(accumulate(map(len, cells), initial=0))]
         places = [_VALUE[:0]]
         for term, span in zip(self.terms, spans, strict=True):
             places += [_VALUE, 1 + term.elements, 1 + self.size + pattern.positions[span]]
-        return pattern, spans, np.concatenate(places)
+        joined = np.concatenate(places)
+        # They are the largest arrays of a large model, so they are held once.
+        del pattern.positions
+        ends = list(accumulate(map(len, places)))
+        return pattern, [joined[start:end] for start, end in zip(ends[2::3], ends[3::3], strict=True)], joined
 
     def log_density(self, points: Array) -> Array:
         values = np.full(len(points), self.constant)
@@ -81,13 +85,10 @@ class LogPosterior:
         return all(term.is_gaussian for term in self.terms)
 
     def volume_gradient(self, point: Array, factor: Cholesky) -> Array:
-        pattern, spans, _ = self._layout
-        covariance = pattern.pack(factor)
+        pattern, cells, _ = self._layout
+        covariance = np.append(np.zeros(1 + self.size), pattern.pack(factor))
         return self._gather(
-            [
-                term.volume_gradient(point, covariance.take(pattern.positions[span]))
-                for term, span in zip(self.terms, spans, strict=True)
-            ]
+            [term.volume_gradient(point, covariance.take(own)) for term, own in zip(self.terms, cells, strict=True)]
         )
 
     def _gather(self, gradients: Sequence[Array]) -> Array:
