@@ -52,7 +52,8 @@ class Expression:
     def first_order(self, x: Array) -> tuple[Array, Sequence[Any]]:
         """The values, with any leading axis of x, and their slopes in the predictors."""
         values, *slopes = self._first_order(*self._predictors(x))
-        return np.broadcast_to(values, (*x.shape[:-1], self.size)), slopes
+        shape = (*x.shape[:-1], self.size)
+        return values if np.shape(values) == shape else np.broadcast_to(values, shape), slopes
 
     def pull_back(self, slopes: Sequence[Any], gradient: Array) -> Any:
         return sum((slope * gradient) @ matrix for slope, matrix in zip(slopes, self.matrices, strict=True))
@@ -87,7 +88,7 @@ class Expression:
 
     def _predictors(self, x: Array) -> list[Array]:
         return [
-            x @ matrix.T + (0.0 if design.offset is None else design.offset)
+            (matrix @ x.T).T + (0.0 if design.offset is None else design.offset)
             for design, matrix in zip(self.designs, self.matrices, strict=True)
         ]
 
@@ -136,9 +137,11 @@ class CovarianceTerm:
         return sum(each.pull_back(slopes[k], gradient[..., k, None]) for k, each in enumerate(self.scalars))
 
     def log_density(self, points: Array) -> Array:
-        return self.field.log_density(
-            self.residual.first_order(points[:, self.elements])[0], self.scalars_at(points)[0]
-        )
+        residuals = self.residual.first_order(points[:, self.elements])[0]
+        scalars = self.scalars_at(points)[0]
+        if len(points) == 1 and (precision := self._known_precision(scalars[0])) is not None:
+            return precision.log_constant - 0.5 * np.vecdot(residuals @ precision.matrix, residuals)
+        return self.field.log_density(residuals, scalars)
 
     def gradient(self, points: Array, total: Array) -> Array:
         residuals, slopes = self.residual.first_order(points[:, self.elements])
@@ -160,14 +163,17 @@ class CovarianceTerm:
         scalar_jacobian = np.zeros((len(scalars), len(x)))
         for k, each in enumerate(self.scalars):
             scalar_jacobian[k] = _dense(each.jacobian(scalar_slopes[k], len(x)))
-        pulled = jacobian.T @ precision.matrix
+        transposed = jacobian.T
+        pulled = transposed @ precision.matrix
         across = -(pulled @ pushes.T) @ scalar_jacobian
-        curvature = jacobian.T @ pulled.T + across + across.T + self.residual.bend(x, -weights)
+        curvature = transposed @ pulled.T
+        curvature += across
+        curvature += across.T + self.residual.bend(x, -weights)
         if self._has_latent_scalars:
             curvature += scalar_jacobian.T @ self._among_scalars(scalars, precision, weights, pushes) @ scalar_jacobian
             curvature += sum(each.bend(x, in_scalars[k, None]) for k, each in enumerate(self.scalars))
         value = precision.log_constant - 0.5 * residuals @ weights
-        return [np.array([value]), in_scalars @ scalar_jacobian - jacobian.T @ weights, curvature.ravel()]
+        return [np.array([value]), in_scalars @ scalar_jacobian - transposed @ weights, curvature.ravel()]
 
     def along(self, point: Array, basis: Array) -> Array:
         own = basis[:, self.elements]
@@ -206,10 +212,14 @@ class CovarianceTerm:
 
     def _precision(self, scalars: Array) -> Precision:
         """A search for the latent elements asks again and again at the same scalars."""
+        if (precision := self._known_precision(scalars)) is None:
+            precision = self.field.precision(scalars)
+            self._last = scalars.tobytes(), precision
+        return precision
+
+    def _known_precision(self, scalars: Array) -> Precision | None:
         last = self._last
-        if last is None or last[0] != scalars.tobytes():
-            last = self._last = scalars.tobytes(), self.field.precision(scalars)
-        return last[1]
+        return last[1] if last and last[0] == scalars.tobytes() else None
 
 
 def _jacobian(design: Design, size: int, elements: Array) -> Any:

@@ -16,17 +16,19 @@ def test_the_warp_has_its_inverse_and_its_slopes():
     assert_allclose(warp.slopes(thetas), (warp.forward(thetas + 1e-5) - warp.forward(thetas - 1e-5)) / 2e-5, rtol=1e-6)
 
 
-def test_a_mixture_learns_a_curved_ridge():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mixture_learns_a_curved_ridge(seed):
+    rng = np.random.default_rng(seed)
     proposal = MixedProposal([Proposal.around(np.zeros(2), np.eye(2))], np.ones(1))
-    shares = []
-    for _ in range(6):
-        allotted = proposal.allotted(600)
-        vs = allotted.points(rng)
+    used = MixedProposal([], np.empty(0))
+    vs = np.empty((0, 2))
+    for count in (200, 200, 400, 800, 1600):
+        allotted = proposal.allotted(count)
+        used += allotted
+        vs = np.vstack([vs, allotted.points(rng)])
         target = stats.norm.logpdf(vs[:, 0]) + stats.norm.logpdf(vs[:, 1], vs[:, 0] ** 2, 0.4)
-        weights = np.exp(target - allotted.log_density(vs))
-        shares.append(weights.mean() ** 2 / np.square(weights).mean())
+        weights = np.exp(target - used.log_density(vs))
         proposal = proposal.adapted(vs, weights / weights.sum())
     assert weights.mean() == pytest.approx(1, abs=0.05)
-    assert shares[0] < 0.3
-    assert shares[-1] > 0.55
+    # The first proposal alone leaves about a tenth of its points effective.
+    assert weights.mean() ** 2 / np.square(weights).mean() > 0.4

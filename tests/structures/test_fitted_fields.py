@@ -1,5 +1,7 @@
 """From text to predictions, mostly with fixed scales, so that plain Gaussian algebra gives the right answer."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -243,3 +245,13 @@ def test_a_field_without_its_funnel_has_the_right_gradient_and_inverse(prior):
     slopes = [(target.forward(at + steps)[0] - target.forward(at - steps)[0]) / 2e-6 for at in z]
     # A log Jacobian may leave out a constant.
     assert np.ptp(target.forward(z)[1] - np.linalg.slogdet(slopes)[1]) < 1e-5
+
+
+def test_a_panel_with_fixed_intercepts_matches_each_series_alone_and_can_be_pickled():
+    offsets = np.arange(32)
+    panel = pd.concat([DATA.assign(g=g, y=Y + g) for g in offsets], ignore_index=True)
+    fit = qp.quap("y ~ normal(a[g] + s[g, t], 0.5); s[g, t] ~ random_walk(0.7); a[g] ~ flat()", panel)
+    alone = qp.precis(qp.quap(WALK, DATA), pars=["a", "s"])
+    table = qp.precis(pickle.loads(pickle.dumps(fit)), pars=["a", "s"])
+    assert_allclose(table["mean"][:32], alone["mean"]["a"] + offsets, atol=1e-9)
+    assert_allclose(table["sd"][32:], np.tile(alone["sd"][1:], 32))
