@@ -35,7 +35,9 @@ def with_steps(model: Model, point: Array, residuals: Sequence[Residuals]) -> Ar
         reader = model.reader_of(likelihood)
         for leaf in parameters_in([mean]):
             bound = model.learned.fields.get(leaf.name)
-            if not (bound and isinstance(leaf, Element) and isinstance(bound.field, Walk) and bound.length >= _LONG):
+            if not (bound and isinstance(bound.field, Walk) and bound.length >= _LONG):
+                continue
+            if not isinstance(leaf, Element) or reader.position(leaf) is not None:
                 continue
             gather = reader.gather(leaf)
             outcomes = np.full(bound.parameter.size, np.nan)
