@@ -14,6 +14,7 @@ from quappy.fit.compiled_problem import CompiledProblem
 from quappy.graph.functions import rewrite
 from quappy.graph.node import ONE, ZERO, Node, constant
 from quappy.inference.mcmc.field_centring import CholeskyCentring, Functions, SpectralCentring
+from quappy.inference.mcmc.field_change import FieldChange
 from quappy.model.groups import find_groups
 from quappy.model.priors import Prior
 from quappy.model.reader import Reader
@@ -41,8 +42,14 @@ class _Constants:
         pass
 
 
-def field_centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring | CholeskyCentring | None:
+def field_centring(problem: CompiledProblem, prior: Prior) -> FieldChange | None:
     """None if a dense basis would be too large."""
+    if (centring := _centring(problem, prior)) is None:
+        return None
+    return FieldChange(centring, Unconstrained(problem.only(prior), problem.constraints))
+
+
+def _centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring | CholeskyCentring | None:
     model, structure = problem.model, prior.density.family
     assert isinstance(structure, Structure)
     bound = model.learned.fields[prior.density.names[0]]
@@ -58,7 +65,6 @@ def field_centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring |
         blocks = np.append(blocks, _coefficients(problem))[None]
     rows = np.minimum(np.arange(blocks.size), bound.parameter.size - 1)
     reader = Reader(model.learned, prior.reader.table.take(rows), prior.reader.spans)
-    rest = Unconstrained(problem.without(prior), model.constraints, jacobian=True)
 
     def functions(nodes: Sequence[Node]) -> Functions:
         if any(node.degree for node in nodes):
@@ -66,7 +72,7 @@ def field_centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring |
         return _Constants([value[:, None] if np.ndim(value) else value for value in map(reader.value, nodes)])
 
     if isinstance(field, Covariance) and field.separated is None and any(node.degree for node in scalars):
-        return CholeskyCentring(blocks, bound.length, functions([mean, *scalars]), rest, field)
+        return CholeskyCentring(blocks, bound.length, functions([mean, *scalars]), field)
     if isinstance(field, Covariance):
         terms = _of_covariance(field, scalars, prior)
     elif isinstance(field, Markov):
@@ -77,11 +83,11 @@ def field_centring(problem: CompiledProblem, prior: Prior) -> SpectralCentring |
     members = field.sums[:, None] == np.arange(field.sums.max() + 1)
     weights, shapes = zip(*terms, strict=True)
     spare = members / np.sqrt(members.sum(axis=0))
-    return SpectralCentring(blocks, bound.length, functions([mean, *weights]), rest, shapes, spare, mean is not ZERO)
+    return SpectralCentring(blocks, bound.length, functions([mean, *weights]), shapes, spare, mean is not ZERO)
 
 
 def _coefficients(problem: CompiledProblem) -> Array:
-    """Short parameters with fixed priors that are no scale, are not logged, and that no other change depends on."""
+    """Short parameters with fixed priors that are no scale, and that no other change depends on."""
     model = problem.model
     groups = find_groups(model, None)
     assert groups is not None
@@ -89,7 +95,6 @@ def _coefficients(problem: CompiledProblem) -> Array:
     names -= {name for prior in model.spec.priors if prior.parents for name in (*prior.names, *prior.parents)}
     names -= {*groups.effects, *groups.scales}
     is_chosen = model.layout.mask(name for name in names if model.layout[name].size <= _SHORT) & ~problem.is_spread
-    is_chosen[model.constraints.half] = False
     for transform in model.constraints.joint:
         is_chosen[transform.elements] = False
     return np.flatnonzero(is_chosen)

@@ -59,7 +59,9 @@ _IN_COORDINATES: dict[str, Callable[..., tuple[Node, Node]]] = {
 def reparameterised(problem: CompiledProblem) -> Reparameterised:
     factors = common_factors(problem.model)
     # An effect follows the coarser ones, and only the finest can follow everything else.
-    priors = sorted(problem.model.priors, key=lambda prior: -prior.elements.size)
+    priors = sorted(
+        problem.model.priors, key=lambda prior: (-prior.elements.size, isinstance(prior.density.family, Structure))
+    )
     changes = [
         field_centring(problem, prior)
         if isinstance(prior.density.family, Structure)

@@ -6,14 +6,17 @@ D + P P' = L L', and the pins are taken out again afterwards. With the k sets as
     inv(L) [A, P] = Q [[T, *], [0, U], [0, 0]],
 
 the coordinates Q' L' x are independent standard normals, but for the first k, which are 0, and the next k, whose
-precision is I - U U'.
+precision is I - U U'. Only draws need Q. The triangle is also the Cholesky factor of [A, P]' G, with
+G = inv(L L') [A, P], and the covariance is inv(L L') + G C G' for a matrix C of size 2k.
+All that holds within each part of D that no other touches.
 """
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
+from weakref import ref
 
 import numpy as np
 import pandas as pd
@@ -24,7 +27,8 @@ from quappy import limits
 from quappy.arrays import Array
 from quappy.errors import ModelError
 from quappy.linalg.sparse_order import elimination_order
-from quappy.linalg.sparse_root import DenseRoot, Root, factorise
+from quappy.linalg.sparse_root import Root, factorise
+from quappy.linalg.sparse_sums import ZeroSums
 
 _Part = TypeVar("_Part")
 
@@ -32,8 +36,7 @@ _LEAST_PIVOT = 1e-13  # A squared pivot that is a smaller share of its diagonal 
 _SHIFTS = 10.0 ** np.arange(-12, 20, 2)  # Shares of the diagonal to add, until a matrix is definite.
 _NOTABLE = 1e-3  # The share of the largest move along a flat direction that makes an element a suspect.
 _MOST_CELLS = 2 * limits.DENSE_ELEMENTS**2
-_WORTH_FORGETTING = 2**17  # Cells.
-_REMEMBERED = 2
+_REMEMBERED_CELLS = 10**7  # Of the factors and inverses of all matrices that share a storage.
 _WORKSPACE = 64  # LAPACK's largest block size.
 _SAVED = ("rows", "columns", "values", "sums", "singles")
 
@@ -62,28 +65,34 @@ class SparseStorage:
         self.places = np.argsort(self.order.elements)
         ends = self.places[self.rows], self.places[self.columns]
         self.ordered_cells = np.maximum(*ends), np.minimum(*ends)
-        self.set_sizes = np.bincount(sums + 1)[1:]
-        self.pinned = np.empty(len(self.set_sizes), np.intp)
-        self.pinned[sums[sums >= 0]] = np.flatnonzero(sums >= 0)
-        self._recent: deque[dict[str, Any]] = deque()
-        if (cells := self.order.cells + 2 * size * len(self.pinned)) > _MOST_CELLS:
+        members = np.flatnonzero(sums >= 0)
+        pinned = np.empty(sums.max() + 1, np.intp)
+        pinned[sums[members]] = self.places[members]
+        self.rank = size - len(pinned)
+        self.zero_sums = ZeroSums.of(sums[self.order.elements], pinned, *self.ordered_cells)
+        self._recent: deque[ref[SparseMatrix]] = deque()
+        cells = self.order.cells + 2 * size * self.zero_sums.pinned.shape[1]
+        self._most_recent = max(_REMEMBERED_CELLS // (cells + self.length), 1)
+        if cells > _MOST_CELLS:
             raise ModelError(
                 f"The model's {size:,} group effects need a factorisation of {cells:,} numbers, "
                 f"and the limit is {_MOST_CELLS:,}.",
                 remedy="Merge rare labels of one of the crossed indices, or fit fewer series at a time.",
             )
 
-    def remembered(self, known: dict[str, Any], name: str, compute: Callable[[], _Part]) -> _Part:
-        """`known` belongs to one matrix. A mixture has hundreds, so large ones keep only the latest few factors."""
-        part: _Part | None = known.get(name)
+    def remembered(self, matrix: "SparseMatrix", name: str, compute: Callable[[], _Part]) -> _Part:
+        """A mixture has hundreds of matrices, so only the latest keep what was computed from them."""
+        part: _Part | None = matrix.known.get(name)
         if part is None:
-            part = compute()
-            if not known and self.order.cells > _WORTH_FORGETTING:
-                self._recent.append(known)
-                if len(self._recent) > _REMEMBERED:
-                    self._recent.popleft().clear()
-            known[name] = part
+            if name == "root":
+                self._recent.append(ref(matrix))
+                if len(self._recent) > self._most_recent and (oldest := self._recent.popleft()()) is not None:
+                    oldest.known.clear()
+            part = matrix.known[name] = compute()
         return part
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_recent": deque()}
 
     def unpack(self, cells: Array) -> "SparseMatrix":
         """In place: a cell has received its mirror image too."""
@@ -99,37 +108,48 @@ class SparseMatrix:
 
     @property
     def pins(self) -> Array:
-        """P P', on the diagonal."""
-        return np.abs(self.values[self.storage.pinned]) / self.storage.set_sizes
+        """Parts x slots: P P', on the diagonal."""
+        sums = self.storage.zero_sums
+        return np.where(sums.is_used, np.abs(self.values[self.storage.order.elements[sums.pinned]]) / sums.sizes, 0.0)
 
     @property
     def root(self) -> Root:
         """L. Raises LinAlgError if there is none."""
-        return self.storage.remembered(self.known, "root", self._factorised)
+        return self.storage.remembered(self, "root", self._factorised)
 
     def _factorised(self) -> Root:
         storage = self.storage
         values = self.values.copy()
-        values[storage.pinned] += self.pins
+        np.add.at(values, storage.order.elements[storage.zero_sums.pinned], self.pins)
         root = factorise(storage.order, *storage.ordered_cells, values)
         if not (np.square(root.pivots) > _LEAST_PIVOT * values[storage.order.elements]).all():
             raise np.linalg.LinAlgError
         return root
 
     @property
-    def reflections(self) -> tuple[Array, Array]:
-        """The QR factorisation, as LAPACK's Householder vectors and their factors."""
-        return self.storage.remembered(self.known, "reflections", self._reflected)
+    def directions(self) -> Array:
+        """[A, P]', in the order of elimination."""
+        sums = self.storage.zero_sums
+        pins = np.zeros(sums.levels.shape)
+        pins[sums.is_used.nonzero()[1], sums.pinned[sums.is_used]] = np.sqrt(self.pins[sums.is_used])
+        return np.vstack([sums.levels, pins])
 
-    def _reflected(self) -> tuple[Array, Array]:
-        storage = self.storage
-        count = len(storage.pinned)
-        directions = np.zeros((2 * count, storage.size))
-        directions[:count] = storage.sums[storage.order.elements] == np.arange(count)[:, None]
-        directions[:count] /= np.sqrt(storage.set_sizes)[:, None]
-        directions[count + np.arange(count), storage.places[storage.pinned]] = np.sqrt(self.pins)
-        vectors, factors, _, _ = lapack.dgeqrf(self.root.forward(directions).T, lwork=_WORKSPACE * 2 * count)
-        return vectors, factors
+    @property
+    def responses(self) -> Array:
+        """G'."""
+        return self.storage.remembered(self, "responses", lambda: self.root.solve(self.directions))
+
+    @property
+    def reflections(self) -> list[tuple[Array, Array]]:
+        """Each part's Q, as LAPACK's Householder vectors and their factors."""
+        return self.storage.remembered(self, "reflections", self._reflected)
+
+    def _reflected(self) -> list[tuple[Array, Array]]:
+        whitened = self.root.forward(self.directions).reshape(2, -1, self.storage.size)
+        return [
+            lapack.dgeqrf(whitened[:, :count].take(elements, 2).reshape(2 * count, -1).T, _WORKSPACE * 2 * count)[:2]
+            for elements, count in self.storage.zero_sums.members
+        ]
 
     def total(self) -> float:
         return float(self.values.sum())
@@ -179,7 +199,9 @@ class SparseMatrix:
 class SparseFactor:
     matrix: SparseMatrix
     release: Array
-    """A root of inv(I - U U')."""
+    """For each part: a root of inv(I - U U'), where U has a positive diagonal."""
+    correction: Array
+    """For each part: C."""
     log_volume: float
     rising: Array | None = None
     flat: Array | None = None
@@ -187,17 +209,27 @@ class SparseFactor:
     @classmethod
     def of(cls, matrix: SparseMatrix) -> "SparseFactor":
         """Raises LinAlgError unless the matrix is positive definite where the sums are 0."""
-        count = len(matrix.storage.pinned)
+        sums = matrix.storage.zero_sums
+        parts, slots = sums.pinned.shape
         log_volume = -float(np.log(matrix.root.pivots).sum())
-        if not count:
-            return cls(matrix, np.empty((0, 0)), log_volume)
-        vectors = matrix.reflections[0]
-        upper = np.triu(vectors[count : 2 * count, count:])
-        remaining = DenseRoot.of(np.eye(count) - upper @ upper.T)
-        if not remaining.pivots.min() ** 2 > _LEAST_PIVOT:
+        if not slots:
+            return cls(matrix, np.empty(0), np.empty(0), log_volume)
+        responses = matrix.responses.T
+        along_levels = (sums.separate_levels.T @ responses).reshape(parts, slots, -1)
+        at_pins = responses[sums.pinned] * np.sqrt(matrix.pins)[..., None]
+        padding = np.eye(2 * slots) * np.tile(~sums.is_used, 2)[:, None]
+        triangle = np.linalg.cholesky(np.concatenate([along_levels, at_pins], axis=1) + padding)
+        lower = (triangle - padding)[:, slots:, slots:]
+        remaining = np.linalg.cholesky(np.eye(slots) - lower.mT @ lower)
+        pivots = remaining.diagonal(axis1=1, axis2=2)
+        if not pivots.min() ** 2 > _LEAST_PIVOT:
             raise np.linalg.LinAlgError
-        log_volume -= np.log(np.abs(vectors.diagonal()[:count]) * remaining.pivots).sum()
-        return cls(matrix, remaining.backward(np.eye(count)).T, log_volume)
+        log_volume -= np.log(triangle.diagonal(axis1=1, axis2=2)[:, :slots] * pivots).sum()
+        release = np.linalg.inv(remaining).mT
+        # The first 2k coordinates lose the unit covariance that the pinned matrix gives them, and get their own.
+        loadings = np.linalg.inv(triangle)
+        released = release.mT @ loadings[:, slots:]
+        return cls(matrix, release, released.mT @ released - loadings.mT @ loadings, log_volume)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "SparseFactor":
@@ -221,7 +253,7 @@ class SparseFactor:
 
     @property
     def rank(self) -> int:
-        return self.matrix.storage.size - len(self.release)
+        return self.matrix.storage.rank
 
     @cached_property
     def variances(self) -> Array:
@@ -233,25 +265,46 @@ class SparseFactor:
         return self.matrix.root.pivots[self.matrix.storage.places] ** -2
 
     def solve(self, vectors: Array) -> Array:
-        return self.unwhiten(self.whiten_gradient(vectors))
+        matrix, storage = self.matrix, self.matrix.storage
+        ordered = vectors.reshape(-1, storage.size).take(storage.order.elements, 1)
+        solved = matrix.root.solve(ordered)
+        if len(self.release):
+            responses = storage.zero_sums.separated(matrix.responses)
+            pulls = (ordered @ responses).reshape(len(ordered), *self.correction.shape[:2]).swapaxes(0, 1)
+            solved += (pulls @ self.correction).swapaxes(0, 1).reshape(-1, responses.shape[1]) @ responses.T
+            # The two terms cancel along each level, where their rounding errors would be left as a sum.
+            levels = storage.zero_sums.separate_levels
+            solved -= levels.dot((solved @ levels).T).T
+        return solved.take(storage.places, 1).reshape(vectors.shape)
 
     def unwhiten(self, noise: Array) -> Array:
         storage = self.matrix.storage
-        count = len(self.release)
-        rotated = noise.reshape(-1, self.rank)
-        if count:
-            released = rotated[:, :count] @ self.release.T
-            rotated = self._rotate(np.hstack([np.zeros_like(released), released, rotated[:, count:]]), "N")
+        rotated = np.zeros((noise.size // self.rank, storage.size))
+        rotated[:, storage.zero_sums.is_free] = noise.reshape(-1, self.rank)
+        for elements, released, release, reflections in self._rotations():
+            own = rotated.take(elements, 1)
+            own[:, released] = own[:, released] @ release.T
+            rotated[:, elements] = _rotate(reflections, own, "N")
         return self.matrix.root.backward(rotated).take(storage.places, 1).reshape(*noise.shape[:-1], storage.size)
 
     def whiten_gradient(self, gradients: Array) -> Array:
         storage = self.matrix.storage
-        count = len(self.release)
         whitened = self.matrix.root.forward(gradients.reshape(-1, storage.size).take(storage.order.elements, 1))
-        if count:
-            whitened = self._rotate(whitened, "T")[:, count:]
-            whitened[:, :count] = whitened[:, :count] @ self.release
-        return whitened.reshape(*gradients.shape[:-1], self.rank)
+        for elements, released, release, reflections in self._rotations():
+            own = _rotate(reflections, whitened.take(elements, 1), "T")
+            own[:, released] = own[:, released] @ release
+            whitened[:, elements] = own
+        return whitened.compress(storage.zero_sums.is_free, 1).reshape(*gradients.shape[:-1], self.rank)
+
+    def _rotations(self) -> Iterator[tuple[Array, slice, Array, tuple[Array, Array]]]:
+        """For each part: its elements, which of their coordinates are released, by what, and Q."""
+        if not len(self.release):
+            return
+        parts = zip(self.matrix.storage.zero_sums.members, self.release, self.matrix.reflections, strict=True)
+        for (elements, count), release, reflections in parts:
+            # Reflections give the diagonal of U any signs.
+            signs = np.sign(reflections[0].diagonal()[count:])
+            yield elements, slice(count, 2 * count), signs[:, None] * release[:count, :count] * signs, reflections
 
     def whiten(self, offsets: Array) -> Array:
         # R' D R = I.
@@ -262,30 +315,26 @@ class SparseFactor:
         return self.solve((coupling if isinstance(coupling, np.ndarray) else coupling.toarray()).T).T
 
     def selected_inverse(self) -> Array:
-        return self.matrix.storage.remembered(self.matrix.known, "inverse", self._selected_inverse)
+        return self.matrix.storage.remembered(self.matrix, "inverse", self._selected_inverse)
 
     def _selected_inverse(self) -> Array:
         storage = self.matrix.storage
         entries = self.matrix.root.inverse_at(*storage.ordered_cells)
-        if not (count := len(self.release)):
-            return entries
-        # The first 2k coordinates do not have the unit covariance that the pinned matrix gives them.
-        loadings = self.matrix.root.backward(self._rotate(np.eye(2 * count, storage.size), "N"))
-        released = self.release.T @ loadings[count:]
-        rows, columns = storage.ordered_cells
-        for loading in loadings:
-            entries -= loading[rows] * loading[columns]
-        for loading in released:
-            entries += loading[rows] * loading[columns]
+        if len(self.release):
+            rows, columns = storage.ordered_cells
+            responses = self.matrix.responses
+            corrected = storage.zero_sums.separated(responses) @ self.correction.reshape(-1, len(responses))
+            for left, right in zip(np.ascontiguousarray(corrected.T), responses, strict=True):
+                entries += left.take(rows) * right.take(columns)
         return entries
 
-    def _rotate(self, vectors: Array, transpose: str) -> Array:
-        """Q v, or Q' v."""
-        if not len(vectors):
-            return vectors
-        return lapack.dormqr(
-            "L", transpose, *self.matrix.reflections, vectors.T, _WORKSPACE * (len(vectors) + _WORKSPACE + 1)
-        )[0].T
+
+def _rotate(reflections: tuple[Array, Array], vectors: Array, transpose: str) -> Array:
+    """Q v, or Q' v."""
+    if not len(vectors):
+        return vectors
+    workspace = _WORKSPACE * (len(vectors) + _WORKSPACE + 1)
+    return lapack.dormqr("L", transpose, *reflections, vectors.T, workspace)[0].T
 
 
 def factor_of(matrix: Any, sums: Array) -> SparseFactor:

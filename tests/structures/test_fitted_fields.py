@@ -1,5 +1,7 @@
 """From text to predictions, mostly with fixed scales, so that plain Gaussian algebra gives the right answer."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,9 +73,11 @@ def test_two_uses_of_a_field_share_one_path():
 @pytest.mark.parametrize(
     "dates",
     [
-        pd.date_range("2021-03-20", periods=16, freq="D", tz="Europe/Paris"),
         pd.date_range("2020-01-31", periods=16, freq="ME"),
-        pd.date_range("2020-01-01", periods=16, freq="W"),
+        pd.date_range("2021-03-20 09:00", periods=16, freq="D", tz="Europe/Paris"),
+        pd.date_range("2021-03-20 09:00", periods=16, freq="h", tz="Europe/Paris"),
+        pd.period_range("2020-01-01", periods=16, freq="W"),
+        pd.to_timedelta(12 * np.arange(-2, 14), "h"),
         pd.period_range("2020Q3", periods=16, freq="Q"),
     ],
 )
@@ -225,10 +229,12 @@ def test_a_spline_on_many_rows_is_the_same_in_pieces():
     ["u[t] ~ random_walk(p)", "u[t] ~ ar1(m/9, p)", "u[t] ~ multi_normal(m, R*p)", "u[t] ~ multi_normal(m, R^p)"],
 )
 def test_a_field_without_its_funnel_has_the_right_gradient_and_inverse(prior):
-    text = f"y ~ normal(a + m + u[t], 0.5); {prior}; c(a, m) ~ normal(0, 1); p ~ exponential(1)"
+    text = f"y ~ normal(a + m + b*t + u[t], 0.5); {prior}; c(a, m) ~ normal(0, 1); c(b, p) ~ exponential(1)"
     inputs, reader = inputs_of(text, DATA, constants={"R": np.exp(-np.abs(T[:, None] - T))})
     draws = np.random.default_rng(4).normal(0, 0.5, (40, inputs.model.layout.size))
-    target = Sampler(inputs, reader).target.adapted(draws, has_mixed=False)
+    # The slope is symmetric on its own scale, so it is not left in its logarithm.
+    draws[:, inputs.model.layout["b"].start] = np.log(np.linspace(0.02, 1, 40))
+    target = Sampler(inputs, reader).target.adapted(draws)
     z = target.inverse(draws[:2])
     _, gradient, u = target.gradient(z)
     assert_allclose(u, draws[:2], atol=1e-9)
@@ -236,3 +242,16 @@ def test_a_field_without_its_funnel_has_the_right_gradient_and_inverse(prior):
     assert_allclose(
         gradient[0], (target.gradient(z[0] + steps)[0] - target.gradient(z[0] - steps)[0]) / 2e-6, atol=1e-5
     )
+    slopes = [(target.forward(at + steps)[0] - target.forward(at - steps)[0]) / 2e-6 for at in z]
+    # A log Jacobian may leave out a constant.
+    assert np.ptp(target.forward(z)[1] - np.linalg.slogdet(slopes)[1]) < 1e-5
+
+
+def test_a_panel_with_fixed_intercepts_matches_each_series_alone_and_can_be_pickled():
+    offsets = np.arange(32)
+    panel = pd.concat([DATA.assign(g=g, y=Y + g) for g in offsets], ignore_index=True)
+    fit = qp.quap("y ~ normal(a[g] + s[g, t], 0.5); s[g, t] ~ random_walk(0.7); a[g] ~ flat()", panel)
+    alone = qp.precis(qp.quap(WALK, DATA), pars=["a", "s"])
+    table = qp.precis(pickle.loads(pickle.dumps(fit)), pars=["a", "s"])
+    assert_allclose(table["mean"][:32], alone["mean"]["a"] + offsets, atol=1e-9)
+    assert_allclose(table["sd"][32:], np.tile(alone["sd"][1:], 32))

@@ -9,14 +9,13 @@ A field can stand in for an intercept or a slope, whose spread then follows θ t
 coefficients, for which m and Q are 0. Arrays are elements x points, unless they hold a matrix for each point.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 
 from quappy.arrays import Array
-from quappy.density.unconstrained import Unconstrained
 from quappy.structures.covariance import Covariance, contract, inverse_roots
 
 _STEP = 1e-4  # For the curvature, as a share of the draws' spread.
@@ -24,6 +23,9 @@ _LEAST_PRECISION = 1e-12  # As a share of A's, for a trend that neither Q nor P 
 _LOOSEST = 0.1  # A coefficient's precision is at least this share of that of its draws.
 _PROBES = 256  # A longer series has only the diagonal of its curvature measured.
 _LONGEST_REFITTED = 500  # A longer series keeps its first basis, which is dear to find.
+
+Gradient: TypeAlias = Callable[[Array], Array]
+"""Points to the gradients of the log-posterior without the field's prior."""
 
 
 class Functions(Protocol):
@@ -45,8 +47,6 @@ class _Centring:
     """Of a series, without them."""
     prior: Functions
     """m, and then what decides Q."""
-    rest: Unconstrained
-    """The log-posterior without this prior."""
 
     @property
     def elements(self) -> Array:
@@ -56,11 +56,16 @@ class _Centring:
     def parents(self) -> Array:
         return self.prior.elements
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether it adapts no further."""
+        return False
+
     def _on_field(self, values: Any) -> Array:
         """0 for the coefficients."""
         return (np.arange(self.blocks.size) % self.blocks.shape[1] < self.length)[:, None] * values
 
-    def _bell_curve(self, u: Array) -> tuple[Array, Array]:
+    def _bell_curve(self, u: Array, rest: Gradient) -> tuple[Array, Array]:
         """P and h for each series, at the middle of the draws. Where the density curves upward, P is 0."""
         count, width = self.blocks.shape
         middle = np.median(u, axis=0)
@@ -72,7 +77,7 @@ class _Centring:
         probes = np.where(is_coefficient, places - max(self.length - _PROBES, 0), places % _PROBES)
         points = np.tile(middle, (probes.max() + 2, 1))
         points[probes, self.blocks] += _STEP * sds
-        slopes = np.nan_to_num(self.rest.gradient(points)[1][:, self.blocks], posinf=0, neginf=0)
+        slopes = np.nan_to_num(rest(points)[:, self.blocks], posinf=0, neginf=0)
         # In units of the draws' sds: series x the element that was moved x the one whose slope fell.
         scaled = ((slopes[-1] - slopes[probes]) * sds / _STEP).swapaxes(0, 1)
         if count > 1 or self.length > _PROBES:
@@ -127,6 +132,10 @@ class SpectralCentring(_Centring):
     has_mean: bool
     basis: _Basis | None = None
 
+    @property
+    def is_settled(self) -> bool:
+        return self.basis is not None and self.length > _LONGEST_REFITTED
+
     def forward(self, u: Array) -> tuple[Array, Any]:
         mean, precision, centre, tape = self._conditional(u)
         assert self.basis is not None
@@ -151,11 +160,9 @@ class SpectralCentring(_Centring):
             d_mean = self._on_field(d_mean - self._times(self.basis.pushes.mT, d_in_basis / precision))
         self.prior.pull_back(prior_tape, [d_mean, *(d_precision * form for form in self.basis.forms)], gradient)
 
-    def adapted(self, u: Array, gradient: Array) -> Self:
+    def adapted(self, u: Array, rest: Gradient) -> Self:
         count, width = self.blocks.shape
-        if self.basis is not None and self.length > _LONGEST_REFITTED:
-            return self
-        curvature, slope = self._bell_curve(u)
+        curvature, slope = self._bell_curve(u, rest)
         shapes = [np.pad(shape, (0, width - self.length)) for shape in self.shapes]
         spare = np.pad(self.spare, ((0, width - self.length), (0, 0)))
         spares = spare.shape[1]
@@ -231,8 +238,8 @@ class CholeskyCentring(_Centring):
         d_mean = (d_u - self.curvature @ (whiteners.mT @ d_z))[..., 0]
         self.prior.pull_back(prior_tape, [self._on_field(d_mean.T), *d_scalars.T[:, None]], gradient)
 
-    def adapted(self, u: Array, gradient: Array) -> Self:
-        (curvature,), (slope,) = self._bell_curve(u)
+    def adapted(self, u: Array, rest: Gradient) -> Self:
+        (curvature,), (slope,) = self._bell_curve(u, rest)
         return replace(self, curvature=curvature, slope=slope)
 
     def _conditional(self, u: Array) -> tuple[Array, Array, Array, tuple[Any, Array, Sequence[Array]]]:
