@@ -4,14 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quappy.distributions.continuous import NORMAL
 from quappy.fit.field_trends import refuse_free_trends
 from quappy.fit.hierarchy import hierarchy_of
 from quappy.fit.inputs import Inputs
 from quappy.inference.nested.approximate import modes_of
 from quappy.inference.nested.field_sampling import ConditionalSampler
 from quappy.model.fields import structured
-from quappy.model.groups import spread_parameters
+from quappy.model.groups import interpolating
 from quappy.model.model import Model
 from quappy.model.reader import Reader
 from quappy.structures.covariance import Covariance
@@ -21,7 +20,6 @@ from quappy.structures.covariance import Covariance
 _MOST_FACTORISED = 24
 _MOST_ROTATED = 600
 _MOST_HYPERPARAMETERS = 30
-_NEARLY_ALL = 0.9  # With fewer elements for each row, those left over keep the noise away from 0.
 
 
 def conditional_sampler(
@@ -29,7 +27,7 @@ def conditional_sampler(
 ) -> ConditionalSampler | None:
     """None if there is no mode to build on, or if the modes may be mirror images."""
     model = inputs.model
-    if not model.has_structures or (groups := inputs.groups()) is None:
+    if not (model.has_structures or interpolating(model)) or (groups := inputs.groups()) is None:
         return None
     hierarchy = hierarchy_of(inputs, reader or model.reader(), groups, tick)
     if len(hierarchy.marginal.hyper) > _MOST_HYPERPARAMETERS:
@@ -43,19 +41,9 @@ def conditional_sampler(
     return sampler if sampler and (hierarchy.is_linear or len(sampler.modes) == 1) else None
 
 
-def _can_interpolate(model: Model) -> bool:
-    """Whether a field could take all the noise of a normal likelihood, whose scale then has a funnel of its own."""
-    size = sum(bound.parameter.size for bound in model.learned.fields.values())
-    likelihoods = model.spec.likelihoods
-    spreads = {name for each in likelihoods for name in spread_parameters(each)}
-    has_plain_noise = bool(spreads) and spreads.isdisjoint(model.learned.fields)
-    is_normal = all(each.family is NORMAL for each in likelihoods)
-    return is_normal and has_plain_noise and size > _NEARLY_ALL * model.table.size
-
-
 def has_dear_gradients(model: Model) -> bool:
     """Or so many of them that importance sampling is the better route."""
-    if _can_interpolate(model):
+    if interpolating(model):
         return True
     for bound in model.learned.fields.values():
         is_factorised = isinstance(bound.field, Covariance) and bound.field.separated is None

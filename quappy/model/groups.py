@@ -7,6 +7,7 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.data.labels import Labelled
+from quappy.distributions.continuous import NORMAL
 from quappy.distributions.family import REAL
 from quappy.errors import ModelError, suggest
 from quappy.graph.derivative import gradients
@@ -19,6 +20,7 @@ from quappy.model.model import Model
 from quappy.model.priors import Prior
 
 _ARITHMETIC = ("add", "negative", "multiply", "divide", "where")
+_NEARLY_ALL = 0.9  # With fewer elements for each row, those left over keep the noise away from 0.
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ def find_groups(model: Model, integrate: tuple[str, ...] | None) -> Groups | Non
         if (scales := spread_parameters(prior)) or prior.names[0] in model.learned.fields:
             centred |= {name: [*centred.get(name, ()), *scales] for name in prior.names if name in vectors}
     imputed: dict[str, list[str]] = {each.name: [] for each in model.unknowns if each.treatment == "estimated"}
-    found = _non_centred(model) | centred | imputed
+    weights: dict[str, list[str]] = {name: [] for name in interpolating(model)}
+    found = weights | _non_centred(model) | centred | imputed
     if integrate is not None:
         for name in integrate:
             if name not in vectors:
@@ -56,6 +59,21 @@ def find_groups(model: Model, integrate: tuple[str, ...] | None) -> Groups | Non
         tuple(scales),
         tuple(name for name in found if name in centred),
     )
+
+
+def interpolating(model: Model) -> set[str]:
+    """Fields and a matrix's normal weights, if they could take all the noise of a normal outcome.
+
+    The scale of that noise then has a funnel of its own.
+    """
+    spec = model.spec
+    normals = (name for prior in spec.priors if prior.family is NORMAL for name in prior.names)
+    names = {*model.learned.fields, *(name for name in normals if spec.shapes[name].matrices)}
+    if sum(model.layout[name].size for name in names) <= _NEARLY_ALL * model.table.size:
+        return set()
+    spreads = {name for each in spec.likelihoods for name in spread_parameters(each)}
+    is_normal = all(each.family is NORMAL for each in spec.likelihoods)
+    return names if is_normal and spreads and spreads.isdisjoint(names) else set()
 
 
 def pooled_scalars(spec: Spec) -> Groups | None:
