@@ -6,6 +6,7 @@ from scipy import special
 from quappy.arrays import Array
 from quappy.linalg.cholesky import Cholesky
 from quappy.transforms.constraints import Constraints
+from quappy.transforms.ordered import Ordered
 
 _SWEEPS = 12
 
@@ -19,7 +20,7 @@ def expected_violations(centre: Array, factor: Cholesky, constraints: Constraint
         + special.ndtr((centre[at] - constraints.upper[at]) / sd).sum()
     )
     for transform in constraints.all_joint:
-        if transform.kind == "ordered":
+        if isinstance(transform, Ordered):
             rows = factor.root[_places(factor, transform.elements)]
             total += special.ndtr(
                 -np.diff(centre[transform.elements]) / np.linalg.norm(np.diff(rows, axis=0), axis=1)
@@ -34,7 +35,7 @@ def cut_draws(rng: np.random.Generator, count: int, centre: Array, factor: Chole
     values = centre[rest] + rng.standard_normal((count, len(rest))) @ factor.root.T
     neighbours = np.full((2, len(rest)), -1)
     for transform in constraints.all_joint:
-        if transform.kind == "ordered":
+        if isinstance(transform, Ordered):
             places = _places(factor, transform.elements)
             values[:, places] = np.sort(values[:, places])
             neighbours[0, places[1:]], neighbours[1, places[:-1]] = places[:-1], places[1:]

@@ -22,7 +22,7 @@ from quappy.model.validation import check_arguments
 from quappy.structures.records import Structure
 from quappy.transforms.constraints import Constraints
 from quappy.transforms.correlation import Correlation
-from quappy.transforms.ordered import Ordered
+from quappy.transforms.ordered import ordering
 from quappy.transforms.simplex import Simplex
 from quappy.transforms.transform import JointTransform
 
@@ -167,7 +167,8 @@ def constraints_of(spec: Spec, priors: Sequence[Prior], reader: Reader) -> Const
                     span,
                     "Change the prior.",
                 )
-    joint: list[JointTransform] = [Ordered(np.array(list(map(reader.position, chain)))) for chain in spec.orderings]
+    chains = [np.array(list(map(reader.position, chain))) for chain in spec.orderings]
+    joint: list[JointTransform] = [ordering(chain, lower, upper) for chain in chains]
     joint += [Correlation(prior.elements[:, 0]) for prior in priors if prior.density.family.shape == "correlation"]
     joint += [Simplex(each) for prior in priors if prior.density.family.shape == "simplex" for each in prior.elements.T]
     for prior in priors:

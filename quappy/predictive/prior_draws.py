@@ -19,6 +19,7 @@ from quappy.predictive.likelihoods import Piece, generative
 from quappy.predictive.outcomes import columns_in
 from quappy.predictive.sampling import sample_from
 from quappy.structures.records import Structure
+from quappy.transforms.ordered import Ordered
 from quappy.transforms.transform import JointTransform
 
 _MOST_REDRAWS = 20_000
@@ -114,7 +115,7 @@ def _is_exchangeable(model: Model, transform: JointTransform) -> bool:
     priors = [prior for prior in model.priors if np.isin(prior.elements, transform.elements).any()]
     laws = {(prior.density.family, prior.density.arguments) for prior in priors}
     return (
-        transform.kind == "ordered"
+        isinstance(transform, Ordered)
         and len(laws) == 1
         and not any(np.ndim(value) for value in priors[0].constants or ())
     )
@@ -132,7 +133,7 @@ def log_prior_mass(model: Model) -> float:
             )
     cut = [prior for prior in model.priors if _is_cut(model, prior).any()]
     total = sum(_log_mass_in_bounds(model, prior) for prior in cut if prior.constants is not None)
-    orderings = [transform for transform in model.constraints.all_joint if transform.kind == "ordered"]
+    orderings = [transform for transform in model.constraints.all_joint if isinstance(transform, Ordered)]
     exchangeable = [transform for transform in orderings if _is_exchangeable(model, transform)]
     total -= sum(math.lgamma(len(transform.elements) + 1) for transform in exchangeable)
     if (

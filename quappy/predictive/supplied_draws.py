@@ -17,7 +17,12 @@ from quappy.predictive.prepared_rows import PreparedRows
 
 _REMEDY = "Start from extract_samples."
 # A field that does not sum to zero still predicts, so it may be set at will.
-_FAULTS = {"ordered": "not in rising order", "correlation": "no correlation matrix", "simplex": "no simplex"}
+_FAULTS = {
+    "ordered": "not in rising order",
+    "bounded ordered": "not in rising order",
+    "correlation": "no correlation matrix",
+    "simplex": "no simplex",
+}
 
 
 def points_from(post: Any, prepared: PreparedRows) -> Array:

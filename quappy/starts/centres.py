@@ -11,6 +11,7 @@ from quappy.errors import ModelError, suggest
 from quappy.graph.node import Node
 from quappy.model.model import Model
 from quappy.model.priors import Prior
+from quappy.transforms.ordered import Ordered
 
 _CUTPOINT_SPAN = 8.0  # In logits: from a cumulative probability of 2% to 98%.
 
@@ -37,7 +38,7 @@ def prior_centres(model: Model) -> Array:
             at = prior.elements
             point[at] = _inside(point[at], constraints.lower[at], constraints.upper[at], arguments[-1:])
     for transform in constraints.all_joint:
-        if transform.kind == "ordered" and not transform.contains(point):
+        if isinstance(transform, Ordered) and not transform.contains(point):
             shares = np.arange(1, len(transform.elements) + 1) / (len(transform.elements) + 1)
             low, high = constraints.lower[transform.elements].max(), constraints.upper[transform.elements].min()
             spread = np.log(shares / (1 - shares))

@@ -99,8 +99,12 @@ def _model(header: Header, decode: Decoder) -> Model:
     )
     check_elements(model, header["elements"])
     # The saved numbers are in the saved transforms' coordinates, whatever this release would choose.
-    joint = [JOINT_TRANSFORMS[each["kind"]](np.array(each["elements"], np.intp)) for each in header["transforms"]]
-    return replace(model, constraints=Constraints(decode.array(header["lower"]), decode.array(header["upper"]), joint))
+    lower, upper = decode.array(header["lower"]), decode.array(header["upper"])
+    joint = [
+        JOINT_TRANSFORMS[each["kind"]].of(np.array(each["elements"], np.intp), lower, upper)
+        for each in header["transforms"]
+    ]
+    return replace(model, constraints=Constraints(lower, upper, joint))
 
 
 def _approximation(header: Header, decode: Decoder, model: Model) -> Approximation:

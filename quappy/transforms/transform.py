@@ -41,8 +41,15 @@ class Transform(ABC):
 class JointTransform(Transform):
     """A transform of elements that constrain each other. Its second order is in whole matrices."""
 
-    limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
-    """Every element that it gives lies between these."""
+    @classmethod
+    def of(cls, elements: Array, lower: Array, upper: Array) -> Self:
+        """Given the bounds of the whole parameter vector."""
+        return cls(elements)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """Every element that it gives lies between these."""
+        return -np.inf, np.inf
 
     @abstractmethod
     def contains(self, points: Array) -> Any:

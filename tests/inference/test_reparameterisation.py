@@ -10,6 +10,7 @@ from scipy import special, stats
 from quappy.fit.inputs import inputs_of
 from quappy.fit.sampled import Sampler
 from quappy.inference.mcmc.reparameterisation import Anchors, SoftBounds, Tails
+from quappy.transforms.ordered import BoundedOrdered, Ordered
 
 RNG = np.random.default_rng(0)
 DATA = {"g": np.arange(24) % 4, "x": RNG.normal(size=24), "y": RNG.normal(size=24), "k": RNG.integers(3, size=24)}
@@ -86,7 +87,7 @@ def test_nested_effects_become_standard_together():
 @np.errstate(all="ignore")
 def test_anchored_elements_are_their_own_coordinates_and_keep_their_density():
     target = target_of("m ~ ordered(normal(0, 2)); k ~ poisson(exp(m[1] + m[2] + m[3] + m[4] + m[5]))", {"k": 1})
-    anchored = replace(target, anchors=[Anchors(np.arange(5), np.array([True, False, True, False, True]))])
+    anchored = replace(target, anchors=[Anchors(np.arange(5), np.arange(5) % 2 == 0, np.arange(5) > 0)])
     z = np.array([-2.0, -0.3, 0.1, -1.0, 1.2])
     values, gradient, u = anchored.gradient(z[None])
     m = np.array([-2.0, -2.0 + np.exp(-0.3), 0.1, 0.1 + np.exp(-1.0), 1.2])
@@ -98,7 +99,19 @@ def test_anchored_elements_are_their_own_coordinates_and_keep_their_density():
 
 def test_only_an_element_that_keeps_clear_of_the_one_below_is_an_anchor():
     u = np.random.default_rng(6).normal(0, [1, 1.5, 0.1], (500, 3))
-    assert Anchors.of(u, np.arange(3)).is_anchor.tolist() == [True, False, True]
+    assert Anchors.of(u, Ordered(np.arange(3))).is_anchor.tolist() == [True, False, True]
+    assert Anchors.of(u, BoundedOrdered(np.arange(3), 0, np.inf)).is_anchor.tolist() == [False, False, True]
+
+
+@np.errstate(all="ignore")
+def test_anchors_above_a_bound_are_measured_from_it():
+    target = target_of("m ~ ordered(exponential(1)); k ~ poisson(m[1] + m[2] + m[3])", {"k": 1})
+    anchored = replace(target, anchors=[Anchors(np.arange(3), np.array([False, True, False]), np.ones(3, bool))])
+    z = np.array([-1.0, 0.9, 0.2])
+    _, gradient, u = anchored.gradient(z[None])
+    assert_allclose(target.unconstrained.constrain(u)[0], [np.exp(-1), 0.9, 0.9 + np.exp(0.2)])
+    assert_allclose(gradient[0], differences(lambda z: anchored.gradient(z)[0], z), rtol=1e-5)
+    assert_allclose(anchored.inverse(u)[0], z)
 
 
 def test_only_heavy_tails_are_drawn_in():

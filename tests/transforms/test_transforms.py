@@ -8,13 +8,16 @@ from scipy import stats
 from quappy.transforms.bounds import OneBound, TwoBounds
 from quappy.transforms.constraints import Constraints
 from quappy.transforms.correlation import Correlation
-from quappy.transforms.ordered import Ordered
+from quappy.transforms.ordered import BoundedOrdered, Ordered
 from quappy.transforms.simplex import Simplex
 
 TRANSFORMS = {
     "one_bound": OneBound(np.arange(3), np.array([0.0, 2.0, -1.0]), np.array([1.0, -1.0, 1.0])),
     "two_bounds": TwoBounds(np.arange(3), np.array([0.0, -3.0, 5.0]), np.array([1.0, 2.0, 9.0])),
     "ordered": Ordered(np.arange(4)),
+    "ordered_above": BoundedOrdered(np.arange(4), 2.0, np.inf),
+    "ordered_below": BoundedOrdered(np.arange(4), -np.inf, 2.0),
+    "ordered_between": BoundedOrdered(np.arange(4), -1.0, 2.0),
     **{f"correlation_{d}": Correlation(np.arange(d * (d - 1) // 2)) for d in (2, 3, 5)},
     **{f"simplex_{k}": Simplex(np.arange(k)) for k in (2, 5)},
 }

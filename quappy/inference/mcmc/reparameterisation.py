@@ -15,7 +15,7 @@ from quappy.arrays import Array
 from quappy.density.unconstrained import Unconstrained
 from quappy.graph.primitives import softplus
 from quappy.transforms.constraints import NO_ELEMENTS
-from quappy.transforms.ordered import Ordered
+from quappy.transforms.ordered import BoundedOrdered, Ordered
 
 # The central 95% over the central 50%: 2.9 for a normal, 4.3 for a Laplace, and 12.7 for a Cauchy.
 _HEAVY_TAILS = 5.0
@@ -127,39 +127,43 @@ class Anchors:
 
     elements: Array
     is_anchor: Array
-    """The first element is one."""
+    is_gap: Array
+    """In u. All are, but for the first element of a vector with no bound, which is always an anchor."""
 
     @classmethod
-    def of(cls, u: Array, elements: Array) -> "Anchors":
-        gaps = np.exp(u[:, elements[1:]])
-        return cls(elements, np.append(True, gaps.mean(axis=0) > _CLEARANCE * gaps.std(axis=0)))
+    def of(cls, u: Array, ordering: Ordered) -> "Anchors":
+        elements = ordering.elements[:: ordering.sign] if isinstance(ordering, BoundedOrdered) else ordering.elements
+        is_gap = np.isin(elements, ordering.edges[0])
+        gaps = np.exp(np.where(is_gap, u[:, elements], 0.0))
+        return cls(elements, gaps.mean(axis=0) > _CLEARANCE * gaps.std(axis=0), is_gap)
 
     @cached_property
     def _to_gaps(self) -> Array:
-        """From anchors and the other elements' gaps, to the gaps of all anchors but the first."""
+        """From anchors and the other elements' gaps, to the anchors' gaps."""
         runs = self.is_anchor.cumsum()
         to_values = np.triu(runs[:, None] == runs).astype(float)
-        return np.diff(to_values)[:, self.is_anchor[1:]]
+        return np.diff(to_values, prepend=0)[:, self.is_anchor & self.is_gap]
 
     @property
-    def _later(self) -> Array:
-        return self.elements[self.is_anchor][1:]
+    def changed(self) -> Array:
+        return self.elements[self.is_anchor & self.is_gap]
 
     def forward(self, u: Array) -> tuple[Array, Any]:
         z = u[:, self.elements]
         slopes = np.exp(np.where(self.is_anchor, 0.0, z))
         gaps = np.where(self.is_anchor, z, slopes) @ self._to_gaps
-        u[:, self._later] = logs = np.log(gaps)
+        u[:, self.changed] = logs = np.log(gaps)
         return -logs.sum(axis=1), (slopes, gaps)
 
     def pull_back(self, tape: Any, gradient: Array) -> None:
         slopes, gaps = tape
-        d_gaps = (gradient[:, self._later] - 1) / gaps
-        gradient[:, self._later] = 0
+        d_gaps = (gradient[:, self.changed] - 1) / gaps
+        gradient[:, self.changed] = 0
         gradient[:, self.elements] += slopes * (d_gaps @ self._to_gaps.T)
 
     def inverse(self, z: Array) -> None:
-        values = Ordered(self.elements).forward(z[:, self.elements])
+        u = z[:, self.elements]
+        values = np.exp(u, where=self.is_gap, out=u).cumsum(axis=1)
         z[:, self.elements[self.is_anchor]] = values[:, self.is_anchor]
 
 
@@ -229,8 +233,6 @@ class Reparameterised:
         constraints = self.unconstrained.constraints
         changed = np.concatenate([NO_ELEMENTS, *(change.elements for change in self.changes)])
         soft_bounds = SoftBounds.of(mixed, np.setdiff1d(constraints.half, changed))
-        anchors = [Anchors.of(mixed, each.elements) for each in constraints.joint if isinstance(each, Ordered)]
-        adapted = replace(
-            adapted, soft_bounds=soft_bounds, anchors=[each for each in anchors if each.is_anchor[1:].any()]
-        )
+        anchors = [Anchors.of(mixed, each) for each in constraints.joint if isinstance(each, Ordered)]
+        adapted = replace(adapted, soft_bounds=soft_bounds, anchors=[each for each in anchors if len(each.changed)])
         return replace(adapted, tails=Tails.of(adapted.inverse(mixed)))

@@ -23,6 +23,7 @@ from quappy.inference.nested.marginal_mode import MarginalMode, marginal_modes, 
 from quappy.inference.nested.probes import Probes, probe
 from quappy.inference.nested.smoothing import linear_reach, smoothed
 from quappy.inference.nested.tolerance import SMALL, is_allowed, share_of_tolerance
+from quappy.transforms.ordered import Ordered
 
 _MOST_HYPERPARAMETERS = 100  # Each costs some five inner fits. Beyond this, sampling is quicker.
 _MOST_SAMPLED_AXES = 12  # Importance weights along more skewed axes than this are too uneven.
@@ -201,7 +202,9 @@ def _constraint_error(probes: Probes) -> float:
     here = probes.mode
     natural = here.marginal.natural
     orderings = [
-        transform for transform in natural.all_joint if transform not in natural.joint and transform.kind == "ordered"
+        transform
+        for transform in natural.all_joint
+        if transform not in natural.joint and isinstance(transform, Ordered)
     ]
     if not orderings:
         return 0.0
