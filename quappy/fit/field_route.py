@@ -27,7 +27,7 @@ def conditional_sampler(
 ) -> ConditionalSampler | None:
     """None if there is no mode to build on, or if the modes may be mirror images."""
     model = inputs.model
-    if not (model.has_structures or interpolating(model)) or (groups := inputs.groups()) is None:
+    if not (model.has_structures or interpolating(model)) or (groups := inputs.integrated()) is None:
         return None
     hierarchy = hierarchy_of(inputs, reader or model.reader(), groups, tick)
     if len(hierarchy.marginal.hyper) > _MOST_HYPERPARAMETERS:

@@ -20,7 +20,7 @@ from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.numerical import NumericalProblem, has_density, nears_an_edge
 from quappy.fit.progress import progress
 from quappy.inference.problem import Problem
-from quappy.model.groups import Groups, find_groups
+from quappy.model.groups import Groups, find_groups, interpolating
 from quappy.model.model import Model, Text, bind, parse
 from quappy.model.reader import Reader
 from quappy.options import check_choice
@@ -90,6 +90,13 @@ class Inputs:
 
     def groups(self) -> Groups | None:
         return find_groups(self.model, self.options.integrate)
+
+    def integrated(self) -> Groups | None:
+        """The group effects, or else any weights whose joint mode would leave no noise."""
+        groups = self.groups()
+        if groups is None and (weights := interpolating(self.model)):
+            return find_groups(self.model, tuple(sorted(weights)))
+        return groups
 
     @property
     def rows_limit_draws(self) -> bool:

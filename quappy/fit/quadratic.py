@@ -36,7 +36,7 @@ def verified(inputs: Inputs, reader: Reader | None) -> Result:
     if mixture_priors(model):
         # No approximation around a mode in one component can tell what the others hold.
         return Sampler(inputs, reader).result()
-    if (groups := inputs.groups() or _latent_values(inputs)) is not None:
+    if (groups := inputs.integrated() or _latent_values(inputs)) is not None:
         return _nested_or_sampled(Sampler(inputs, reader), groups)
     if not inputs.function and unsigned_scale(model):
         return Sampler(inputs, reader).result()

@@ -85,7 +85,7 @@ class Sampler:
 
     @cached_property
     def is_multilevel(self) -> bool:
-        return bool(self.target.changes) or self.inputs.groups() is not None
+        return bool(self.target.changes) or self.inputs.integrated() is not None
 
     @cached_property
     def modes(self) -> Sequence[Mode]:
@@ -145,7 +145,7 @@ class Sampler:
         """For a model with a field. If chains are the better route, it leaves them a sketch."""
         inputs = self.inputs
         sampler = conditional_sampler(inputs, self.reader, self.rng, tick)
-        if sampler is None or (groups := inputs.groups()) is None:
+        if sampler is None or (groups := inputs.integrated()) is None:
             return None
         is_better = has_dear_gradients(inputs.model) and not inputs.has_flat_prior(groups.scales)
         if is_better and (weighted := sampler.sample(self.ess)) is not None:

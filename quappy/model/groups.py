@@ -41,8 +41,7 @@ def find_groups(model: Model, integrate: tuple[str, ...] | None) -> Groups | Non
         if (scales := spread_parameters(prior)) or prior.names[0] in model.learned.fields:
             centred |= {name: [*centred.get(name, ()), *scales] for name in prior.names if name in vectors}
     imputed: dict[str, list[str]] = {each.name: [] for each in model.unknowns if each.treatment == "estimated"}
-    weights: dict[str, list[str]] = {name: [] for name in interpolating(model)}
-    found = weights | _non_centred(model) | centred | imputed
+    found = _non_centred(model) | centred | imputed
     if integrate is not None:
         for name in integrate:
             if name not in vectors:
