@@ -86,9 +86,11 @@ class Constraints:
 
     def representable(self, u: Array) -> Array:
         """`u` itself, or a copy with the coordinates moved in whose values would round onto their bounds."""
+        if not self.bounds:
+            return u
         elements, lowest, highest = self._representable
         bounded = u[..., elements]
-        if not ((bounded < lowest) | (bounded > highest)).any():
+        if not np.count_nonzero((bounded < lowest) | (bounded > highest)):
             return u
         moved = u.copy(order="K")
         moved[..., elements] = bounded.clip(lowest, highest)

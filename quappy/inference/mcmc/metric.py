@@ -7,6 +7,7 @@ points at all, so few draws are enough and they need not have mixed.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -78,8 +79,12 @@ class Metric:
     def _stretched(self, y: Array, power: int) -> Array:
         if not len(self.stretch):
             return y
-        along = (self.directions.T @ y.T) * (self.stretch**power - 1)[:, None]
-        return y + (self.directions @ along).T
+        return y + (self._stretches[power] @ (self.directions.T @ y.T)).T
+
+    @cached_property
+    def _stretches(self) -> dict[int, Array]:
+        """V (stretch^power - 1)."""
+        return {power: self.directions * (self.stretch**power - 1) for power in (-1, 1, 2)}
 
 
 @dataclass(frozen=True)
