@@ -99,6 +99,7 @@ def _spline(lowering: Lowerer, call: Call) -> Spline:
         data_operand(lowering, call, matched["x"]),
         whole("knots", 15, 2, limits.SPLINE_KNOTS),
         whole("degree", 3, 0, 5),
+        has_stated_knots="knots" in matched,
     )
     lowering.scope.frozen.setdefault(spline, call.span)
     return spline

@@ -7,6 +7,7 @@ FIRST = 1
 """That of a saved fit which records none."""
 
 SECOND = 2
-"""``terms`` has no redundant column, ``rep_vector`` gives a length, and a dirichlet's values are matched by name."""
+"""``terms`` has no redundant column, ``rep_vector`` gives a length, a dirichlet's values are matched by name, and a
+second-order walk on the weights of ``bspline(x)`` is spaced by x."""
 
 CURRENT = SECOND

@@ -156,7 +156,7 @@ def _smooth(call: Call, into: Translation) -> None:
         spline = f"bspline({first.span.text}, knots={option_of(call, 'k') or 10})"
         into.obstacles.append(
             f'For {call.span.text}, write a smooth for each label of {by}: ({by} == "A")*({spline} @ w_A) + '
-            f'({by} == "B")*({spline} @ w_B), with w_A ~ random_walk(sigma_A, order=2), and so on. '
+            f'({by} == "B")*({spline} @ w_B), with w_A ~ random_walk(sigma_A, order=2, spacing="x"), and so on. '
             f"If {by} is a number, write {by}*({spline} @ w)."
         )
     elif basis == "re":
@@ -170,7 +170,7 @@ def _smooth(call: Call, into: Translation) -> None:
     else:
         weights = into.name("w", first)
         into.summands.append(f"bspline({first.span.text}, knots={option_of(call, 'k') or 10}) @ {weights}")
-        statement = f"{weights} ~ random_walk({into.scale('sigma', first)}, order=2)"
+        statement = f'{weights} ~ random_walk({into.scale("sigma", first)}, order=2, spacing="x")'
         into.statements.insert(-1, statement)
 
 

@@ -53,6 +53,7 @@ class Spline:
     operand: Node
     knots: int
     degree: int
+    has_stated_knots: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,7 +26,7 @@ def is_covariance(statement: Statement) -> bool:
 
 def written_arguments(structure: Structure, call: Call) -> dict[str, Expression]:
     aliases = {alias: argument.name for argument in structure.arguments for alias in argument.aliases}
-    required = [name for name in structure.written if name not in ("order", "kernel")]
+    required = [name for name in structure.written if name not in ("order", "spacing", "kernel")]
     return match_arguments(call, structure.written, required, aliases)
 
 

@@ -22,6 +22,7 @@ from quappy.structures.records import (
     GP,
     ICAR,
     RANDOM_WALK,
+    SPACINGS,
     Structure,
     with_covariance,
 )
@@ -98,7 +99,16 @@ def _with_settings(structure: Structure, matched: Mapping[str, Expression], lowe
                 matched["order"].span,
                 "Write random_walk(sigma, order=2).",
             )
-        return replace(structure, order=int(order.value))
+        structure = replace(structure, order=int(order.value))
+    if "spacing" in matched:
+        spacing = matched["spacing"]
+        if not (isinstance(spacing, String) and spacing.value in SPACINGS and structure.order == 2):
+            raise ModelError(
+                f"The spacing of a random_walk is one of {listing(SPACINGS)}, in quotes, and needs order=2.",
+                spacing.span,
+                'Write random_walk(sigma, order=2, spacing="x"), whatever the spline\'s column is called.',
+            )
+        return replace(structure, spacing=spacing.value)
     if structure is GP and "kernel" in matched:
         kernel = matched["kernel"]
         if not (isinstance(kernel, String) and kernel.value in KERNELS):

@@ -11,8 +11,10 @@ from quappy import limits
 from quappy.arrays import Array
 from quappy.data.labels import Levels
 from quappy.errors import DataError, ModelError
-from quappy.language.leaves import Process, Product, readings
+from quappy.language import editions
+from quappy.language.leaves import Process, Product, Spline, readings
 from quappy.language.spec import Density, Spec
+from quappy.model import splines
 from quappy.model.bound_field import BoundField
 from quappy.model.field_matrices import OF_ROWS, squares_of
 from quappy.model.field_points import first_points, points_key
@@ -21,7 +23,7 @@ from quappy.model.layout import Layout, Parameter
 from quappy.model.reader import Reader
 from quappy.structures.covariance import Covariance, root
 from quappy.structures.field import Field
-from quappy.structures.intrinsic import Map, Walk
+from quappy.structures.intrinsic import Map, SplineWalk, Walk
 from quappy.structures.markov import Markov
 from quappy.structures.process import Points, process_field
 from quappy.structures.records import GP, ICAR, RANDOM_WALK, Structure
@@ -116,12 +118,33 @@ def _bind(prior: Density, structure: Structure, layout: Layout, spec: Spec, read
             prior.span,
             "Its last index is the time.",
         )
+    if (spline := _spacing_spline(prior, structure, spec)) is not None:
+        knots = reader.learned.frozen[spline]
+        places = splines.greville((knots - knots[0]) / np.diff(knots).mean(), spline.degree)
+        return BoundField(parameter, lambda _: SplineWalk(np.column_stack([np.zeros(len(places)), places]), 2), clock)
 
     def of_series(count: int) -> Field:
         sites = np.column_stack([np.arange(count).repeat(len(times)), np.tile(times, count)])
         return Markov(sites, structure.transition) if structure.transition else Walk(sites, structure.order)
 
     return BoundField(parameter, of_series, clock)
+
+
+def _spacing_spline(prior: Density, structure: Structure, spec: Spec) -> Spline | None:
+    """The spline along whose x a walk is spaced. One with stated knots is the book's, and its steps are equal."""
+    (name,) = prior.names
+    matrices = set(spec.shapes[name].matrices)
+    spline = matrices.pop() if len(matrices) == 1 else None
+    if not isinstance(spline, Spline):
+        if structure.spacing is not None:
+            raise ModelError(
+                f"spacing is for the weights of one spline, and {name!r} is not that.",
+                prior.span,
+                f"Leave it out, or use {name} only in bspline(x) @ {name}.",
+            )
+        return None
+    is_default = structure.order == 2 and not spline.has_stated_knots and spec.scope.edition >= editions.SECOND
+    return spline if structure.spacing == "x" or (structure.spacing is None and is_default) else None
 
 
 def _bind_covariance(prior: Density, parameter: Parameter, reader: Reader, *, is_declared: bool) -> BoundField:

@@ -22,6 +22,12 @@ def quantile_knots(x: Array, count: int, span: Span | None = None) -> Array:
     return knots
 
 
+def greville(knots: Array, degree: int) -> Array:
+    """The place of each weight: with these as its weights, the spline is x itself. Steps have their midpoints."""
+    width = degree or 2
+    return np.convolve(np.pad(knots, max(degree - 1, 0), "edge"), np.ones(width) / width, "valid")
+
+
 def basis(x: Array, knots: Array, degree: int, ends: str | None = None) -> Array:
     """Rows x (knots + degree - 1). Beyond the outer knots, each function follows its tangent.
 

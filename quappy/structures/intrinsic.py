@@ -206,6 +206,21 @@ class Walk(Intrinsic):
         return mean + arguments[0] * spread
 
 
+class SplineWalk(Walk):
+    """Of the second order, on a spline's weights. The times are their places along x, so a line in x costs nothing.
+
+    A shock is twice a weight's distance from the line through its neighbours. With the gaps h and k on its two sides,
+    that is the change of slope times 2hk/(h + k), and if they are equal it is the change of step. So the curve may bend
+    more where the knots are close, and sigma has the units of the weights whatever those of x.
+    """
+
+    def _contrasts(self) -> tuple[Any, Array]:
+        starts, gaps = self._steps
+        before = np.flatnonzero(np.diff(starts) == 1)
+        variances = ((1 / gaps[before] + 1 / gaps[before + 1]) / 2) ** 2
+        return super()._contrasts()[0], np.array([variances, np.zeros(len(before))])
+
+
 def _tridiagonal_inverse(bands: Array) -> Any:
     """To rounding error, as a sparse matrix. Columns that lie far apart are found by one solve."""
     size = bands.shape[1]

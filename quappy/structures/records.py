@@ -14,6 +14,8 @@ from quappy.structures.markov import Transition
 
 _SIGMA = Argument("sigma", POSITIVE, ("sd",))
 
+SPACINGS = ("x", "equal")
+
 
 @dataclass(frozen=True, eq=False)
 class Structure(Family):
@@ -22,6 +24,8 @@ class Structure(Family):
     written: tuple[str, ...] = ()
     """The arguments of a call, in order: its scalars, and the settings below."""
     order: int = 1
+    spacing: str | None = None
+    """One of `SPACINGS`, if the text says how a walk takes a spline's weights."""
     kernel: str = "rbf"
     matrices: tuple[str, ...] = ()
     """The names of the square matrices that it reads."""
@@ -72,7 +76,7 @@ AUTOREGRESSION = Transition(
     (Argument("rho", CORRELATION), _SIGMA), variance=lambda rho, sigma: sigma**2 / (1 - rho**2), step=_autoregress
 )
 
-RANDOM_WALK = _structure("random_walk", (_SIGMA,), ("sigma", "order"))
+RANDOM_WALK = _structure("random_walk", (_SIGMA,), ("sigma", "order", "spacing"))
 AR1 = stationary_series("ar1", AUTOREGRESSION)
 ICAR = _structure("icar", (_SIGMA,), ("W", "sigma"))
 GP = _structure("gp", process.ARGUMENTS, ("x", "sigma", "length", "kernel"))

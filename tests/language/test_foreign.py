@@ -37,7 +37,7 @@ def message_for(model):
         ("y ~ x + (x|school)", "c(a_school, b_x_school)[school] ~ multi_normal(0, Rho_school, tau_school)"),
         ("y ~ x + (1 + x||school)", "b_x_school[school] ~ normal(0, sigma_b_x_school)"),
         ("y ~ (0 + x|school:room)", "mu = a + b_x_school_room[school, room]*x"),
-        ("y ~ s(x)", "w_x ~ random_walk(sigma_x, order=2)"),
+        ("y ~ s(x)", 'w_x ~ random_walk(sigma_x, order=2, spacing="x")'),
         ("y ~ s(school, bs='re')", "a_school[school] ~ normal(0, sigma_a_school)"),
         ("y ~ te(x, z)", "f_x_z ~ gp(c(x, z), sigma_f_x_z, length_f_x_z)"),
         ("y ~ mo(school)", "b_school*monotonic(school, delta_school)"),

@@ -216,7 +216,7 @@ def test_a_spline_on_many_rows_is_the_same_in_pieces():
     x = rng.uniform(0, 10, 12_000)
     noise = rng.uniform(1, 2, len(x))
     y = rng.normal(np.sin(x), noise)
-    text = "y ~ normal(a + bspline(x) @ w, noise); w ~ random_walk(0.1, order=2); a ~ flat()"
+    text = "y ~ normal(a + bspline(x, knots=15) @ w, noise); w ~ random_walk(0.1, order=2); a ~ flat()"
     fit = qp.quap(text, {"x": x, "y": y, "noise": noise})
     basis = interpolate.BSpline.design_matrix(x, np.pad(np.quantile(x, np.linspace(0, 1, 15)), 3, "edge"), 3).toarray()
     penalty = np.diff(np.eye(17), 2, axis=0) / 0.1
