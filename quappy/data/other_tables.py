@@ -47,6 +47,17 @@ def foreign_table(data: Any) -> LazyColumns | None:
     return LazyColumns(frame.columns, len(frame), lambda name: _array(frame[name]))
 
 
+def with_labels(raw: Any) -> Any:
+    """Another library's labelled vector or matrix in pandas, since an array of it would lose the labels."""
+    if hasattr(raw, "coords") and hasattr(raw, "to_pandas") and len(raw.indexes) and raw.ndim <= 2:
+        return raw.to_pandas()
+    if isinstance(raw, pd.DataFrame) or not hasattr(raw, "columns") or (table := foreign_table(raw)) is None:
+        return raw
+    frame = pd.DataFrame(dict(table))
+    # Polars names the columns of a bare array so.
+    return frame.to_numpy() if list(table) == [f"column_{number}" for number in range(len(table))] else frame
+
+
 def foreign_column(raw: Any) -> Any:
     """The array of another library's Series. Anything else passes through."""
     if not hasattr(raw, "null_count"):

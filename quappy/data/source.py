@@ -67,6 +67,12 @@ class Source:
             else []
         )
 
+    def index_of(self, names: Collection[str]) -> Any:
+        """That of the table which reading these columns gives, before any row is dropped."""
+        raws = {name: self.raw(name, None) for name in names if not self.is_scalar(name)}
+        index = self._index(raws)
+        return pd.RangeIndex(self._size({name: len(raw) for name, raw in raws.items()})) if index is None else index
+
     def has_gaps(self, name: str) -> bool:
         try:
             return bool(np.any(pd.isna(as_array(self.raw(name, None)))))
@@ -178,17 +184,36 @@ class Source:
                         f"{listing([index[row], raw.index[row]])}.",
                         remedy="Align them in one DataFrame, or pass .to_numpy() to match them by position.",
                     )
+        if not self.is_frame and index is not None and index.inferred_type == "string":
+            self._check_unindexed(index, owner)
         return index
+
+    def _check_unindexed(self, index: Any, owner: str) -> None:
+        """A mapping's column that has no index may still show, by holding these labels, that its rows are reordered."""
+        reordered = []
+        for name in sorted(self.names - self.constants.keys()):
+            raw = self.data[name]
+            if self.is_scalar(name) or isinstance(raw, pd.Series) or getattr(raw, "ndim", 1) > 1:
+                continue
+            if len(raw) == len(index) and all(isinstance(cell, str) for cell in raw):
+                if list(raw) == list(index):
+                    return
+                if set(raw) == set(index):
+                    reordered.append(name)
+        if reordered:
+            raise DataError(
+                f"The column {reordered[0]!r} has the labels of the index of {owner}, but in another order.",
+                remedy="Put the rows in one order with .loc[labels], or pass .to_numpy() to match them by position.",
+            )
 
     def _size(self, lengths: dict[str, int]) -> int:
         is_table = isinstance(self.data, pd.DataFrame | LazyColumns)
         if not lengths and not is_table:
             # Nothing that is needed has rows, so the other columns say how many were meant.
-            lengths = {
-                name: len(self.data[name])
-                for name in sorted(self.names - self.constants.keys())
-                if not self.is_scalar(name)
-            }
+            others = [name for name in sorted(self.names - self.constants.keys()) if not self.is_scalar(name)]
+            # A matrix may be over labels, and not over the rows.
+            columns = [name for name in others if len(getattr(self.data[name], "shape", ())) < 2]
+            lengths = {name: len(self.data[name]) for name in columns or others}
         first, size = next(iter(lengths.items()), ("", 1))
         if is_table:
             size = len(self.data) if self.is_frame else self.data.size

@@ -11,10 +11,13 @@ from scipy import sparse
 from quappy import limits
 from quappy.arrays import Array
 from quappy.data.columns import BadColumn, read_labels, read_matrix
-from quappy.data.labels import Levels
+from quappy.data.labels import Levels, numbered
+from quappy.data.other_tables import with_labels
 from quappy.data.source import Source
+from quappy.data.table import Table
 from quappy.errors import DataError, Span, listing
 from quappy.language.spec import Density, Spec
+from quappy.model.field_rows import RowMatch
 from quappy.structures.records import Structure
 
 OF_ROWS = "matrix of rows:"
@@ -59,20 +62,43 @@ class Square:
         return self.values[places][:, places]
 
 
-def matrix_facts(spec: Spec, source: Source, index: Any, *, prior_only: bool) -> dict[str, Any]:
-    """The matrices that the structures read. `index` has the labels of all rows, before any is dropped."""
+def matrix_facts(spec: Spec, source: Source, index: Any, table: Table, *, prior_only: bool) -> dict[str, Any]:
+    """The matrices that the structures read. `index` has the labels of all rows, and `table` those not dropped."""
     facts: dict[str, Any] = {}
     for density in (*spec.priors, *spec.likelihoods):
         for name in density.family.matrices if isinstance(density.family, Structure) else ():
             if density not in spec.likelihoods:
                 square = read_square(name, density, source)
+                _check_declared(square, density, spec, source, index, table)
                 facts[_key(name, density)] = {"values": square.values, "labels": square.labels}
             elif name in source or not prior_only:
-                values = row_matrix(name, density, source, index)
-                diagonal = values.diagonal()
-                facts[OF_ROWS + name] = {"values": values, "rows": index}
+                facts[OF_ROWS + name] = fact = on_rows(name, density, source, index, table.index)
+                diagonal = fact["values"].diagonal()[fact.get("places", slice(None))]
                 facts[f"diagonal:{name}"] = float(diagonal[0]) if np.allclose(diagonal, diagonal[0], atol=0) else None
     return facts
+
+
+def _check_declared(square: Square, prior: Density, spec: Spec, source: Source, index: Any, table: Table) -> None:
+    """The elements of vector[N] are positions in a matrix of other labels. No column may show that they are not."""
+    (name,) = prior.names
+    axes = spec.shapes[name].axes
+    if square.labels is None or not axes or not axes[-1].sizes or len(kept := _kept(index, table.index)) != table.size:
+        return
+    match = RowMatch(square.name, square.span, square.labels, source, index, kept)
+    for column in axes[-1].columns:
+        if column == spec.scope.row:
+            match.check_positions(np.arange(table.size), name)
+        elif column in table.labels and square.labels.positions((own := table.labels[column]).levels).max() < 0:
+            every = numbered(len(square)).positions(own.levels)
+            match.check_positions(every[own.codes] if every.min() >= 0 else own.codes, name)
+
+
+def _only_counts(index: Any) -> bool:
+    return bool(index.equals(pd.RangeIndex(len(index))))
+
+
+def _kept(index: Any, remaining: Any) -> Array:
+    return np.arange(len(index)) if len(index) == len(remaining) else np.flatnonzero(index.isin(remaining))
 
 
 def _key(name: str, density: Density) -> str:
@@ -88,41 +114,73 @@ def squares_of(prior: Density, facts: Mapping[str, Any]) -> list[Square]:
 
 def matrix_as_given(name: str, facts: Mapping[str, Any]) -> Any:
     """In a form that can be passed in again, or None if it is not among the facts."""
-    if (fact := facts.get(OF_ROWS + name)) is not None:
-        is_positional = fact["rows"].equals(pd.RangeIndex(len(fact["rows"])))
-        return fact["values"] if is_positional else pd.DataFrame(fact["values"], fact["rows"], fact["rows"])
-    fact = facts.get(f"matrix:{name}") or facts.get(f"neighbours:{name}")
-    if fact is None or fact["labels"] is None:
-        return fact and fact["values"]
-    labels = pd.Index(fact["labels"].labels, object)
+    fact = facts.get(OF_ROWS + name) or facts.get(f"matrix:{name}") or facts.get(f"neighbours:{name}")
+    if fact is None:
+        return None
+    if fact.get("labels") is not None:
+        labels = pd.Index(fact["labels"].labels, object)
+    elif "rows" in fact:
+        labels = pd.RangeIndex(len(fact["rows"])) if _only_counts(fact["rows"]) else fact["rows"]
+    else:
+        return fact["values"]
     if sparse.issparse(fact["values"]):
         return pd.DataFrame.sparse.from_spmatrix(fact["values"].astype(int), labels, labels)
     return pd.DataFrame(fact["values"], labels, labels)
 
 
-def row_matrix(name: str, likelihood: Density, source: Source, index: Any) -> Array:
-    """In the order of the rows. It is matched by label if both it and the rows have labels."""
-    square = read_square(name, likelihood, source)
-    is_numbered = index.dtype.kind in "iu"
-    if square.labels is not None and not (is_numbered and square.labels.position(index[0]) < 0):
-        rows = read_labels(index)
-        is_position = isinstance(index, pd.RangeIndex) and square.labels.positions(rows.levels).min() < 0
-        if not is_position:
-            return square.at(square.places(rows.levels, "the data's index")[rows.codes])
-    if len(square) != len(index):
+def on_rows(name: str, likelihood: Density, source: Source, index: Any, remaining: Any) -> dict[str, Any]:
+    """The fact of a likelihood's matrix: its `values`, the `rows` that it covers, and any `places` of those in it.
+
+    `index` has the labels of all the source's rows, and `remaining` of those that were not dropped.
+    """
+    square, kept = read_square(name, likelihood, source), _kept(index, remaining)
+    places = RowMatch(name, square.span, square.labels, source, index, kept).places() if square.labels else None
+    if places is None:
+        if len(square) != len(index):
+            raise DataError(
+                f"{name!r} has {len(square):,} rows and columns, but the data has {len(index):,} rows.",
+                square.span,
+                "Give it one for each row, or label it as the data's index is labelled.",
+            )
+        is_numbered = square.labels is None and isinstance(source.raw(name, None), pd.DataFrame)
+        if is_numbered and index.dtype.kind in "iu" and index.isin(range(len(index))).all() and not _only_counts(index):
+            raise DataError(
+                f"{name!r} and the data both have row numbers for an index, but in different orders.",
+                square.span,
+                f"To match by number, pass {name}.loc[data.index, data.index].to_numpy() in constants. "
+                f"To match by order, pass {name}.to_numpy().",
+            )
+        # A refit finds its rows by this index, unless it only counts.
+        return {"values": square.values, "labels": square.labels if _only_counts(index) else None, "rows": index}
+    if len(places) > limits.DENSE_ELEMENTS:
         raise DataError(
-            f"{name!r} has {len(square):,} rows and columns, but the data has {len(index):,} rows.",
-            likelihood.span,
-            "Give it one for each row, or label it as the data's index is labelled.",
+            f"A covariance over {len(places):,} rows is past the limit of {limits.DENSE_ELEMENTS:,}.",
+            square.span,
+            "Where rows share labels, give each label an effect: k[g] ~ multi_normal(0, K).",
         )
-    return square.values
+    return {"values": square.values, "labels": square.labels, "rows": index[kept], "places": places}
+
+
+def over_rows(name: str, fact: Mapping[str, Any], index: Any, span: Span) -> Array:
+    """The matrix of a fact, over those of its rows that `index` has."""
+    rows, values = fact["rows"], fact["values"]
+    if rows.equals(index):
+        return values[np.ix_(fact["places"], fact["places"])] if "places" in fact else values
+    if not rows.is_unique:
+        raise DataError(
+            f"This uses some of the rows, and the data's index repeats, so it cannot say where they are in {name!r}.",
+            span,
+            "Give the data a unique index, as .reset_index(drop=True) does.",
+        )
+    places = fact.get("places", np.arange(len(rows)))[rows.get_indexer(index)]
+    return values[np.ix_(places, places)]
 
 
 def read_square(name: str, density: Density, source: Source) -> Square:
     assert isinstance(density.family, Structure)
     is_map = density.family.formula is None
     span = density.span
-    raw = source.raw(name, span)
+    raw = with_labels(source.raw(name, span))
     shape = getattr(raw, "shape", None) or np.shape(np.array(raw, object))
     if len(shape) != 2 or shape[0] != shape[1]:
         raise DataError(

@@ -16,7 +16,7 @@ from quappy.language.leaves import Process, Product, Spline, readings
 from quappy.language.spec import Density, Spec
 from quappy.model import splines
 from quappy.model.bound_field import BoundField
-from quappy.model.field_matrices import OF_ROWS, squares_of
+from quappy.model.field_matrices import OF_ROWS, over_rows, squares_of
 from quappy.model.field_points import first_points, points_key
 from quappy.model.field_times import clock_of, in_order
 from quappy.model.layout import Layout, Parameter
@@ -191,19 +191,12 @@ def row_field(likelihood: Density, reader: Reader) -> Covariance:
     """The covariance of a likelihood over the reader's rows, which are some of those that the model was bound to."""
     assert isinstance(likelihood.family, Structure)
     names = likelihood.family.matrices
-    if absent := [name for name in names if OF_ROWS + name not in reader.learned.facts]:
+    facts = reader.learned.facts
+    table = reader.table
+    if absent := [name for name in names if OF_ROWS + name not in facts]:
         raise DataError(f"This needs the matrix {absent[0]!r}.", likelihood.span, "Pass data that has it.")
-    facts = [reader.learned.facts[OF_ROWS + name] for name in names]
-    rows, index = facts[0]["rows"], reader.table.index
-    if len(index) < len(rows) and not rows.is_unique:
-        raise DataError(
-            f"This uses some of the rows, and the data's index repeats, "
-            f"so it cannot say where they are in {names[0]!r}.",
-            likelihood.span,
-            "Give the data a unique index, as .reset_index(drop=True) does.",
-        )
-    sites = np.arange(len(rows)) if rows.equals(index) else rows.get_indexer(index)
-    return covariance_of(likelihood, [fact["values"] for fact in facts], sites)
+    matrices = [over_rows(name, facts[OF_ROWS + name], table.index, likelihood.span) for name in names]
+    return covariance_of(likelihood, matrices, np.arange(table.size))
 
 
 def check_definite(density: Density, field: Covariance) -> None:

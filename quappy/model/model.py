@@ -201,13 +201,13 @@ def bind(
     else:
         spec, absent, facts = specified(text, known), set(), dict(known)
     unchecked = source.read_unchecked(spec.needs.without(absent))
-    facts |= matrix_facts(spec, source, unchecked.table.index, prior_only=prior_only)
     table = checked_table(spec, unchecked, lookups_in(facts), drop=drop, impute=impute)
     if not table.size:
         raise DataError(
             f"No row is complete in {listing(list(spec.needs.spans()))}.",
             remedy="Leave out the column that is mostly missing.",
         )
+    facts |= matrix_facts(spec, source, unchecked.table.index, table, prior_only=prior_only)
     facts |= cell_facts(spec, table)
     if (labels := on_fitted_rows(spec.scope.term_labels, table)) != spec.scope.term_labels:
         facts[_SURVEY] = facts[_SURVEY] | {"term_labels": labels}

@@ -10,6 +10,7 @@ import pandas as pd
 from quappy.arrays import Array
 from quappy.data.columns import BadColumn, read_labels, read_matrix, read_numbers
 from quappy.data.labels import Levels, numbered
+from quappy.data.other_tables import with_labels
 from quappy.errors import DataError, Span
 
 
@@ -46,6 +47,7 @@ class Tabulated:
 def read_tabulated(name: str, raw: Any, span: Span | None) -> dict[str, Any]:
     """The fields of a `Tabulated`. The labels are a Series' index or a mapping's keys, or else count from 1."""
     raw = pd.Series(dict(raw)) if isinstance(raw, Mapping) else raw
+    raw = with_labels(raw) if hasattr(raw, "coords") else raw
     try:
         is_matrix = np.ndim(raw) == 2 and np.shape(raw)[1] > 1
         values = read_matrix(raw).values if is_matrix else read_numbers(raw)

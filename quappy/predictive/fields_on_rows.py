@@ -12,7 +12,7 @@ from quappy.errors import DataError
 from quappy.graph.node import Node
 from quappy.language.leaves import Element, Product, parameters_in
 from quappy.language.spec import Density
-from quappy.model.field_matrices import row_matrix
+from quappy.model.field_matrices import on_rows, over_rows
 from quappy.model.fields import covariance_of, row_field
 from quappy.model.model import Model
 from quappy.options import check_output
@@ -102,8 +102,11 @@ class FieldsOnRows:
             return row_field(likelihood, reader.where(likelihood.condition))
         if not any(name in source for name in names):
             return None
+        table = reader.table
+        index = source.index_of([name for name in sorted(source.names) if name in table])
+        facts = {name: on_rows(name, likelihood, source, index, table.index) for name in names}
         return covariance_of(
-            likelihood, [row_matrix(name, likelihood, source, reader.table.index) for name in names], rows
+            likelihood, [over_rows(name, facts[name], table.index, likelihood.span) for name in names], rows
         )
 
     def _variances(self, likelihood: Density, field: Covariance | None, scalars: list[Any]) -> Array:
