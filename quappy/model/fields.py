@@ -11,17 +11,19 @@ from quappy import limits
 from quappy.arrays import Array
 from quappy.data.labels import Levels
 from quappy.errors import DataError, ModelError
-from quappy.language.leaves import Process, Product, readings
+from quappy.language import editions
+from quappy.language.leaves import Process, Product, Spline, readings
 from quappy.language.spec import Density, Spec
+from quappy.model import splines
 from quappy.model.bound_field import BoundField
-from quappy.model.field_matrices import OF_ROWS, squares_of
+from quappy.model.field_matrices import OF_ROWS, over_rows, squares_of
 from quappy.model.field_points import first_points, points_key
 from quappy.model.field_times import clock_of, in_order
 from quappy.model.layout import Layout, Parameter
 from quappy.model.reader import Reader
 from quappy.structures.covariance import Covariance, root
 from quappy.structures.field import Field
-from quappy.structures.intrinsic import Map, Walk
+from quappy.structures.intrinsic import Map, SplineWalk, Walk
 from quappy.structures.markov import Markov
 from quappy.structures.process import Points, process_field
 from quappy.structures.records import GP, ICAR, RANDOM_WALK, Structure
@@ -116,12 +118,33 @@ def _bind(prior: Density, structure: Structure, layout: Layout, spec: Spec, read
             prior.span,
             "Its last index is the time.",
         )
+    if (spline := _spacing_spline(prior, structure, spec)) is not None:
+        knots = reader.learned.frozen[spline]
+        places = splines.greville((knots - knots[0]) / np.diff(knots).mean(), spline.degree)
+        return BoundField(parameter, lambda _: SplineWalk(np.column_stack([np.zeros(len(places)), places]), 2), clock)
 
     def of_series(count: int) -> Field:
         sites = np.column_stack([np.arange(count).repeat(len(times)), np.tile(times, count)])
         return Markov(sites, structure.transition) if structure.transition else Walk(sites, structure.order)
 
     return BoundField(parameter, of_series, clock)
+
+
+def _spacing_spline(prior: Density, structure: Structure, spec: Spec) -> Spline | None:
+    """The spline along whose x a walk is spaced. One with stated knots is the book's, and its steps are equal."""
+    (name,) = prior.names
+    matrices = set(spec.shapes[name].matrices)
+    spline = matrices.pop() if len(matrices) == 1 else None
+    if not isinstance(spline, Spline):
+        if structure.spacing is not None:
+            raise ModelError(
+                f"spacing is for the weights of one spline, and {name!r} is not that.",
+                prior.span,
+                f"Leave it out, or use {name} only in bspline(x) @ {name}.",
+            )
+        return None
+    is_default = structure.order == 2 and not spline.has_stated_knots and spec.scope.edition >= editions.SECOND
+    return spline if structure.spacing == "x" or (structure.spacing is None and is_default) else None
 
 
 def _bind_covariance(prior: Density, parameter: Parameter, reader: Reader, *, is_declared: bool) -> BoundField:
@@ -168,19 +191,12 @@ def row_field(likelihood: Density, reader: Reader) -> Covariance:
     """The covariance of a likelihood over the reader's rows, which are some of those that the model was bound to."""
     assert isinstance(likelihood.family, Structure)
     names = likelihood.family.matrices
-    if absent := [name for name in names if OF_ROWS + name not in reader.learned.facts]:
+    facts = reader.learned.facts
+    table = reader.table
+    if absent := [name for name in names if OF_ROWS + name not in facts]:
         raise DataError(f"This needs the matrix {absent[0]!r}.", likelihood.span, "Pass data that has it.")
-    facts = [reader.learned.facts[OF_ROWS + name] for name in names]
-    rows, index = facts[0]["rows"], reader.table.index
-    if len(index) < len(rows) and not rows.is_unique:
-        raise DataError(
-            f"This uses some of the rows, and the data's index repeats, "
-            f"so it cannot say where they are in {names[0]!r}.",
-            likelihood.span,
-            "Give the data a unique index, as .reset_index(drop=True) does.",
-        )
-    sites = np.arange(len(rows)) if rows.equals(index) else rows.get_indexer(index)
-    return covariance_of(likelihood, [fact["values"] for fact in facts], sites)
+    matrices = [over_rows(name, facts[OF_ROWS + name], table.index, likelihood.span) for name in names]
+    return covariance_of(likelihood, matrices, np.arange(table.size))
 
 
 def check_definite(density: Density, field: Covariance) -> None:
