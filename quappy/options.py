@@ -68,6 +68,14 @@ def generator(seed: Seed, stream: int = 0) -> np.random.Generator:
     return np.random.default_rng([_DEFAULT_SEED if seed is None else int(seed), stream])
 
 
+def plain_seed(seed: Seed) -> int | None:
+    """One that can be saved, used twice, or sent to workers. A generator is asked once for a number."""
+    check_seed(seed)
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(2**53))
+    return None if seed is None else int(seed)
+
+
 def as_numbers(x: Any, function: str) -> Array:
     """Floats, with NaN for what is missing. NumPy would cast dates, text and complex numbers, but they are refused."""
     try:

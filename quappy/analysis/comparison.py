@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from quappy.analysis.criteria import FEWEST_PSIS_DRAWS, PSIS, WAIC, Score, Var, psis_score, waic_score
-from quappy.analysis.leave_one_out import leave_one_out
+from quappy.analysis.criteria import CROSS_VALIDATE, FEWEST_PSIS_DRAWS, PSIS, WAIC, Score, Var, psis_score, waic_score
+from quappy.analysis.leave_one_out import LeftOut, can_finish, leave_one_out
 from quappy.analysis.prediction import link, sim
 from quappy.arrays import Array, Seed, quietly
 from quappy.errors import DataError, QuappyError, listing, warn
-from quappy.options import brief, check_count, check_output, generator
+from quappy.options import brief, check_count, check_output, generator, plain_seed
 from quappy.posterior.base import Posterior, as_posterior, model_of
-from quappy.posterior.partition_questions import plain_seed
+from quappy.posterior.partition_questions import refuse_partitions
 from quappy.predictive.observations import Observations, observations_of
 from quappy.predictive.outcomes import Outcome, outcome_named
 from quappy.predictive.pointwise import LARGE_PENALTY
@@ -51,6 +51,8 @@ def compare(
     models = {label: model_of(fit, "compare")[1] for label, fit in _named(fits, "compare").items()}
     if func is not WAIC and func is not PSIS:
         raise QuappyError(f"func cannot be {brief(func)}.", remedy="Pass func=qp.WAIC or func=qp.PSIS.")
+    for fit in fits.values():
+        refuse_partitions(fit, "compare", "Call qp.WAIC on each fit, which reads the partitions.")
     observed = {label: observations_of(Rows(model), var) for label, model in models.items()}
     (first, expected), *others = observed.items()
     for label, observations in others:
@@ -151,22 +153,29 @@ def ensemble(
 
 def _warn_if_misled(scores: Mapping[str, Score], n: int, seed: Seed) -> None:
     """WAIC estimates leave-one-out, and falls short of it where single rows sway the posterior."""
-    shortfalls = {label: _shortfall(score, n, seed) for label, score in scores.items()}
+    found = {label: _left_out(score, n, seed) for label, score in scores.items() if _is_doubtful(score)}
+    shortfalls = dict.fromkeys(scores, 0.0)
+    for label, own in found.items():
+        shortfalls[label] = scores[label].total(-2 * own.log_density - scores[label].deviance)
     worst = max(shortfalls, key=shortfalls.__getitem__)
     if shortfalls[worst] - min(shortfalls.values()) > _MISLEADING_GAP:
+        psis_helps = all(
+            can_finish(own, scores[label].posterior, scores[label].observations) for label, own in found.items()
+        )
         warn(
             f"WAIC flatters {worst!r} by about {shortfalls[worst]:.0f}, against leave-one-out: "
             "single rows sway its posterior.",
-            remedy="Compare with func=qp.PSIS.",
+            remedy="Compare with func=qp.PSIS." if psis_helps else f"PSIS is unreliable here too. {CROSS_VALIDATE}",
         )
 
 
-def _shortfall(score: Score, n: int, seed: Seed) -> float:
+def _is_doubtful(score: Score) -> bool:
     doubtful = score.total(np.where(score.penalty > LARGE_PENALTY, score.penalty, 0))
-    if not _MISLEADING_GAP / 2 < doubtful < np.inf:
-        return 0.0
-    found = leave_one_out(score.posterior, score.observations, max(n, FEWEST_PSIS_DRAWS), seed, is_thorough=False)
-    return score.total(-2 * found.log_density - score.deviance)
+    return _MISLEADING_GAP / 2 < doubtful < np.inf
+
+
+def _left_out(score: Score, n: int, seed: Seed) -> LeftOut:
+    return leave_one_out(score.posterior, score.observations, max(n, FEWEST_PSIS_DRAWS), seed, is_thorough=False)
 
 
 def _warn_of_mixed_scales(outcomes: list[Outcome]) -> None:

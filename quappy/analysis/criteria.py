@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quappy.analysis.leave_one_out import leave_one_out
+from quappy.analysis.leave_one_out import LeftOut, leave_one_out
 from quappy.analysis.partition_sums import waic_report, waic_sums
 from quappy.arrays import Array, Seed, quietly
 from quappy.errors import listing, warn
-from quappy.options import check_count, check_output
+from quappy.options import check_count, check_output, plain_seed
 from quappy.posterior.base import Posterior, model_of
 from quappy.posterior.fitting import refine
-from quappy.posterior.partition_questions import PartitionedRows, partitioned_rows, plain_seed
+from quappy.posterior.partition_questions import PartitionedRows, partitioned_rows, refuse_partitions
 from quappy.predictive.observations import Observations, observations_of
 from quappy.predictive.pointwise import LARGE_PENALTY, by_observation, log_mean, standard_error, waic_terms
 from quappy.predictive.rows import Groups, Rows
@@ -22,6 +22,9 @@ from quappy.predictive.rows import Groups, Rows
 Var = str | Sequence[str] | None
 
 FEWEST_PSIS_DRAWS = 25  # With fewer, the tail is too short to fit.
+CROSS_VALIDATE = (
+    "Cross-validate instead: split the rows into ten folds, and add up qp.lppd(fit.refit(other_rows), fold) over them."
+)
 _LARGEST_K = 0.7  # The limit with many draws. With few it is lower.
 _LARGE_DISTORTION = 0.5  # The sd of a bell curve's error in log-density. The book's tadpole tanks have 1.2.
 _MOST_ROWS_AN_ELEMENT = 10  # Penalties sum to about the number of elements, so with more rows few can be large.
@@ -138,6 +141,7 @@ def PSIS(x: Posterior, *, n: int = 1000, pointwise: bool = False, var: Var = Non
     >>> qp.PSIS(fit, pointwise=True).columns.tolist()
     ['PSIS', 'lppd', 'penalty', 'std_err', 'k']
     """
+    refuse_partitions(x, "PSIS", "Use qp.WAIC, which reads the partitions.")
     return psis_score(*_observations(x, None, var, None, "PSIS"), n, seed).report(pointwise)
 
 
@@ -170,11 +174,18 @@ def psis_score(posterior: Posterior, observations: Observations, n: int, seed: S
         warn(
             f"Pareto k is above {least:.2f} in row{'s' * (len(rows) > 1)} "
             f"{listing(rows, 8)}{whose} (up to {found.k[high].max():.2f}), so PSIS is unreliable there.",
-            remedy="Such rows sway the posterior. Score them with lppd, on a fit that leaves them out, "
-            "or try a likelihood with heavier tails.",
+            remedy=_remedy(found, posterior),
         )
     penalty = np.where(np.isfinite(found.log_density), found.lppd - found.log_density, np.inf)
     return Score("PSIS", posterior, observations, found.lppd, penalty, found.k)
+
+
+def _remedy(found: LeftOut, posterior: Posterior) -> str:
+    if posterior.method == "prior":
+        return "This is a prior, which has seen no row. Fit the model first, or score the prior with qp.lppd."
+    if found.is_indispensable[found.is_unreliable].all():
+        return "The model could not be fitted without such a row. Give tighter, proper priors to what it alone informs."
+    return CROSS_VALIDATE
 
 
 def _is_distorted(posterior: Posterior, observations: Observations, penalty: Array) -> bool:

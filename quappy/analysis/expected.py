@@ -8,9 +8,9 @@ import pandas as pd
 from quappy.analysis.partition_sums import averaged_over_partitions
 from quappy.arrays import Array, Seed, quietly
 from quappy.errors import QuappyError
-from quappy.options import brief, check_count, check_output
+from quappy.options import brief, check_count, check_output, plain_seed
 from quappy.posterior.base import Posterior, model_of
-from quappy.posterior.partition_questions import partitioned_rows, plain_seed
+from quappy.posterior.partition_questions import partitioned_rows
 from quappy.predictive.averages import averaged, row_weights
 from quappy.predictive.forecast import forecast_of
 from quappy.predictive.noise import independent_noise

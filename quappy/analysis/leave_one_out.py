@@ -1,17 +1,18 @@
 """Each row's log probability given the others: by importance sampling, and by other means where that fails."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from quappy.arrays import Array, Seed
 from quappy.errors import FitError, silenced
-from quappy.posterior.base import Posterior, fitted, posterior_of
+from quappy.posterior.base import Posterior
+from quappy.posterior.second_opinions import fitted_alike
 from quappy.predictive.leaving_out import can_leave_out, without_observation
 from quappy.predictive.observations import Observations
 from quappy.predictive.own_effects import own_effects
 from quappy.predictive.own_gaps import with_gaps_summed
-from quappy.predictive.own_lines import OwnLines
+from quappy.predictive.own_lines import OwnLines, line_cost
 from quappy.predictive.pointwise import are_reliable, by_observation, log_mean, psis_terms
 
 # For each method, the most refits, and the most rows x elements in them all. Either takes some seconds.
@@ -28,6 +29,7 @@ _SWAYING_K = 0.3  # A thousand draws can give this k where the true one is 0.7.
 _MOST_ALIKE = 3  # For each row whose k shows that it is too high. Fewer than this escape by chance.
 _FEWER_DRAWS = 4  # With its own effect integrated out, a row's weights vary little, and this many times fewer will do.
 _FEWEST_DRAWS = 250
+_REFIT_ESS = 250  # Longer chains add little: the draws that bridge the two fits limit the accuracy.
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class LeftOut:
     """Of the plain importance weights."""
     is_unreliable: Array
     is_mended: Array
+    is_indispensable: Array
+    """Whether a fit without the row was tried, and failed."""
 
     def offer(self, rows: Array, values: Array) -> None:
         """Score rows by their draws of log p(yᵢ | y₋ᵢ, θ). Their weights are better than before, if not yet good."""
@@ -61,7 +65,7 @@ def leave_one_out(
             _, log_density[rows], k[rows], peak[rows] = psis_terms(values)
     counts = observations.weights > 0
     k[~counts] = np.nan
-    found = LeftOut(lppd, log_density, k, counts & ~are_reliable(k, peak, n), np.zeros(len(k), bool))
+    found = LeftOut(lppd, log_density, k, counts & ~are_reliable(k, peak, n), *np.zeros((2, len(k)), bool))
     if found.is_unreliable.any() and posterior.method != "prior":
         _integrate_effects(found, posterior, observations, points)
     if found.is_unreliable.any() and posterior.method != "prior" and is_thorough:
@@ -71,6 +75,18 @@ def leave_one_out(
         if _can_refit(found, posterior, observations):
             _refit(found, posterior, observations, n, seed)
     return found
+
+
+def can_finish(found: LeftOut, posterior: Posterior, observations: Observations) -> bool:
+    """Whether a thorough `leave_one_out` could afford the rows that are still unreliable."""
+    if not (count := np.count_nonzero(found.is_unreliable)):
+        return True
+    if posterior.method == "prior":
+        return False
+    if _can_refit(found, posterior, observations):
+        return True
+    can_integrate = _can_integrate(observations)[found.is_unreliable].all()
+    return bool(can_integrate and count <= _affordable_lines(posterior, observations))
 
 
 def _integrate_effects(found: LeftOut, posterior: Posterior, observations: Observations, points: Array) -> None:
@@ -85,20 +101,29 @@ def _integrate_effects(found: LeftOut, posterior: Posterior, observations: Obser
 
 
 def _integrate_lines(found: LeftOut, posterior: Posterior, observations: Observations, points: Array) -> None:
-    can_integrate = (observations.weights >= 1) & ~observations.has_summed_gaps
+    can_integrate = _can_integrate(observations)
     unreliable = np.flatnonzero(found.is_unreliable & can_integrate)
     if not len(unreliable):
         return
-    lines = OwnLines(observations, posterior.inputs.problem(is_sampled=True), points)
-    affordable = int(_MOST_LINE_COST // lines.cost)
+    affordable = _affordable_lines(posterior, observations)
     if len(unreliable) > affordable:
         return
     # As for effects, but only k says which rows are alike.
     alike = np.flatnonzero((found.k > _SWAYING_K) & ~found.is_unreliable & ~found.is_mended & can_integrate)
     alike = alike[np.argsort(-found.k[alike])][: _MOST_ALIKE * len(unreliable)]
+    lines = OwnLines(observations, posterior.inputs.problem(is_sampled=True), points)
     for row in [*unreliable, *alike][:affordable]:
         if (values := lines.log_likelihoods(row)) is not None:
             found.offer(np.array([row]), values)
+
+
+def _can_integrate(observations: Observations) -> Array:
+    return (observations.weights >= 1) & ~observations.has_summed_gaps
+
+
+def _affordable_lines(posterior: Posterior, observations: Observations) -> int:
+    problem = posterior.inputs.problem(is_sampled=True)
+    return int(_MOST_LINE_COST // line_cost(observations.prepared.model, problem))
 
 
 def _can_refit(found: LeftOut, posterior: Posterior, observations: Observations) -> bool:
@@ -110,11 +135,12 @@ def _can_refit(found: LeftOut, posterior: Posterior, observations: Observations)
 
 def _refit(found: LeftOut, posterior: Posterior, observations: Observations, n: int, seed: Seed) -> None:
     for row in np.flatnonzero(found.is_unreliable).tolist():
-        inputs = replace(posterior.inputs, model=without_observation(posterior.inputs.model, observations, row))
+        model = without_observation(posterior.inputs.model, observations, row)
         try:
             with silenced():
-                without = posterior_of(inputs, fitted(inputs))
+                without = fitted_alike(posterior, model, _REFIT_ESS)
         except FitError:
+            found.is_indispensable[row] = True
             continue
         share = min(observations.weights[row], 1)
         found.log_density[row] = _log_mass_ratio(posterior, without, observations, row, share, n, seed) / share

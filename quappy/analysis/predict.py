@@ -9,9 +9,9 @@ import pandas as pd
 
 from quappy.analysis.intervals import percentiles
 from quappy.arrays import Array, Seed, quietly
-from quappy.options import check_choice, check_count, check_seed, tails_of
+from quappy.options import check_choice, check_count, check_seed, plain_seed, tails_of
 from quappy.posterior.base import Posterior, model_of
-from quappy.posterior.partition_questions import EVERY_ELEMENT, partitioned_rows, plain_seed
+from quappy.posterior.partition_questions import EVERY_ELEMENT, partitioned_rows
 from quappy.predictive.closed_form import closed_form
 from quappy.predictive.evaluator import Block
 from quappy.predictive.forecast import Forecast, forecast_of

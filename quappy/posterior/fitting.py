@@ -9,7 +9,7 @@ from quappy.errors import QuappyError
 from quappy.fit.field_grids import on_fine_grids
 from quappy.fit.gridded import grid_settings
 from quappy.fit.inputs import inputs_of
-from quappy.options import check_choice, check_count, generator
+from quappy.options import check_choice, check_count, generator, plain_seed
 from quappy.posterior.base import Fit, Posterior, as_posterior, fitted
 
 
@@ -91,7 +91,7 @@ def ulam(
     >>> qp.ulam("k ~ binomial(9, p); p ~ uniform(0, 1)", {"k": 6}).coef.round(2).to_dict()  # Exactly, 7/11.
     {'p': 0.64}
     """
-    settings = {"ess": check_count("ess", ess), "seed": _plain_seed(seed)}
+    settings = {"ess": check_count("ess", ess), "seed": _sampler_seed(seed)}
     inputs, reader = inputs_of(
         model, data, constants=constants, start=start, missing=missing, method="ulam", settings=settings
     )
@@ -179,7 +179,7 @@ def nuts(
     settings = {
         "chains": check_count("chains", chains),
         "draws": check_count("draws", draws, 10),
-        "seed": _plain_seed(seed),
+        "seed": _sampler_seed(seed),
     }
     inputs, reader = inputs_of(
         model, data, constants=constants, start=start, missing=missing, method="nuts", settings=settings
@@ -187,6 +187,6 @@ def nuts(
     return Posterior(*on_fine_grids(inputs, reader, fitted))
 
 
-def _plain_seed(seed: Seed) -> int | None:
-    """One that can be saved, and used again by `refit`."""
-    return None if seed is None else int(generator(seed).integers(2**53))
+def _sampler_seed(seed: Seed) -> int | None:
+    """Not the user's own int, whose stream later picks the draws from what was sampled."""
+    return None if seed is None else plain_seed(generator(seed))

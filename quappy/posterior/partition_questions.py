@@ -5,18 +5,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from quappy import limits
-from quappy.arrays import Seed
 from quappy.data.columns import read_labels
 from quappy.data.labels import Label, sort_key
 from quappy.data.partitions import Partitions, is_partitioned
 from quappy.errors import DataError
 from quappy.fit.progress import progress
 from quappy.partitioned.replica import Replica
-from quappy.posterior.base import Posterior
+from quappy.posterior.base import Posterior, as_posterior
 from quappy.predictive.rows import Groups, Rows
 
 _Result = TypeVar("_Result")
@@ -74,9 +72,10 @@ def in_label_order(rows: PartitionedRows, column: str, labels: Sequence[Label]) 
     return sorted(labels, key=lambda label: (declared.position(label), sort_key(label)))
 
 
-def plain_seed(seed: Seed) -> int | None:
-    """A generator would be copied to each worker, and so is asked once for a number."""
-    return int(seed.integers(2**53)) if isinstance(seed, np.random.Generator) else seed
+def refuse_partitions(x: Any, function: str, remedy: str) -> None:
+    """For a call that needs the fitted rows, and takes no others."""
+    if as_posterior(x, function).inputs.partitions is not None:
+        raise DataError(f"{function} needs the fitted rows in memory, and these are a Dask DataFrame.", remedy=remedy)
 
 
 def _answer(

@@ -1,12 +1,14 @@
-"""The same posterior, sampled again: for a fit that has no chains to show, or nothing else to be checked against."""
+"""A posterior, fitted again: to have chains to show, something to be checked against, or a row less."""
 
 from dataclasses import replace
 
 from quappy.arrays import quietly
+from quappy.errors import FitError
 from quappy.fit.result import NotConverged
 from quappy.fit.sampled import Sampler
 from quappy.inference.accuracy import DEFAULT_ESS
-from quappy.posterior.base import Fit, Posterior, fitted
+from quappy.model.model import Model
+from quappy.posterior.base import Fit, Posterior, fitted, posterior_of
 
 
 @quietly
@@ -26,3 +28,15 @@ def sampled_again(fit: Posterior) -> Fit:
     seed = (options.settings.get("seed") or 0) + 1
     inputs = replace(fit.inputs, options=replace(options, method="ulam", settings={"ess": ess, "seed": seed}))
     return Fit(inputs, fitted(inputs))
+
+
+def fitted_alike(fit: Posterior, model: Model, ess: int) -> Posterior:
+    """Of a slightly different model. If the fit needed chains, so will that, and they run until they reach `ess`."""
+    inputs, options = replace(fit.inputs, model=model), fit.inputs.options
+    if fit.method != "sampled":
+        return posterior_of(inputs, fitted(inputs))
+    inputs = replace(inputs, options=replace(options, settings=options.settings | {"ess": ess}))
+    try:
+        return Fit(inputs, Sampler(inputs, None).by_chains())
+    except NotConverged as error:
+        raise FitError(str(error)) from None

@@ -17,8 +17,10 @@ from quappy.inference.problem import Problem
 from quappy.language.leaves import Column, Element, parameters_in
 from quappy.language.spec import Density
 from quappy.model.fields import structured
+from quappy.model.model import Model
 from quappy.predictive.likelihoods import generative
 from quappy.predictive.observations import Observations
+from quappy.predictive.pointwise import are_reliable, psis_terms
 from quappy.predictive.quadrature import IMPOSSIBLE, log_ratios
 from quappy.structures.covariance import Covariance
 
@@ -30,20 +32,19 @@ _CHANCE_CORRELATION = 4  # Over the root of the number of draws. Few unrelated e
 _FLOPS_A_ROW = 100  # A factorisation of n elements takes as long as n³ over this many rows.
 
 
+def line_cost(model: Model, problem: Problem) -> float:
+    """Of a typical row, in rows visited."""
+    dense = [bound.field.size for bound in model.learned.fields.values() if isinstance(bound.field, Covariance)]
+    dense += [model.table.size for _ in structured(model.spec.likelihoods)]
+    factorising = sum(size**3 for size in dense) / _FLOPS_A_ROW
+    return _NODES * (_PILOT_DRAWS + _DRAWS) * (problem.cost + model.layout.size + factorising)
+
+
 @dataclass(frozen=True)
 class OwnLines:
     observations: Observations
     problem: Problem
     points: Array
-
-    @property
-    def cost(self) -> float:
-        """Of a typical row, in rows visited."""
-        model = self.observations.prepared.model
-        dense = [bound.field.size for bound in model.learned.fields.values() if isinstance(bound.field, Covariance)]
-        dense += [model.table.size for _ in structured(model.spec.likelihoods)]
-        factorising = sum(size**3 for size in dense) / _FLOPS_A_ROW
-        return _NODES * (_PILOT_DRAWS + _DRAWS) * (self.problem.cost + len(self.points) + factorising)
 
     def log_likelihoods(self, row: int) -> Array | None:
         """log p(yᵢ | y₋ᵢ, θ) as 1 x draws, if the nodes reach far enough in some direction."""
@@ -57,7 +58,12 @@ class OwnLines:
             return None
         # The mean is log p(yᵢ | y₋ᵢ), plus the divergence of θ that importance sampling is left to cover.
         pilot, direction = min(pilots, key=lambda each: each[0].mean())
-        return self._along(direction, row, slice(_DRAWS if pilot.std() < _LEVEL else _MORE_DRAWS))
+        if pilot.std() < _LEVEL:
+            values = self._along(direction, row, slice(_DRAWS))
+            # The k of so few draws is often too high by chance, and more draws cost far less than a refit.
+            if values is None or _is_reliable(values):
+                return values
+        return self._along(direction, row, slice(_MORE_DRAWS))
 
     @cached_property
     def _places(self) -> Array:
@@ -116,3 +122,8 @@ class OwnLines:
 
         ratios, is_reached = log_ratios(integrands, np.zeros((1, len(starts))), 1.0, 1.0, np.zeros(1, np.intp), _NODES)
         return ratios if is_reached.all() else None
+
+
+def _is_reliable(values: Array) -> bool:
+    _, _, k, peak = psis_terms(values)
+    return bool(are_reliable(k, peak, values.shape[1]).all())

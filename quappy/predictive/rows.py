@@ -134,7 +134,8 @@ def fitted_rows(model: Model) -> Table:
         raise DataError(
             "This needs the rows that were fitted, and the posterior does not hold them. "
             "It was saved without them, or fitted to a Dask DataFrame.",
-            remedy="Pass the rows as data where the call takes it, or save the fit with data=True.",
+            remedy="Pass rows in memory as data, where the call takes it. "
+            "A fit that was made in memory keeps its rows if it is saved with data=True.",
         )
     return model.table
 

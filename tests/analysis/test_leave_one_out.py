@@ -7,6 +7,10 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import quappy as qp
+from quappy.analysis.leave_one_out import _log_mass_ratio
+from quappy.posterior.second_opinions import with_chains
+from quappy.predictive.observations import observations_of
+from quappy.predictive.rows import Rows
 
 RNG = np.random.default_rng(3)
 OUTLYING = np.append(RNG.normal(size=59), 8)
@@ -95,9 +99,43 @@ def test_an_imputed_category_has_not_seen_the_row_that_it_predicts():
     assert_allclose(qp.PSIS(fit, var="y", pointwise=True)["PSIS"][2:] / -2, exact, atol=1e-3)
 
 
+def test_weighted_rows_sum_their_gaps_out():
+    y, z, w, v = np.array([[0.3, 2.5, -1, 1.2, 2], [0, 1, 1, 0.5, 0], [1, 1, 3, 0.5, 1], [1, 1, 2, 1, 4]])[..., None]
+    rows = {"y": y[:, 0], "z": z[:, 0], "w": w[:, 0], "v": v[:, 0], "b": [0, 1, np.nan, np.nan, np.nan]}
+    text = "y ~ weighted(normal(a + 2*b, 1), w); z ~ weighted(normal(a + b, 1), v); b ~ bernoulli(0.3)"
+    fit = qp.quap(f"{text}; a ~ normal(0, 1e-4)", rows, missing="impute")
+    others, own = [0.7, 0.3] * stats.norm.pdf(z, [0, 1]) ** v, stats.norm.pdf(y, [0, 2])
+    ratios = (others * own**w).sum(axis=1) / (others * own ** np.maximum(w - 1, 0)).sum(axis=1)
+    exact = np.maximum(w[:, 0], 1) * np.log(ratios)
+    assert_allclose(qp.PSIS(fit, var="y", pointwise=True)["PSIS"][2:] / -2, exact[2:], atol=1e-3)
+
+
+def test_an_effect_is_not_integrated_beside_a_summed_gap():
+    rows = {"y": [0.3, 8.5, -1, 7, 9], "z": 5 * [0], "b": [0, 1, 0, 1, np.nan], "row": range(5)}
+    text = "y ~ normal(u[row] + 8*b, 0.1); z ~ normal(u[row], 100); b ~ bernoulli(0.3); u[row] ~ normal(0, 1)"
+    fit = qp.quap(text, rows, missing="impute", method="laplace")
+    with pytest.warns(qp.QuappyWarning, match="in row 4 "):
+        scores = left_out(fit, var=["y", "z"]) - stats.norm.logpdf(0, 0, 100)
+    assert_allclose(scores[:4], stats.norm.logpdf([0.3, 0.5, -1, -1], 0, np.sqrt(1.01)), atol=1e-3)
+
+
+def test_a_line_through_a_bounded_parameter(monkeypatch):
+    monkeypatch.setattr("quappy.analysis.leave_one_out.can_leave_out", lambda observations: False)
+    fit = qp.ulam("y ~ exponential(rate); rate ~ gamma(2, 1)", {"y": [0.5, 1, 1.5, 90]})
+    assert left_out(fit)[3] == pytest.approx(stats.lomax.logpdf(90, 5, scale=4), abs=0.01)
+
+
+def test_a_refit_takes_out_the_whole_of_a_light_row():
+    rows = {"y": [1, 2, 70], "x": [1, 1, 30], "w": [1, 1, 0.5]}
+    fit = qp.quap("y ~ weighted(normal(b*x, 1), w); b ~ flat()", rows)
+    # The root of a normal density is one with twice the variance, times a constant.
+    exact = stats.norm.logpdf(70, 30 * 1.5, np.sqrt(2 + 900 / 2)) + np.log(8 * np.pi) / 4
+    assert left_out(fit)[2] == pytest.approx(exact)
+
+
 def test_a_row_without_which_there_is_no_posterior_is_named():
     fit = qp.quap("y ~ normal(a + b*x, 1); c(a, b) ~ flat()", pd.DataFrame({"x": [0, 0, 0, 1], "y": 1}, list("pqrs")))
-    with pytest.warns(qp.QuappyWarning, match="row 's' of 'lone'") as caught:
+    with pytest.warns(qp.QuappyWarning, match="(?s)row 's' of 'lone'.*proper priors") as caught:
         qp.compare({"lone": fit}, qp.PSIS)
     assert len(caught) == 1
 
@@ -111,6 +149,37 @@ def test_compare_says_when_waic_misleads():
     with pytest.warns(qp.QuappyWarning, match="(?s)flatters 'latent'.*PSIS"):
         qp.compare(fits)
     assert qp.compare(fits, qp.PSIS)["dPSIS"].max() < 0.5
+
+
+def test_waic_does_not_advise_psis_where_that_fails_too(monkeypatch):
+    monkeypatch.setattr("quappy.analysis.leave_one_out.can_leave_out", lambda observations: False)
+    monkeypatch.setattr("quappy.analysis.leave_one_out._MOST_LINE_COST", 0)
+    rows = {"y": np.random.default_rng(0).normal(0, 2, 30), "row": range(30)}
+    fits = {
+        "plain": qp.quap("y ~ normal(m, 2); m ~ normal(0, 1)", rows),
+        "latent": qp.quap("y ~ normal(u[row] + v[row], 0.1); c(u, v)[row] ~ normal(0, 1.4)", rows, method="laplace"),
+    }
+    monkeypatch.setattr("quappy.analysis.leave_one_out.own_effects", lambda observations, model: [])
+    for func in (qp.WAIC, qp.PSIS):
+        with pytest.warns(qp.QuappyWarning, match="(?s)PSIS is unreliable.*Cross-validate"):
+            qp.compare(fits, func)
+
+
+def test_a_refit_by_chains(monkeypatch):
+    monkeypatch.setattr("quappy.analysis.leave_one_out._MOST_LINE_COST", 0)
+    text = "y ~ normal(a + b*x, 1); c(a, b) ~ normal(0, 10)"
+    x = np.append(np.linspace(-1, 1, 9), 4)
+    y = np.append(np.ones(9), 7)
+    fit = with_chains(qp.ulam(text, {"x": x, "y": y}))
+    exact = given_the_others(y, 100 + 100 * np.outer(x, x) + np.eye(10))
+    assert left_out(fit)[9] == pytest.approx(exact[9], abs=0.4)
+
+
+def test_the_bridge_between_fits_whose_masses_do_not_compare():
+    text = "y ~ normal(m, 1); m ~ flat()"
+    whole, without = qp.ulam(text, {"y": [0, 3]}), qp.quap(text, {"y": [0]})
+    bridged = _log_mass_ratio(whole, without, observations_of(Rows(whole.model), None), 1, 1, 10_000, None)
+    assert bridged == pytest.approx(stats.norm.logpdf(3, 0, np.sqrt(2)), abs=0.06)
 
 
 def test_waic_takes_better_draws_than_a_distorted_bell_curve(book_data):

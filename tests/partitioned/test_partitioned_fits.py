@@ -155,6 +155,9 @@ def test_the_fit_holds_no_rows_but_can_read_them_again(rows):
     assert_same(wanted.refit(split(rows)), wanted)
     with pytest.raises(qp.DataError, match="Dask"):
         qp.link(fit)
+    for call in (qp.PSIS, lambda fit: qp.compare({"fit": fit})):
+        with pytest.raises(qp.DataError, match=r"(?s)Dask.*qp.WAIC"):
+            call(fit)
 
 
 def test_predict_is_lazy(rows):
