@@ -74,6 +74,12 @@ def target_named(model: Model, name: str | None, has: Callable[[str], bool]) -> 
         return _expression(*_parameter(model, name), spec.likelihoods)
     if name is None or spelling(name) in map(spelling, outcomes_of(model)):
         return _main_argument(outcome_named(model, name).for_prediction(has))
+    if name in spec.scope.structured and name not in spec.scope.parameters:
+        raise ModelError(
+            f"{name!r} is a covariance matrix, and link gives only what has one value for each row.",
+            spec.scope.structured[name].span,
+            "Build it in NumPy from the draws of its parameters, which qp.extract_samples gives.",
+        )
     known = [*spec.scope.definitions, *outcomes_of(model)]
     remedy = suggest(name, known, f"It has {listing(known)}.")
     raise ModelError(f"var names {name!r}, which is not a definition or an outcome of the model.", remedy=remedy)

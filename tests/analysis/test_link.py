@@ -216,3 +216,10 @@ class TestPost:
 
 def test_terms_that_cancel():
     assert_array_equal(qp.draws(fitted("line"), "b - b", 3), [0, 0, 0])
+
+
+def test_a_covariance_matrix_is_refused_as_what_it_is():
+    text = "y ~ normal(k[g], 1); k[g] ~ multi_normal(0, K); K = cov_GPL2(D, s, 1, 0.01); s ~ exponential(1)"
+    before = qp.prior(text, {"g": [1, 2]}, constants={"D": 1 - np.eye(2)})
+    with pytest.raises(qp.ModelError, match="'K' is a covariance matrix"):
+        qp.link(before, var="K")
