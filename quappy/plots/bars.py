@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from quappy.arrays import Array
+from quappy.plots.heavy_tails import centre
 from quappy.plots.style import percent
 
 _OPACITY_OF_MEAN = 0.32
@@ -24,7 +25,7 @@ def draw_bars(ax: Axes, places: Array, table: pd.DataFrame, colour: Any, width: 
         for bar in ax.bar(places, upper - lower, width, lower, color=colour, alpha=alpha, lw=0):
             # A bar's foot would otherwise pin the axis, with no margin below it.
             bar.sticky_edges.y.clear()
-    ax.hlines(table["mean"], places - width / 2, places + width / 2, color=colour, lw=2, label=label)
+    ax.hlines(centre(table), places - width / 2, places + width / 2, color=colour, lw=2, label=label)
 
 
 def interval_keys(table: pd.DataFrame, prob: float, colour: Any) -> list[Artist]:

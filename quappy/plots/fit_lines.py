@@ -9,6 +9,7 @@ import pandas as pd
 from quappy.analysis.intervals import PI
 from quappy.analysis.prediction import probs
 from quappy.arrays import Seed
+from quappy.plots.heavy_tails import centre
 from quappy.plots.outcome import Plotted
 from quappy.plots.predictors import Split, Varied, hold
 
@@ -60,14 +61,15 @@ def mean_lines(grid: Grid, prob: float, seed: Seed) -> list[FitLine]:
     table = grid.plotted.predicted(grid.data, prob, seed, grid.groups)
     if grid.plotted.is_binary:
         # A new 0 or 1 can be either, nearly everywhere.
-        table = table[["mean", "lower", "upper"]]
+        table = table.drop(columns=["sim_lower", "sim_upper"])
     scores = grid.plotted.outcome.scores()
     lines = []
     for group, name in enumerate(grid.split.names):
         rows = grid.observations_of(group)
         if rows is not None and scores is not None:
             rows = rows.assign(**dict.fromkeys(("value", "lower", "upper"), scores[rows["value"].to_numpy(np.intp)]))
-        lines.append(FitLine(group, name, table.iloc[grid.rows_of(group)], rows))
+        label = name if grid.split.column else str(centre(table).name)
+        lines.append(FitLine(group, label, table.iloc[grid.rows_of(group)], rows))
     return lines
 
 

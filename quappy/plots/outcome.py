@@ -1,7 +1,7 @@
 """An outcome on the scale that it is plotted on: a count of trials becomes a proportion."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,15 @@ import pandas as pd
 
 from quappy.analysis.predict import predict
 from quappy.arrays import Array, Seed, quietly
+from quappy.plots.heavy_tails import is_swamped, with_median
 from quappy.posterior.base import Posterior, model_of
+from quappy.posterior.partition_questions import refuse_partitions
 from quappy.predictive.likelihoods import generative, require_generative
 from quappy.predictive.observations import observations_of, trials_of
 from quappy.predictive.outcomes import Outcome, outcome_named
 from quappy.predictive.rows import Groups, Rows, fitted_rows
+
+_NO_WIDTH = 1e-9  # Both ends of so narrow an interval are the median.
 
 
 @dataclass(frozen=True)
@@ -82,8 +86,11 @@ class Plotted:
         return self.is_observed and bool((self.observations["lower"] < self.observations["upper"]).any())
 
     def predicted(self, data: Any, prob: float, seed: Seed, groups: Groups = None) -> pd.DataFrame:
-        """The table of `predict`."""
-        table = predict(self.posterior, data, var=self.outcome.name, prob=prob, seed=seed, groups=groups)
+        """The table of `predict`, with the median in place of a mean that a few draws decide."""
+        summarise = partial(predict, self.posterior, data, var=self.outcome.name, seed=seed, groups=groups)
+        table = summarise(prob=prob)
+        if is_swamped(table):
+            table = with_median(table, summarise(prob=_NO_WIDTH)["lower"].to_numpy())
         return table.div(np.broadcast_to(self.trials(data), len(table)), axis=0)
 
     def some_rows(self, rows: Array) -> dict[str, Any]:
@@ -98,6 +105,7 @@ class Plotted:
 
 def plotted_outcome(x: Any, var: str | None, function: str) -> Plotted:
     posterior, model = model_of(x, function)
+    refuse_partitions(posterior, function, "Draw from qp.predict, or plot fit.refit(sample) for a sample in memory.")
     fitted_rows(model)
     outcome = outcome_named(model, var)
     if not any(generative(each).family.sample for each in outcome.likelihoods):

@@ -1,6 +1,6 @@
 """The values at which `plot_fit` predicts: one column varied, one split into groups, and the rest held."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -106,6 +106,16 @@ def split(plotted: Plotted, name: str | None, role: str = "by") -> Split:
     return Split(name, values, [setting(name, value) for value in values], rows)
 
 
+def groups_of_rows(plotted: Plotted, name: str | None) -> Split:
+    """As `split`, where each row keeps its own value. So a group of several numbers is named by their range."""
+    groups = split(plotted, name)
+    if name is None or name in plotted.outcome.model.table.labels:
+        return groups
+    ends = pd.Series(_numbers(plotted, name)).groupby(groups.rows).agg(["min", "max"]).drop(-1, errors="ignore")
+    ranges = [brief(low) if low == high else f"{brief(low)} to {brief(high)}" for low, high in ends.to_numpy()]
+    return replace(groups, values=np.array(ranges, object), names=[setting(name, each) for each in ranges])
+
+
 def patterns(plotted: Plotted, most: int) -> Split | None:
     """A group for each combination of predictors that occurs, or None if there are more than `most`."""
     table = plotted.outcome.model.table
@@ -165,7 +175,7 @@ def _along_number(plotted: Plotted, name: str, distinct: Array, limits: Limits) 
     if limits is None and (distinct % 1 == 0).all() and (is_even or np.ptp(distinct) <= _FEW_VALUES):
         return Varied(distinct, distinct, numbers, is_discrete=True)
     is_count = plotted.outcome.is_discrete and not plotted.is_binary and plotted.outcome.categories is None
-    values = np.linspace(*_range(distinct, limits), _POINTS_FOR_COUNTS if is_count else _POINTS)
+    values = np.linspace(*range_of(distinct, limits), _POINTS_FOR_COUNTS if is_count else _POINTS)
     if name in plotted.outcome.trials_columns:
         values = np.unique(values.round())
     return Varied(values, values, numbers)
@@ -189,12 +199,12 @@ def _along_time(plotted: Plotted, name: str, timeline: Timeline, limits: Limits)
 
 def _bad_limits() -> QuappyError:
     return QuappyError(
-        "xlim must be a lower and a higher value of the predictor, and times within 100,000 steps of each other.",
+        "xlim must be a lower and a higher value, and times within 100,000 steps of each other.",
         remedy='Write xlim=(0, 10), or xlim=(None, "2030-06-30") for dates.',
     )
 
 
-def _range(distinct: Array, limits: Any) -> tuple[float, float]:
+def range_of(distinct: Array, limits: Any) -> tuple[float, float]:
     """From the lowest value to the highest, but for the ends that `limits` gives."""
     try:
         given = (None, None) if limits is None else limits

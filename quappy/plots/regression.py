@@ -15,8 +15,9 @@ from quappy.options import check_choice, tails_of
 from quappy.plots.bars import draw_bands, draw_bars, interval_keys
 from quappy.plots.data_marks import draw_points, draw_proportions, proportion_key
 from quappy.plots.fit_lines import FitLine, Grid, category_lines, grid_of, mean_lines
+from quappy.plots.heavy_tails import centre, scale_to_tails
 from quappy.plots.outcome import Plotted, plotted_outcome
-from quappy.plots.predictors import Limits, Varied, along, brief, check_predictor, split
+from quappy.plots.predictors import Limits, Varied, along, brief, check_predictor, groups_of_rows, split
 from quappy.plots.style import (
     BLUE,
     GREY,
@@ -61,7 +62,8 @@ def plot_fit(
 
     Other predictors are held at their median, their commonest label or an average group, and the title says so.
     The data is not adjusted for them. A count out of several trials is shown as a proportion, and a 0/1 outcome as
-    the proportion in each bin or label. Observations that coincide share one larger point.
+    the proportion in each bin or label. Observations that coincide share one larger point. Where a few vast draws
+    decide the mean, as under a wide prior, the line is the median.
 
     Parameters
     ----------
@@ -80,6 +82,7 @@ def plot_fit(
         `predictor`, averaged over its own rows, beside the Kaplan-Meier estimate.
     xlim
         The range of the predictor, to extrapolate or forecast. An end that is None is the data's.
+        For survival curves, it is the range of the outcome.
     prob
         The mass inside the intervals.
     ax
@@ -102,9 +105,9 @@ def plot_fit(
     kind = _kind(plotted, kind)
     check_predictor(plotted, predictor, "The predictor")
     if kind == "survival":
-        if by is not None or xlim is not None:
-            raise QuappyError("Survival curves are split by the predictor alone.", remedy="Leave out by= and xlim=.")
-        return plot_survival(plotted, split(plotted, predictor), prob, seed, ax)
+        if by is not None:
+            raise QuappyError("Survival curves are split by the predictor alone.", remedy="Leave out by=.")
+        return plot_survival(plotted, groups_of_rows(plotted, predictor), xlim, prob, seed, ax)
 
     grid = _grid(plotted, predictor, by, xlim, kind)
     if kind == "mean":
@@ -123,8 +126,12 @@ def plot_fit(
         else literal(f"P({plotted.title} = 1)" if plotted.is_binary else plotted.title),
         "top": _held_title(grid.notes),
     }
+    if "median" in lines[0].table:
+        titles["top"] = f"{titles['top']}\nThe median is drawn, since a few draws decide the mean.".lstrip()
     painter = _Painter(grid.across, prob, is_probability=kind != "mean" or plotted.is_binary)
-    return _in_panels(painter, grid, lines, titles) if has_panels else _overlaid(painter, lines, titles, ax)
+    ax = _in_panels(painter, grid, lines, titles) if has_panels else _overlaid(painter, lines, titles, ax)
+    scale_to_tails(ax, pd.concat([line.table for line in lines]))
+    return ax
 
 
 def _kind(plotted: Plotted, kind: str | None) -> str:
@@ -193,7 +200,7 @@ class _Painter:
             if has_bands:
                 draw_bands(ax, across.places, line.table, colour)
             style: dict[str, Any] = {"lw": 1.8 if has_bands else 1, "marker": "." if across.is_discrete else ""}
-            ax.plot(across.places, line.table["mean"], color=colour, label=label, **style)
+            ax.plot(across.places, centre(line.table), color=colour, label=label, **style)
         if across.is_labelled:
             name_columns(ax, [*map(brief, across.values)])
         elif across.is_discrete:
@@ -243,7 +250,7 @@ def _in_panels(painter: _Painter, grid: Grid, lines: list[FitLine], titles: dict
         ax.set_title(literal(name), fontsize="small")
     handles = axes[0].get_legend_handles_labels()[0]
     if len(handles) == 1:
-        handles[0].set_label("mean")
+        handles[0].set_label(centre(lines[0].table).name)
     beside: dict[str, Any] = {"loc": "outside right center", "fontsize": "small", "frameon": False}
     figure.legend(handles=[*handles, *keys.values()], **beside)
     figure.supxlabel(titles["x"], fontsize="medium")

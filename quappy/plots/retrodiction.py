@@ -16,8 +16,9 @@ from quappy.errors import QuappyError
 from quappy.options import generator, tails_of
 from quappy.plots.bars import draw_bands, draw_bars, interval_keys
 from quappy.plots.data_marks import equal_bins
+from quappy.plots.heavy_tails import centre, is_swamped, scale_to_tails, with_median
 from quappy.plots.outcome import Plotted, plotted_outcome, spread_rows
-from quappy.plots.predictors import brief, patterns, split
+from quappy.plots.predictors import brief, groups_of_rows, patterns
 from quappy.plots.style import BLUE, INK, VERMILION, add_legend_above, canvas, literal, name_columns, width_for
 from quappy.plots.survival import plot_survival
 from quappy.posterior.base import Posterior
@@ -90,7 +91,7 @@ def postcheck(
             f"No fitted row has the outcome {plotted.outcome.name!r}.", remedy="Choose another with var=."
         )
     if plotted.is_censored:
-        return plot_survival(plotted, split(plotted, by), prob, seed, ax)
+        return plot_survival(plotted, groups_of_rows(plotted, by), None, prob, seed, ax)
     if plotted.outcome.categories is not None:
         if by is not None:
             raise QuappyError("Categories are not split by by=.", remedy='Use qp.plot_fit with kind="categories".')
@@ -116,8 +117,8 @@ def _of_rows(plotted: Plotted, prob: float, seed: Seed) -> _Comparison:
     rows, data, note = _sample(plotted, _MOST_ROWS)
     table = plotted.predicted(data, prob, seed).iloc[: len(rows)].assign(observed=rows["value"].to_numpy())
     if len(table) > _MOST_NAMED:
-        ordered = table.sort_values("mean", kind="stable")
-        return _Comparison(ordered, f"rows, in order of their mean{note}", plotted.title, is_curve=True)
+        ordered = table.sort_values(str(centre(table).name), kind="stable")
+        return _Comparison(ordered, f"rows, in order of their {centre(table).name}{note}", plotted.title, is_curve=True)
     index = plotted.outcome.model.table.index[rows.index]
     return _Comparison(table.set_axis(index), str(index.name or "row"), plotted.title)
 
@@ -181,7 +182,7 @@ def _of_groups(plotted: Plotted, by: str | None, prob: float, seed: Seed) -> _Co
 def _groups(plotted: Plotted, by: str | None, rows: pd.DataFrame, means: Array) -> tuple[Array, list[str], str]:
     """Each row's group, the groups' names, and what they are."""
     if by is not None:
-        groups = split(plotted, by)
+        groups = groups_of_rows(plotted, by)
         if len(groups.values) > _MOST_LABELS:
             raise QuappyError(
                 f"{by!r} has {len(groups.values):,} labels, and by= takes up to {_MOST_LABELS}.",
@@ -203,7 +204,10 @@ def _copies(weights: Array) -> Array:
 
 def _summary(means: Array, simulated: Array, observed: Array, prob: float) -> pd.DataFrame:
     columns = [means.mean(axis=0), *PI(means, prob), *PI(simulated, prob), observed]
-    return pd.DataFrame(np.transpose(columns), columns=["mean", "lower", "upper", "sim_lower", "sim_upper", "observed"])
+    table = pd.DataFrame(
+        np.transpose(columns), columns=["mean", "lower", "upper", "sim_lower", "sim_upper", "observed"]
+    )
+    return with_median(table, np.median(means, axis=0)) if is_swamped(table) else table
 
 
 def _draw(comparison: _Comparison, prob: float, ax: Axes | None) -> Axes:
@@ -213,15 +217,16 @@ def _draw(comparison: _Comparison, prob: float, ax: Axes | None) -> Axes:
     ax = canvas(ax, width=6.4 if comparison.is_curve or is_numbered else width_for(len(table), 1, 6.4))
     if comparison.is_curve:
         draw_bands(ax, places, table, BLUE)
-        ax.plot(places, table["mean"], color=BLUE, label="mean")
+        ax.plot(places, centre(table), color=BLUE, label=centre(table).name)
     else:
-        draw_bars(ax, places, table, BLUE, 0.7, "mean")
+        draw_bars(ax, places, table, BLUE, 0.7, str(centre(table).name))
         if is_numbered:
             ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
             ax.set_xlim(-0.6, len(table) - 0.4)
         else:
             name_columns(ax, [*map(_row_name, table.index)])
     _draw_observed(ax, table, size=2.5 if comparison.is_curve else 5)
+    scale_to_tails(ax, table)
     ax.set(xlabel=literal(comparison.across), ylabel=literal(comparison.up))
     add_legend_above(ax, columns=3, extra=interval_keys(table, prob, BLUE))
     return ax

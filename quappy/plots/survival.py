@@ -13,7 +13,7 @@ from quappy.analysis.prediction import sim
 from quappy.arrays import Array, Seed
 from quappy.errors import QuappyError
 from quappy.plots.outcome import Plotted, spread_rows
-from quappy.plots.predictors import Split
+from quappy.plots.predictors import Limits, Split, range_of
 from quappy.plots.style import GREY, INK, PALETTE, add_legend, canvas, legend_entry, literal, percent
 
 _DRAWS = 400
@@ -24,7 +24,7 @@ _EM_TOLERANCE = 1e-6  # On a probability, so far below a pixel.
 _MOST_EM_STEPS = 5000
 
 
-def plot_survival(plotted: Plotted, split: Split, prob: float, seed: Seed, ax: Axes | None) -> Axes:
+def plot_survival(plotted: Plotted, split: Split, limits: Limits, prob: float, seed: Seed, ax: Axes | None) -> Axes:
     """Each group keeps its own rows' predictors, so the model's curve and the data's should agree."""
     if len(split.names) > len(PALETTE):
         raise QuappyError(
@@ -38,7 +38,8 @@ def plot_survival(plotted: Plotted, split: Split, prob: float, seed: Seed, ax: A
     ends = table[["lower", "upper"]].to_numpy()
     ends = ends[np.isfinite(ends)]
     start = 0 if min(ends.min(), simulated.min()) >= 0 else ends.min()
-    times = np.linspace(start, ends.max(), _TIMES)
+    first, last = (start, ends.max()) if limits is None else range_of(np.array([start, ends.max()]), limits)
+    times = np.linspace(first, last, _TIMES)
 
     has_room = ax is None
     ax = canvas(ax, width=8)
@@ -51,6 +52,8 @@ def plot_survival(plotted: Plotted, split: Split, prob: float, seed: Seed, ax: A
         ax.plot(times, curves.mean(axis=0), color=colour, lw=1.8, label=legend_entry(name))
         _draw_estimate(ax, table[split.rows[table.index] == number], start, colour if split.column else INK)
     ax.set(xlabel=literal(plotted.outcome.name), ylabel="share with a higher value", ylim=(-0.02, 1.02))
+    if limits is not None:
+        ax.set_xlim(first, last)
     keys = [
         Patch(color=GREY, alpha=_BAND_OPACITY, lw=0, label=f"{percent(prob)} interval of new, uncensored data"),
         Line2D(

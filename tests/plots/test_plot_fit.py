@@ -135,3 +135,12 @@ def test_a_number_that_is_tested_for_equality_is_drawn_at_its_values(texts):
     ax = qp.plot_fit(qp.quap("y ~ normal(b*(arm == 2), 0.01); b ~ flat()", {"arm": [1, 2, 5], "y": [0, 7, 0]}), "arm")
     assert texts(ax.get_xticklabels()) == ["1", "2", "5"]
     assert_allclose([bar.get_center()[1] for bar in ax.containers[1]], [0, 7, 0], atol=0.01)
+
+
+def test_a_mean_that_a_few_draws_decide_gives_way_to_the_median(texts):
+    before = qp.prior("y ~ exponential(exp(-b*x)); b ~ normal(1, 5)", {"x": [1, 2], "y": [3, 4]})
+    ax = qp.plot_fit(before, "x")
+    assert_allclose(np.log(ax.lines[0].get_ydata()) / [1, 2], 1, atol=0.5)
+    for each in (ax, qp.postcheck(before), qp.postcheck(before, by="x")):
+        assert "median" in texts(each.get_legend().texts)
+        assert each.get_yscale() == "symlog"

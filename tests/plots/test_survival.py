@@ -54,3 +54,20 @@ def test_a_censored_value_is_never_drawn_as_an_observed_one(trial, texts):
     ax = qp.plot_fit(fit, "arm")
     assert set(ax.collections[-1].get_offsets()[:, 1]) == set(rows.loc[rows["lost"], "time"])
     assert texts(ax.get_legend().texts)[-1].startswith("censored")
+
+
+def test_xlim_is_the_range_of_times(trial):
+    rows, fit = trial
+    ax = qp.plot_fit(fit, "arm", kind="survival", xlim=(None, 9))
+    drug = rows[rows["arm"] == "drug"]
+    assert ax.get_xlim() == (0, 9)
+    assert ax.lines[0].get_ydata()[-1] == pytest.approx(np.exp(-9 * sum(~drug["lost"]) / drug["time"].sum()), abs=0.015)
+    with pytest.raises(qp.QuappyError, match="xlim must be"):
+        qp.plot_fit(fit, "arm", kind="survival", xlim=(9, 1))
+
+
+def test_rows_of_several_ages_are_named_by_their_range(texts):
+    before = qp.prior("t ~ exponential(exp(b*age)); b ~ normal(0, 0.01)", {"age": range(20, 31), "t": range(1, 12)})
+    legend = qp.plot_fit(before, "age", kind="survival").get_legend()
+    assert texts(legend.texts)[:3] == ["age = 20 to 23", "age = 24 to 27", "age = 28 to 30"]
+    assert texts(qp.postcheck(before, by="age").get_xticklabels()) == ["20 to 23", "24 to 27", "28 to 30"]
