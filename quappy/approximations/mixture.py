@@ -64,9 +64,9 @@ class Mixture(Approximation):
             return np.zeros_like(self.centres)
         return np.array([*map(skewness_of, self.factors, self.skews, self._sds)])
 
-    def largest_stray_share(self) -> float:
-        """The most of a coordinate's variance that one component supplies, among those that lie far out in it."""
-        squares = np.square(self.centres - self.weights @ self.centres) + np.square(self._sds)
+    def largest_stray_share(self, among: Array) -> float:
+        """The most of a chosen coordinate's variance that one component supplies, if it lies far out in it."""
+        squares = (np.square(self.centres - self.weights @ self.centres) + np.square(self._sds))[:, among]
         relative = squares / (self.weights @ squares)
         return float((np.where(relative > _STRAY**2, relative, 0) * self.weights[:, None]).max())
 

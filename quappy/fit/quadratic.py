@@ -91,7 +91,7 @@ def plain(inputs: Inputs, reader: Reader | None) -> Result:
 
 def unverified_nested(inputs: Inputs, reader: Reader | None) -> Result:
     """With nothing to integrate, the nested approximation is the bell curve."""
-    if (groups := inputs.groups() or pooled_scalars(inputs.model.spec)) is None:
+    if (groups := inputs.integrated() or _latent_values(inputs) or pooled_scalars(inputs.model.spec)) is None:
         return plain(inputs, reader)
     nested = nested_approximation(inputs, reader or inputs.model.reader(), groups, verify=False)
     if nested is None:

@@ -119,6 +119,22 @@ def ridge_with_more_columns_than_rows(rng: Generator) -> Simulation:
     return Simulation(text, {"X": columns, "y": rng.normal(columns @ w, sigma)}, {"tau": tau, "sigma": sigma, "w": w})
 
 
+def three_indicators(rng: Generator) -> Simulation:
+    text = """
+        y1 ~ normal(l1*f[i], s1)
+        y2 ~ normal(l2*f[i], s2)
+        y3 ~ normal(l3*f[i], s3)
+        f ~ normal(0, 1)
+        c(l1, l2, l3) ~ lognormal(0, 0.3)
+        c(s1, s2, s3) ~ gamma(2, 3)
+    """
+    loadings, scales = rng.lognormal(0, 0.3, 3), rng.gamma(2, 1 / 3, 3)
+    f = rng.normal(size=60)
+    data = {f"y{k + 1}": rng.normal(loadings[k] * f, scales[k]) for k in range(3)}
+    truth = dict(zip(["l1", "l2", "l3", "s1", "s2", "s3"], [*loadings, *scales], strict=True))
+    return Simulation(text, data, truth | {"f": f})
+
+
 def lasso(rng: Generator) -> Simulation:
     text = """
         y ~ normal(X @ w, sigma)

@@ -88,7 +88,7 @@ def nest(hierarchy: Hierarchy, *, verify: bool) -> Nested | None:
     mixture = smoothed(rule, has_products=hierarchy.has_products)
     if not hierarchy.is_linear:
         # Where the latent curvature all but vanishes, a Gaussian is far too wide, and one point can decide an sd.
-        errors["stray points"] = share_of_tolerance(sd=mixture.largest_stray_share() / 2)
+        errors["stray points"] = share_of_tolerance(sd=mixture.largest_stray_share(hierarchy.marginal.is_latent) / 2)
     return Nested(mixture, mode, rule.log_total + rule.frame.log_volume, errors)
 
 

@@ -13,6 +13,7 @@ from quappy.inference.importance.proposal import Proposal
 from quappy.inference.nested.frame import Frame
 from quappy.inference.nested.marginal import FOR_WEIGHTS, Conditional
 from quappy.inference.nested.probes import REACH
+from quappy.inference.nested.scale_tails import scale_tails
 from quappy.inference.nested.tolerance import ALLOWED, SMALL, share_of_tolerance
 from quappy.linalg.cholesky import Cholesky
 
@@ -31,6 +32,8 @@ _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 _ASTRAY = 25.0  # The squared detour, in sds, of a point as heavy as any.
 
 _ROUNDS = (128, 128, 256, 512)  # How many more points each adds to a sample.
+_EXCESS = 1.5  # In nats. A tail whose points would weigh so much more than one at the mode gets its own.
+_IN_A_TAIL = 2  # Each tail gets so many times fewer.
 _LARGEST_K = 0.7
 _LEVEL = 10.0  # Weights under this many times their even share can have any k.
 _REPLICATES = 8
@@ -208,26 +211,30 @@ def _askew(size: int) -> Array:
 def _by_sampling(frame: Frame, *, may_give_up: bool) -> Rule:
     """Quasi-random points of a t, bent to the density's skew along each axis, and adapted until they suffice."""
     size = len(frame.axes)
-    skews = _bends(frame)
+    bend = _Bend.of(frame)
     proposal = Proposal(np.zeros(size), np.eye(size), freedom=max(8.0, 2.0 * size))
+    tails = _missed_tails(frame, bend, proposal)
+    if tails and frame.is_gaussian.any():
+        # A step along the Gaussian axes from so far out would go astray.
+        return _by_sampling(replace(frame, is_gaussian=np.zeros_like(frame.is_gaussian)), may_give_up=may_give_up)
     found = Rule(frame)
-    proposals: list[Proposal] = []
+    used: list[tuple[Proposal, int]] = []
     places = np.empty((0, size))
     is_kept: list[bool] = []
-    for count in _ROUNDS:
-        new = proposal.points(count, stream=len(proposals))
-        steps = (new + skews * (np.hypot(1, new) - 1)) @ frame.axes
-        log_jacobians = np.log1p(skews * new / np.hypot(1, new)).sum(axis=1)
-        for number, (step, log_jacobian) in enumerate(zip(steps, log_jacobians, strict=True)):
-            before = len(found.points)
-            found.add(frame.probes.mode.moved(step, FOR_WEIGHTS), log_jacobian, number * _REPLICATES // count)
-            is_kept.append(len(found.points) > before)
-        proposals.append(proposal)
-        places = np.vstack([places, new])
+    for done, count in enumerate(_ROUNDS, 1):
+        for each, share in [(proposal, count), *((tail, count // _IN_A_TAIL) for tail in tails)]:
+            new = each.points(share, stream=len(used))
+            steps = bend.forward(new) @ frame.axes
+            log_jacobians = np.log(bend.slopes(new)).sum(axis=1)
+            for number, (step, log_jacobian) in enumerate(zip(steps, log_jacobians, strict=True)):
+                before = len(found.points)
+                found.add(frame.probes.mode.moved(step, FOR_WEIGHTS), log_jacobian, number * _REPLICATES // share)
+                is_kept.append(len(found.points) > before)
+            used.append((each, share))
+            places = np.vstack([places, new])
 
         # All rounds together are one sample from the mixture of their proposals.
-        rounds = zip(proposals, _ROUNDS, strict=False)
-        densities = np.logaddexp.reduce([each.log_density(places[is_kept]) + math.log(n) for each, n in rounds])
+        densities = np.logaddexp.reduce([each.log_density(places[is_kept]) + math.log(n) for each, n in used])
         rule = found.reweighted(-densities)
         if not rule.points:
             break
@@ -236,16 +243,45 @@ def _by_sampling(frame: Frame, *, may_give_up: bool) -> Rule:
         weights, k = pareto.smooth(log_weights)
         has_tail = k > _LARGEST_K and weights.max() * len(places) > _LEVEL
         rule.error = math.inf if has_tail else 1.5 * rule.disagreement(_REPLICATES)
-        is_hopeless = len(proposals) > 1 and rule.error > ALLOWED * math.sqrt(sum(_ROUNDS) / len(places))
+        is_hopeless = done > 1 and rule.error > ALLOWED * math.sqrt(sum(_ROUNDS) / sum(_ROUNDS[:done]))
         if rule.error <= math.sqrt(ALLOWED**2 - SMALL**2) or (may_give_up and is_hopeless):
             break
         proposal = proposal.adapted(places, weights)
     return rule
 
 
-def _bends(frame: Frame) -> Array:
-    """For each axis, b in z + b (sqrt(1 + z²) - 1), which gives a Gaussian the skew that the probes saw."""
-    probes = frame.probes
-    falls = [[probes.mode.log_density - each.log_density for each in pair] for pair in probes.pairs]
-    up, down = (REACH / np.sqrt(2 * np.clip(falls, 0.3, 8)))[~frame.is_gaussian].T
-    return (REACH * (up - down) / (up + down)).clip(-0.6, 0.6)
+@dataclass(frozen=True)
+class _Bend:
+    """Along each axis, z + b (sqrt(1 + z²) - 1)."""
+
+    b: Array
+
+    @classmethod
+    def of(cls, frame: Frame) -> "_Bend":
+        """That which gives a Gaussian the skew that the probes saw."""
+        probes = frame.probes
+        falls = [[probes.mode.log_density - each.log_density for each in pair] for pair in probes.pairs]
+        up, down = (REACH / np.sqrt(2 * np.clip(falls, 0.3, 8)))[~frame.is_gaussian].T
+        return cls((REACH * (up - down) / (up + down)).clip(-0.6, 0.6))
+
+    def forward(self, z: Array) -> Array:
+        return z + self.b * (np.hypot(1, z) - 1)
+
+    def inverse(self, bent: Array) -> Array:
+        b, shifted = self.b, bent + self.b
+        return (shifted - b * np.sqrt(shifted**2 + 1 - b**2)) / (1 - b**2)
+
+    def slopes(self, z: Array) -> Array:
+        return 1 + self.b * z / np.hypot(1, z)
+
+
+def _missed_tails(frame: Frame, bend: _Bend, proposal: Proposal) -> list[Proposal]:
+    """One for each tail that the `proposal` would seldom reach."""
+    missed = []
+    for tail in scale_tails(frame):
+        centre = bend.inverse(tail.centre)
+        slopes = bend.slopes(centre)
+        at_mode, in_tail = proposal.log_density(np.stack([proposal.centre, centre]))
+        if tail.log_height + np.log(slopes).sum() > in_tail - at_mode + _EXCESS:
+            missed.append(Proposal.around(centre, tail.root / slopes[:, None]))
+    return missed

@@ -12,6 +12,7 @@ from quappy.inference.nested.integration import Rule
 from quappy.inference.nested.marginal import Conditional
 
 _WIDTHS = (0.25, 0.35, 0.4, 0.5)  # w for 1, 2, 3 and more axes: enough to fill the gaps between points.
+_SHRINKINGS = 3
 _TRIAL_DRAWS = 8
 _MOST_HALVINGS = 10
 
@@ -28,14 +29,20 @@ def smoothed(rule: Rule, *, has_products: bool) -> Mixture:
     def log_mean_exp(values: Array) -> Array:
         return np.where(is_log, np.logaddexp.reduce(values + np.log(weights)[:, None]), 0)
 
-    # A lognormal has log(E[x²] / E[x]²) as the variance of its logarithm.
+    def as_lognormal(values: Array) -> Array:
+        """A lognormal has log(E[x²] / E[x]²) as the variance of its logarithm."""
+        return np.maximum(log_mean_exp(2 * values) - 2 * log_mean_exp(values), 0)
+
     axes = np.linalg.qr(offsets * np.sqrt(weights)[:, None]).R
-    log_variances = np.maximum(log_mean_exp(2 * offsets) - 2 * log_mean_exp(offsets), 0)
+    log_variances = as_lognormal(offsets)
     axes = axes * np.where(is_log, np.sqrt(np.fmin(log_variances / np.square(axes).sum(axis=0), 1)), 1)
     width = _WIDTHS[min(len(rule.frame.axes), len(_WIDTHS)) - 1]
     if has_products:
         width = linear_reach(mode, axes, width)
     moved = np.sqrt(1 - width**2) * offsets
+    # A skewed logarithm must shrink by more, to leave room for the kernel's share of the variance.
+    for _ in range(_SHRINKINGS):
+        moved *= np.sqrt(np.fmin((1 - width**2) * log_variances / as_lognormal(moved), 1))
     moved += log_mean_exp(offsets) - log_mean_exp(moved) - np.where(is_log, np.square(width * axes).sum(axis=0) / 2, 0)
 
     slopes = np.array([point.slopes for point in rule.points])

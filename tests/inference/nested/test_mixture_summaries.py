@@ -53,7 +53,7 @@ def test_it_survives_as_arrays(mixture):
 
 
 def test_a_light_component_that_decides_a_variance_is_stray(mixture):
-    assert mixture.largest_stray_share() == 0
+    assert mixture.largest_stray_share(slice(None)) == 0
     far = replace(mixture, weights=np.array([0.999, 0.001]), centres=mixture.centres * [1, 1, 10, 1, 1])
     # The coefficient has a variance of 0.25 + 0.04 in each component, and they are 30 apart.
-    assert far.largest_stray_share() == pytest.approx(0.9 / (0.9 + 0.29), rel=0.01)
+    assert far.largest_stray_share(slice(None)) == pytest.approx(0.9 / (0.9 + 0.29), rel=0.01)
