@@ -7,7 +7,7 @@ import numpy as np
 
 from quappy.arrays import Array
 from quappy.data.labels import Labelled
-from quappy.distributions.continuous import NORMAL
+from quappy.distributions.continuous import LOGNORMAL, NORMAL
 from quappy.distributions.family import REAL
 from quappy.errors import ModelError, suggest
 from quappy.graph.derivative import gradients
@@ -71,7 +71,7 @@ def interpolating(model: Model) -> set[str]:
     if sum(model.layout[name].size for name in names) <= _NEARLY_ALL * model.table.size:
         return set()
     spreads = {name for each in spec.likelihoods for name in spread_parameters(each)}
-    is_normal = all(each.family is NORMAL for each in spec.likelihoods)
+    is_normal = all(each.family in (NORMAL, LOGNORMAL) for each in spec.likelihoods)
     return names if is_normal and spreads and spreads.isdisjoint(names) else set()
 
 

@@ -41,6 +41,9 @@ def check_finite(nodes: Sequence[Node], reader: Reader, span: Span | None) -> No
         parts = [tainted[arg] for arg in node.args] if node.degree else []
         if parts and node.op == "where" and not node.args[0].degree:
             parts = [parts[0], np.where(reader.value(node.args[0]) != 0, parts[1], parts[2])]
+        elif parts and node.op in ("where", "less", "less_equal"):
+            # The parameters decide it, so its constants belong to a support, as in lognormal_lpdf(y - shift | ...).
+            parts = [tainted[arg] for arg in node.args if arg.op != "constant"]
         tainted[node] = broken.get(inverses.get(node, node), np.False_) | np.any(
             np.broadcast_arrays(False, *parts), axis=0
         )

@@ -95,7 +95,7 @@ class Covariance:
 
     def log_density(self, values: Array, scalars: Array) -> Array:
         """For points x elements and points x scalars."""
-        if self.separated is not None:
+        if self.separated is not None or self.size <= _SMALL:
             return self.gradient(values, scalars)[0]
         log_densities = np.empty(len(values))
         for own, points in _alike(scalars):

@@ -100,6 +100,14 @@ def a_custom_density_with_terms_and_a_group_mean(w, b, s):
     return rows.sum() + norm.logpdf([*w, b]).sum() - s
 
 
+def a_shifted_reaction_time(a, shift):
+    """days ~ custom(ifelse(flag, lognormal_lccdf(days - shift | a, 1), lognormal_lpdf(days - shift | a, 1)))
+    a ~ normal(0, 1); shift ~ normal(0, 0.1)"""
+    time = stats.lognorm(1, loc=shift, scale=np.exp(a))
+    rows = np.where(FLAG, time.logsf(DATA["days"]), time.logpdf(DATA["days"]))
+    return rows.sum() + norm.logpdf(a) + norm.logpdf(shift, 0, 0.1)
+
+
 def panel_series_under_an_interval(rho, s, e):
     """y ~ censored(normal(e[g, t], 0.5), until=y + n/4)
     e[g, t] ~ ar1(rho, s); rho ~ uniform(0, 1); s ~ exponential(1)"""
@@ -133,6 +141,7 @@ DENSITIES = [
     outliers_beside_a_covariance_over_labels,
     a_censored_reading_of_a_differential_equation,
     a_custom_density_with_terms_and_a_group_mean,
+    a_shifted_reaction_time,
     panel_series_under_an_interval,
     an_effect_for_each_row_with_a_truncated_prior,
     weighted_outcomes_with_correlated_treatments,
