@@ -25,6 +25,9 @@ _SOFTNESS = (1.0, 0.03, 1e-3, 1e-6)
 _GOOD_FIT = 4.0  # The factor by which a bell curve may misjudge the fall over one sd, and still serve.
 # Peaks are only starts. These are the tolerance and the most steps: for one, with the scales held, and among kinks.
 _TO_A_PEAK, _WITH_SCALES_HELD, _AMONG_KINKS = (1e-3, 100), (0.05, 40), (1e-3, 25)
+_STRAINED = 50.0  # The slope in a log scale. One effect that is seven sds out gives it.
+_WORTH_WIDENING = 0.5  # In a log scale.
+_MOST_WIDENINGS = 5
 _SAME_PEAK = 0.5  # In sds.
 _MOST_HALVINGS = 30
 _EDGE = 15.0  # The coordinate at which a start that is on a bound is put.
@@ -77,12 +80,28 @@ def peaks_with_scales_held(problem: CompiledProblem, is_held: Array, is_reset: A
     if not are_peaks_affordable(problem):
         return _as_points(problem, starts)
     peaks = _peaks(problem, starts, ~is_held)
+    for _ in range(_MOST_WIDENINGS):
+        if not peaks or (start := _with_wider_scales(problem, peaks[0].u, is_held)) is None:
+            break
+        starts = [start, *starts]
+        peaks = _peaks(problem, [start], ~is_held)
     if peaks and problem.is_linear:
         return peaks
     starts += islice(problem.further_starts(None), _MOST_HELD_STARTS)
     # Masses are comparable only at the same scales.
     held = problem.constraints.constrain(peaks[0].u) if peaks else starts[0]
     return _peaks(problem, [np.where(is_held, held, start) for start in starts], ~is_held)
+
+
+def _with_wider_scales(problem: CompiledProblem, u: Array, is_held: Array) -> Array | None:
+    """A step of expectation-maximisation, for scales so tight that chains would spend their warm-up climbing."""
+    unconstrained = Unconstrained(problem.objective, problem.constraints, jacobian=True)
+    is_strained = is_held & (unconstrained.gradient(u[None])[1][0] > _STRAINED)
+    if not is_strained.any():
+        return None
+    tolerance, iterations = _WITH_SCALES_HELD
+    wider = newton(unconstrained, u, free=is_strained, tolerance=tolerance, iterations=iterations).u
+    return problem.constraints.constrain(wider) if (wider - u).max() > _WORTH_WIDENING else None
 
 
 def is_collapsed(problem: CompiledProblem, peak: Peak) -> bool:

@@ -48,6 +48,7 @@ def test_inverse_jacobian_and_gradient(text):
     assert target.changes
     size = target.unconstrained.constraints.size
     changes = [replace(each, p=rng.random(each.p.shape), h=rng.normal(size=each.h.shape)) for each in target.changes]
+    changes = [replace(each, emphasis=1 + rng.random(each.p.shape)) for each in changes]
     target = replace(target, changes=changes, tails=Tails(np.array([0, size - 1]), np.ones(2), np.full(2, 0.5)))
     z = rng.normal(0, 0.5, (3, size))
     values, gradients, u = target.gradient(z)

@@ -66,7 +66,7 @@ class Metric:
     def widest(self, z: Array) -> float:
         """The largest sd of these draws once they are whitened, and at least 1."""
         whitened = self.whiten(z)
-        return float(np.hstack([whitened, whitened @ self.directions]).std(axis=0).max(initial=1.0))
+        return float(np.fmax.reduce(np.hstack([whitened, whitened @ self.directions]).std(axis=0), initial=1.0))
 
     def momentum(self, noise: Array) -> Array:
         """Standard normals as draws with the covariance inv(Σ)."""

@@ -28,6 +28,7 @@ from quappy.transforms.constraints import NO_ELEMENTS
 from quappy.transforms.correlation import Correlation
 
 _STEP = 1e-3  # For the likelihood's curvature, as a share of the draws' spread.
+_FAR_OUT = 2.0  # In scales of the prior.
 _FARTHEST_PEAK = 3.0  # In its own sds from the draws. A likelihood that is nearly a slope gets this much curvature.
 
 
@@ -64,6 +65,8 @@ class PartialCentring:
     """Gives p and h in their place, for one component with f = 1."""
     offsets: LabelSums | None = None
     """Gives o, for all components."""
+    emphasis: Array | None = None
+    """Multiplies p and h. Far out in a heavy tail, a prior pulls less than a normal would, so the data counts more."""
 
     @property
     def elements(self) -> Array:
@@ -95,6 +98,8 @@ class PartialCentring:
         partials = u[:, self.correlation.elements] if self.correlation else None
         cholesky = self.correlation.cholesky(partials)[0] if self.correlation else None
         ps, hs, site_tape = self._bell_curves(u)
+        if self.emphasis is not None:
+            ps, hs = self.emphasis * ps, self.emphasis * hs
         components: list[_Component] = []
         for k, elements in enumerate(self.blocks):
             p, h = ps[k], hs[k]
@@ -155,7 +160,8 @@ class PartialCentring:
             if self.site:
                 d_h = d_w * r * s
                 d_p = -d_h * (m + r * s**2 * pull) - 0.5 * r * s**2 * (d_z * z + 1)
-                self.site.pull_back(site_tape, [d_p, d_h], gradient)
+                emphasis = 1.0 if self.emphasis is None else self.emphasis[k]
+                self.site.pull_back(site_tape, [emphasis * d_p, emphasis * d_h], gradient)
             d_f = d_t * s + d_fm * m if np.ndim(f) else None
             d_outputs[:0] = [d_m, d_tau, d_f]
             d_offsets[:0] = [d_fm]
@@ -170,8 +176,9 @@ class PartialCentring:
 
         Later effects follow meanwhile, which as good as integrates them out.
         """
+        emphasis = None if self.prior is None else self._emphasis(u)
         if self.site:
-            return self
+            return replace(self, emphasis=emphasis)
         factors = self.arguments.forward(u)[0][2::3]
         offsets = self.offsets.forward(u)[0].reshape(*self.blocks.shape, -1) if self.offsets else np.zeros_like(self.h)
         rest = replace(rest, changes=[each for each in rest.changes if np.isin(each.parents, self.elements).any()])
@@ -189,7 +196,11 @@ class PartialCentring:
             slope = _typical(slopes[elements] / f)
             p[k] = np.maximum(_typical(curvatures / f**2), (slope / _FARTHEST_PEAK) ** 2)
             h[k] = slope + p[k] * _typical(f * effects + offsets[k])
-        return replace(self, p=p, h=h)
+        return replace(self, p=p, h=h, emphasis=emphasis)
+
+    def _emphasis(self, u: Array) -> Array | None:
+        squares = np.array([_typical(each.w**2) for each in self._components(u, is_inverse=True)[0]]) / _FAR_OUT**2
+        return np.maximum(squares, 1) if squares.max() > 1 else None
 
     def _likelihood_slopes(self, rest: Reparameterised, z: Array) -> Array:
         _, slopes, u = rest.gradient(z)
