@@ -7,7 +7,7 @@ import numpy as np
 from quappy.fit.field_trends import refuse_free_trends
 from quappy.fit.hierarchy import hierarchy_of
 from quappy.fit.inputs import Inputs
-from quappy.inference.nested.approximate import modes_of
+from quappy.inference.nested.approximate import MOST_SEARCHED, modes_of
 from quappy.inference.nested.field_sampling import ConditionalSampler
 from quappy.model.fields import structured
 from quappy.model.groups import interpolating
@@ -19,7 +19,6 @@ from quappy.structures.covariance import Covariance
 # beyond these sizes: with a factorisation for each, and with a dense basis.
 _MOST_FACTORISED = 24
 _MOST_ROTATED = 600
-_MOST_HYPERPARAMETERS = 30
 
 
 def conditional_sampler(
@@ -30,7 +29,7 @@ def conditional_sampler(
     if not (model.has_structures or interpolating(model)) or (groups := inputs.integrated()) is None:
         return None
     hierarchy = hierarchy_of(inputs, reader or model.reader(), groups, tick)
-    if len(hierarchy.marginal.hyper) > _MOST_HYPERPARAMETERS:
+    if len(hierarchy.marginal.hyper) > MOST_SEARCHED:
         return None
     refuse_free_trends(model, hierarchy)
     try:

@@ -12,6 +12,8 @@ from quappy.density.unconstrained import Unconstrained
 from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.mirrors import Mirrors
 from quappy.inference.mirror_side import Side
+from quappy.inference.nested.approximate import MOST_SEARCHED, first_modes_of
+from quappy.inference.nested.hierarchical_problem import Hierarchy
 from quappy.inference.optimize.newton import End, Optimum, is_near, newton
 from quappy.inference.optimize.probing import misfit
 from quappy.inference.optimize.search import MODES, Mode
@@ -91,6 +93,14 @@ def peaks_with_scales_held(problem: CompiledProblem, is_held: Array, is_reset: A
     # Masses are comparable only at the same scales.
     held = problem.constraints.constrain(peaks[0].u) if peaks else starts[0]
     return _peaks(problem, [np.where(is_held, held, start) for start in starts], ~is_held)
+
+
+def peaks_at_marginal_modes(problem: CompiledProblem, hierarchy: Hierarchy, is_held: Array) -> list[Peak]:
+    """Each at scales of its own. Under heavy-tailed noise, a far group is an effect at one, and outliers at another."""
+    marginal = hierarchy.marginal
+    modes = first_modes_of(hierarchy) if len(marginal.hyper) <= MOST_SEARCHED else []
+    notable = [mode.conditional.u for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
+    return [peak for u in notable for peak in _peaks(problem, [marginal.natural.constrain(u)], ~is_held)]
 
 
 def _with_wider_scales(problem: CompiledProblem, u: Array, is_held: Array) -> Array | None:

@@ -16,9 +16,19 @@ from quappy.density.unconstrained import Unconstrained
 from quappy.fit import failures
 from quappy.fit.compiled_problem import CompiledProblem
 from quappy.fit.field_route import conditional_sampler, has_dear_gradients
+from quappy.fit.hierarchy import hierarchy_of
 from quappy.fit.inputs import Inputs
 from quappy.fit.mixture_priors import Redraws, mixture_priors
-from quappy.fit.peaks import Peak, is_collapsed, one_of_each, peaks_from_modes, peaks_with_scales_held, population
+from quappy.fit.peaks import (
+    Peak,
+    are_peaks_affordable,
+    is_collapsed,
+    one_of_each,
+    peaks_at_marginal_modes,
+    peaks_from_modes,
+    peaks_with_scales_held,
+    population,
+)
 from quappy.fit.progress import progress
 from quappy.fit.reparameterise import reparameterised
 from quappy.fit.result import NotConverged, Result
@@ -36,6 +46,7 @@ from quappy.inference.propriety import endless_elements
 from quappy.model.reader import Reader
 from quappy.options import check_output, generator
 from quappy.predictive.selection import select
+from quappy.starts.far_groups import has_heavy_tails
 
 _FEW_ELEMENTS = 4  # So few are sampled together, even if they are independent, which gives an exact k.
 _POPULATION = 256
@@ -107,10 +118,18 @@ class Sampler:
             if self.is_multilevel or has_collapsed:
                 is_reset = self._is_pooling(problem) | (has_collapsed & problem.is_spread)
                 free = ~(problem.is_spread | is_reset)
-                peaks = peaks_with_scales_held(problem, ~free, is_reset)
+                peaks = self._under_heavy_tails(problem, ~free) or peaks_with_scales_held(problem, ~free, is_reset)
         if not peaks:
             raise failures.no_density(self.inputs.model, problem)
         return one_of_each(problem, peaks, free)
+
+    def _under_heavy_tails(self, problem: CompiledProblem, is_held: Array) -> list[Peak]:
+        inputs, model = self.inputs, problem.model
+        groups = inputs.groups() if any(map(has_heavy_tails, model.spec.likelihoods)) else None
+        if groups is None or not are_peaks_affordable(problem):
+            return []
+        hierarchy = hierarchy_of(inputs, problem.reader, groups, lambda: None)
+        return peaks_at_marginal_modes(problem, hierarchy, is_held)
 
     def _is_pooling(self, problem: CompiledProblem) -> Array:
         """For each element, whether it sets the spread of group effects."""

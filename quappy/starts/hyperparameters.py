@@ -13,6 +13,7 @@ from quappy.density.shortcuts import subsample
 from quappy.model.groups import Groups
 from quappy.model.model import Model
 from quappy.starts import centres
+from quappy.starts.far_groups import at_far_groups
 from quappy.starts.field_lengths import with_lengths
 from quappy.starts.field_steps import with_steps
 from quappy.starts.guesses import guesses
@@ -41,7 +42,12 @@ class HierarchyStarts:
             *given,
             *(with_lengths(self.model, scaled) or [scaled]),
             with_scales_fitted(self.centre, self.residuals, self.model.constraints),
+            *map(self._with_group_scales_of, at_far_groups(self.model, self.terms, self.centre)),
         ]
+
+    def _with_group_scales_of(self, point: Array) -> Array:
+        point[self.scales] = self._scaled_to_data()[self.scales]
+        return point
 
     def _scaled_to_data(self) -> Array:
         """The priors' centres, with the scales at half the outcome's own spread, or at 1/2 behind a link."""

@@ -27,9 +27,9 @@ _TOWARD_BOUND = 0.9  # The share of the way that an element goes to a bound whic
 class Residuals:
     """A likelihood with a location and a scale. Its scale can be read off its residuals."""
 
-    def __init__(self, density: Density, term: RowTerm) -> None:
+    def __init__(self, density: Density, term: RowTerm, rows: int = _SAMPLE_ROWS) -> None:
         self.density = density
-        self.term = subsample(term, _SAMPLE_ROWS)
+        self.term = subsample(term, rows)
         self.family = density.family.plain
         self.skeleton = form_of(density)[0].skeleton[: 1 + len(self.family.arguments)]
         outcome = np.atleast_1d(joined(self.skeleton[0], [], self.term.inputs))
@@ -39,7 +39,7 @@ class Residuals:
         self.is_logged = self.skeleton[-1].op == "exp"
         slot = self.skeleton[-1].args[0] if self.is_logged else self.skeleton[-1]
         self.design = self.term.designs[slot.value[1]] if slot.op == "leaf" and slot.degree else None
-        self.intercepts = self.design and _intercepts(self.design)
+        self.intercepts = self.design and intercepts_of(self.design)
 
     @staticmethod
     def apply_to(density: Density) -> bool:
@@ -81,7 +81,7 @@ def _rms(values: Array) -> Any:
     return np.sqrt(np.vecdot(values, values) / values.shape[-1])
 
 
-def _intercepts(design: Design) -> Array | None:
+def intercepts_of(design: Design) -> Array | None:
     """Elements that move every row of a predictor alike."""
     for part in design.parts:
         if not isinstance(part, Dense):

@@ -14,3 +14,18 @@ def test_a_heavy_tailed_prior_leaves_it_alone(prior):
     far = qp.precis(fit).loc["w[3]"]
     assert far["mean"] == pytest.approx(y[g == 3].mean(), abs=0.12)
     assert far["sd"] == pytest.approx(0.5**0.5, rel=0.12)
+
+
+@pytest.mark.parametrize("fit", [qp.quap, qp.ulam])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y ~ student_t(4, t*w[g], 1); w ~ normal(0, 1)",
+        "y ~ student_t(9, w[g], 1); w ~ student_t(3, 0, t)",
+    ],
+)
+def test_heavy_tailed_noise_does_not_take_its_ten_rows_for_outliers(fit, text):
+    g = np.arange(100) % 10
+    y = np.random.default_rng(0).normal(size=100) + 300 * (g == 3)
+    posterior = fit(text + "; t ~ half_cauchy(1)", {"g": g, "y": y})
+    assert qp.expected(posterior, {"g": [3]}).mean() == pytest.approx(y[g == 3].mean(), abs=0.3)

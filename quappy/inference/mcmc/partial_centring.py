@@ -27,7 +27,7 @@ from quappy.inference.mcmc.reparameterisation import Reparameterised
 from quappy.transforms.constraints import NO_ELEMENTS
 from quappy.transforms.correlation import Correlation
 
-_STEP = 1e-3  # For the likelihood's curvature, as a share of the draws' spread.
+_STEP = 0.3  # For the likelihood's curvature, as a share of the draws' spread. A tiny step would miss every kink.
 _FAR_OUT = 2.0  # In scales of the prior.
 _FARTHEST_PEAK = 3.0  # In its own sds from the draws. A likelihood that is nearly a slope gets this much curvature.
 

@@ -25,6 +25,9 @@ from quappy.inference.nested.smoothing import linear_reach, smoothed
 from quappy.inference.nested.tolerance import SMALL, is_allowed, share_of_tolerance
 from quappy.transforms.ordered import Ordered
 
+MOST_SEARCHED = 30
+"""The most hyperparameters whose modes are worth finding for a sampler."""
+
 _MOST_HYPERPARAMETERS = 100  # Each costs some five inner fits. Beyond this, sampling is quicker.
 _MOST_SAMPLED_AXES = 12  # Importance weights along more skewed axes than this are too uneven.
 _POINTS_ALONG_AN_AXIS = 6
@@ -142,7 +145,11 @@ def _sketch(probes: Probes) -> Mixture:
 
 def modes_of(hierarchy: Hierarchy) -> list[MarginalMode]:
     """The heaviest first."""
-    return _with_further_modes(hierarchy, _first_modes(hierarchy, _at_first_starts(hierarchy)))
+    return _with_further_modes(hierarchy, first_modes_of(hierarchy))
+
+
+def first_modes_of(hierarchy: Hierarchy) -> list[MarginalMode]:
+    return _first_modes(hierarchy, _at_first_starts(hierarchy))
 
 
 def _at_first_starts(hierarchy: Hierarchy) -> list[Conditional]:

@@ -14,6 +14,7 @@ from quappy.inference.nested.marginal import Conditional
 _WIDTHS = (0.25, 0.35, 0.4, 0.5)  # w for 1, 2, 3 and more axes: enough to fill the gaps between points.
 _SHRINKINGS = 3
 _TRIAL_DRAWS = 8
+_OFF_THE_CURVE = 0.1  # In nats. If one group has all of that fall, its product is off by under half an sd.
 _MOST_HALVINGS = 10
 
 
@@ -70,7 +71,7 @@ def linear_reach(mode: Conditional, axes: Array, width: float) -> float:
     before = log_density(draws)
     for _ in range(_MOST_HALVINGS):
         falls = before - (log_density(draws + width * moves) + log_density(draws - width * moves)) / 2
-        if np.median(np.nan_to_num(falls)) < 1 + 2 * len(axes) * width**2:
+        if np.median(np.nan_to_num(falls)) < _OFF_THE_CURVE + 2 * len(axes) * width**2:
             break
         width /= 2
     return width
