@@ -79,14 +79,18 @@ def peaks_with_scales_held(problem: CompiledProblem, is_held: Array, is_reset: A
     """A multilevel posterior has no joint peak, but it has one at any given scales."""
     # A start that was itself found by a search may have let a scale collapse.
     starts = [np.where(is_reset, problem.centre, start) for start in problem.first_starts()]
+    for start in starts:
+        # With more columns than rows, least squares leaves no noise.
+        collapsed = problem.collapsed(start)
+        start[collapsed] = problem.centre[collapsed]
     if not are_peaks_affordable(problem):
         return _as_points(problem, starts)
     peaks = _peaks(problem, starts, ~is_held)
     for _ in range(_MOST_WIDENINGS):
-        if not peaks or (start := _with_wider_scales(problem, peaks[0].u, is_held)) is None:
+        if not peaks or (wider := _with_wider_scales(problem, peaks[0].u, is_held)) is None:
             break
-        starts = [start, *starts]
-        peaks = _peaks(problem, [start], ~is_held)
+        starts = [wider, *starts]
+        peaks = _peaks(problem, [wider], ~is_held)
     if peaks and problem.is_linear:
         return peaks
     starts += islice(problem.further_starts(None), _MOST_HELD_STARTS)

@@ -20,6 +20,7 @@ from quappy.inference.nested.field_proposal import MixedProposal, Warp
 from quappy.inference.nested.marginal import FOR_WEIGHTS, Conditional
 from quappy.inference.nested.marginal_mode import MarginalMode
 from quappy.inference.nested.probes import probe
+from quappy.inference.nested.scale_tails import scale_tails
 
 _PILOT = 128
 _TRIAL = 3 * _PILOT  # Until there are so many points, the first proposal may be to blame for their weights.
@@ -27,6 +28,7 @@ _HOPELESS = 0.1  # The share of effective points. Under it, the latent elements'
 _MOST_POINTS = 12  # For each effective one that is asked for.
 _SURPLUS = 1.05  # So that a round seldom falls just short.
 _FOR_A_TAIL = 1.3  # How the number of points grows when there are enough, but for their tail.
+_IN_A_TAIL = 0.15  # The points for a stretch of a scale's tail, as a share of a mode's.
 _NEGLIGIBLE = 10.0  # In nats of mass.
 _MOST_LOST = 0.02  # The share of the central points whose latent elements may have no mode.
 
@@ -39,18 +41,22 @@ class ConditionalSampler:
         self.rng = rng
         self.marginal = marginal = modes[0].conditional.marginal
         self._warp = Warp.around(modes[0].conditional.theta, np.isin(marginal.hyper, marginal.constraints.half))
-        self._first = [self._around(mode) for mode in self.modes]
+        roots = [_root(mode) for mode in self.modes]
+        self._first = [self._around(mode.conditional.theta, root) for mode, root in zip(self.modes, roots, strict=True)]
+        self._covariance = roots[0] @ roots[0].T
         self._next = MixedProposal(self._first, np.ones(len(self.modes)))
         self._used = MixedProposal([], np.empty(0))
         self._vs = np.empty((0, len(marginal.hyper)))
         self._points = np.empty((0, marginal.constraints.size))
         self._log_densities = np.empty(0)
 
-    def _around(self, mode: MarginalMode) -> Proposal:
-        theta = mode.conditional.theta
-        probes = probe(mode)
-        root = mode.axes.T if probes is None else probes.axes.T @ np.linalg.cholesky(probes.covariance)
+    def _around(self, theta: Array, root: Array) -> Proposal:
         return Proposal.around(self._warp.forward(theta), self._warp.slopes(theta)[:, None] * root)
+
+    def _cover_tails(self) -> None:
+        for tail in scale_tails(self.modes[0].conditional, self._covariance):
+            proposal = self._around(tail.centre, np.linalg.cholesky(tail.covariance))
+            self._next += MixedProposal([proposal], np.array([_IN_A_TAIL]))
 
     def sketch(self) -> WeightedDraws | None:
         """Points to start chains from. Any will do, and their own weights would leave too few distinct ones."""
@@ -62,7 +68,8 @@ class ConditionalSampler:
 
     def sample(self, ess: int) -> tuple[WeightedDraws, float] | None:
         """Draws on the model's own scale and the log evidence, or None if the diagnostics do not vouch for them."""
-        count: float = _PILOT * len(self.modes)
+        self._cover_tails()
+        count: float = _PILOT * self._next.shares.sum()
         while len(self._vs) < max(_MOST_POINTS * ess, _TRIAL):
             self._draw(count)
             total = len(self._vs)
@@ -121,3 +128,8 @@ class ConditionalSampler:
             return point, conditional.log_density
         log_proposal = -0.5 * (noise @ noise + factor.rank * math.log(math.tau)) - factor.log_volume
         return point, marginal.unconstrained.log_density(u[None])[0] - log_proposal
+
+
+def _root(mode: MarginalMode) -> Array:
+    probes = probe(mode)
+    return mode.axes.T if probes is None else probes.axes.T @ np.linalg.cholesky(probes.covariance)

@@ -33,7 +33,7 @@ _ASTRAY = 25.0  # The squared detour, in sds, of a point as heavy as any.
 
 _ROUNDS = (128, 128, 256, 512)  # How many more points each adds to a sample.
 _EXCESS = 1.5  # In nats. A tail whose points would weigh so much more than one at the mode gets its own.
-_IN_A_TAIL = 2  # Each tail gets so many times fewer.
+_IN_A_TAIL = 4  # Each tail gets so many times fewer.
 _LARGEST_K = 0.7
 _LEVEL = 10.0  # Weights under this many times their even share can have any k.
 _REPLICATES = 8
@@ -277,11 +277,15 @@ class _Bend:
 
 def _missed_tails(frame: Frame, bend: _Bend, proposal: Proposal) -> list[Proposal]:
     """One for each tail that the `proposal` would seldom reach."""
+    mode = frame.probes.mode
+    axes = np.vstack([frame.axes, frame.gaussian_axes])
+    to_frame = np.linalg.inv(axes)[:, : len(frame.axes)]
     missed = []
-    for tail in scale_tails(frame):
-        centre = bend.inverse(tail.centre)
+    for tail in scale_tails(mode, axes.T @ axes):
+        centre = bend.inverse((tail.centre - mode.theta) @ to_frame)
         slopes = bend.slopes(centre)
         at_mode, in_tail = proposal.log_density(np.stack([proposal.centre, centre]))
         if tail.log_height + np.log(slopes).sum() > in_tail - at_mode + _EXCESS:
-            missed.append(Proposal.around(centre, tail.root / slopes[:, None]))
+            root = np.linalg.cholesky(to_frame.T @ tail.covariance @ to_frame)
+            missed.append(Proposal.around(centre, root / slopes[:, None]))
     return missed

@@ -73,7 +73,10 @@ def ranked(modes: Sequence[MarginalMode]) -> list[MarginalMode]:
 
 
 def maximise(
-    here: Conditional, covariance: Array | None = None, known: Sequence[MarginalMode] = ()
+    here: Conditional,
+    covariance: Array | None = None,
+    known: Sequence[MarginalMode] = (),
+    tolerance: float = _CONVERGED,
 ) -> MarginalMode | None:
     """None if there is no mode this way, or if it is a `known` one."""
     is_log = here.marginal.constraints.edge_below[here.marginal.hyper]
@@ -84,7 +87,7 @@ def maximise(
             covariance = known[0].covariance if known else _first_covariance(here)
         step = covariance @ here.gradient
         promised = here.gradient @ step
-        if promised < _CONVERGED:
+        if promised < tolerance:
             return MarginalMode(here, covariance)
         step = step / max(np.abs(step[is_log]).max(initial=0) / LONGEST_STEP, 1)
         there = _uphill(here, step)

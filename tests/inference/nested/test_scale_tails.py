@@ -1,4 +1,4 @@
-"""A factor's best indicator may have no noise at all, so its scale has a long, curved tail toward 0."""
+"""A scale may have a long, curved tail toward 0, along which other hyperparameters take over its variance."""
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -43,3 +43,21 @@ def test_the_nested_approximation_follows_the_tail():
     means, sds = exact_moments(outcomes, rng)
     assert_allclose((table["mean"] - means) / sds, 0, atol=0.1)
     assert_allclose(table["sd"], sds, rtol=0.09)
+
+
+def test_importance_sampling_finds_the_series_that_takes_over_white_noise():
+    steps = np.arange(90)
+    y = np.random.default_rng(0).normal(0, 2.5, len(steps))
+    text = "y ~ normal(e[t], sigma); e[t] ~ ar1(rho, tau); rho ~ beta(4, 2); c(sigma, tau) ~ exponential(1)"
+    fit = qp.ulam(text, {"t": steps, "y": y}, ess=400)
+    scales = np.arange(0.04, 4, 0.08)
+    log_densities = []
+    for rho in np.arange(0.02, 1, 0.04):
+        values, vectors = np.linalg.eigh(rho ** np.abs(steps[:, None] - steps) / (1 - rho**2))
+        sds = np.sqrt(scales[:, None, None] ** 2 + scales[:, None] ** 2 * values)
+        log_prior = stats.beta.logpdf(rho, 4, 2) - scales[:, None] - scales
+        log_densities.append(log_prior - (np.log(sds) + (y @ vectors / sds) ** 2 / 2).sum(axis=2))
+    weights = special.softmax(log_densities).sum(axis=(0, 2))
+    sd = np.sqrt(np.cov(scales, aweights=weights, bias=True))
+    assert fit.method == "refined"
+    assert_allclose(qp.precis(fit)["sd"]["sigma"], sd, rtol=0.1)
