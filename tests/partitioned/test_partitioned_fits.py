@@ -45,7 +45,7 @@ def rows():
     rows["grade"] = np.digitize(rows["y"], [0, 1, 2, 3])
     rows["w"] = rng.integers(0, 3, size)
     rows["room"] = rows["h"] % 7
-    return rows.sort_values("g")
+    return rows.sort_values("g", kind="stable")
 
 
 def split(rows, edges=(0, 0, 7, 1000, 1000, 2100, 3000)):

@@ -121,6 +121,8 @@ def newton(
                 moved = _leave_saddle(unconstrained, u, here, factor.rising)
             if moved is None and (ending := _at_rest(unconstrained, factor, step, last_variances, idle)):
                 end, suspects = ending
+                # Along a curved ridge, rounding can pass for a curvature that keeps changing.
+                end = End.RIDGE if end is End.RUNAWAY and np.allclose(u + step, u, atol=0) else end
                 return Optimum(end, u, here.value, here, factor, suspects)
         moved = moved or _advance(unconstrained, u, here, step, length, factor.is_definite)
         if moved is None:
