@@ -10,6 +10,8 @@ from quappy.approximations.approximation import Approximation
 from quappy.arrays import Array
 from quappy.transforms.constraints import Constraints
 
+_LEAST = 1e-300  # The lowest quantile skips the points that have no weight.
+
 
 @dataclass(frozen=True, eq=False)
 class WeightedDraws(Approximation):
@@ -39,7 +41,13 @@ class WeightedDraws(Approximation):
     def quantiles(self, probabilities: Array) -> Array:
         if np.ptp(self.weights) == 0:
             return np.quantile(self.points, probabilities, axis=0)
-        return np.quantile(self.points, probabilities, axis=0, weights=self.weights, method="inverted_cdf")
+        # As NumPy's inverted_cdf, which takes twice as long.
+        quantiles = []
+        for values in np.ascontiguousarray(self.points.T):
+            order = values.argsort()
+            masses = self.weights[order].cumsum()
+            quantiles.append(values[order[masses.searchsorted(np.maximum(probabilities, _LEAST) * masses[-1])]])
+        return np.transpose(quantiles)
 
     def covariance(self) -> Array:
         return np.atleast_2d(np.cov(self.points.T, aweights=self.weights, ddof=0))

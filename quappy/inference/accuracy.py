@@ -1,5 +1,7 @@
 """How long to sample, so that every mean is within 0.2 sd and every sd within 15%."""
 
+from collections.abc import Callable
+
 DEFAULT_ESS = 1000
 """A mean's standard error is then 0.03 sd, which leaves room for the worst of a million elements."""
 
@@ -9,9 +11,10 @@ _LARGEST_SD_ERROR = 0.05
 _MOST_EXTRA_FOR_SDS = 3
 
 
-def shortfall(wanted: float, ess: float, sd_error: float) -> float:
-    """How many times as many draws are needed. `sd_error` is the largest relative standard error of an sd."""
+def shortfall(wanted: float, ess: float, sd_error: Callable[[], float]) -> float:
+    """How many times as many draws are needed. `sd_error` gives the largest relative standard error of an sd."""
     # Whoever asks for a smaller effective size asks for errors in proportion.
     usual = min(wanted, DEFAULT_ESS)
-    for_sds = (sd_error / _LARGEST_SD_ERROR) ** 2 * usual / DEFAULT_ESS
-    return max(wanted / ess, min(for_sds, _MOST_EXTRA_FOR_SDS * usual / ess))
+    most = _MOST_EXTRA_FOR_SDS * usual / ess
+    for_sds = (sd_error() / _LARGEST_SD_ERROR) ** 2 * usual / DEFAULT_ESS if most > 1 else 0.0
+    return max(wanted / ess, min(for_sds, most))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quappy.arrays import Array
+from quappy.arrays import BLOCK_CELLS, Array, blocks
 from quappy.inference.mcmc.reparameterisation import Reparameterised
 
 _RUNGS = 2.0 ** np.arange(-3, 14)
@@ -19,28 +19,25 @@ def endless_elements(target: Reparameterised, draws: Array, suspects: Array) -> 
     z = target.inverse(draws)
     is_scale = target.unconstrained.constraints.edge_below
     locations = suspects[~is_scale[suspects]]
-    return suspects[
-        np.flatnonzero(
-            [
-                _stays_level(target, z, element) or (is_scale[element] and _widens(target, z[0], element, locations))
-                for element in suspects
-            ]
-        )
-    ]
+    is_endless = np.zeros(len(suspects), bool)
+    for some in blocks(len(suspects), BLOCK_CELLS // (len(_RUNGS) * z.shape[1])):
+        is_endless[some] = _stay_level(target, z, suspects[some])
+    for place in np.flatnonzero(is_scale[suspects] & ~is_endless):
+        is_endless[place] = _widens(target, z[0], suspects[place], locations)
+    return suspects[is_endless]
 
 
-def _stays_level(target: Reparameterised, z: Array, element: int) -> bool:
+def _stay_level(target: Reparameterised, z: Array, elements: Array) -> Array:
     """On either side, for as far as floating point reaches."""
-    sd = z[:, element].std()
-    distances = _RUNGS * max(sd, 1.0)
-    points = np.tile(z[0], (2, len(distances), 1))
-    points[:, :, element] += [distances, -distances]
-    for values in _log_density(target, points):
-        last = int(np.append(np.isfinite(values), False).argmin()) - 1
-        is_far = last > 0 and distances[last] > max(_FAR_IN_UNITS, _FAR_IN_SDS * sd)
-        if is_far and values[last] > values[last - 1] - _LEVEL:
-            return True
-    return False
+    sds = z[:, elements].std(axis=0)[:, None]
+    distances = _RUNGS * np.maximum(sds, 1.0)
+    points = np.tile(z[0], (2, *distances.shape, 1))
+    points[:, np.arange(len(elements)), :, elements] += np.stack([distances, -distances], axis=1)
+    values = _log_density(target, points)
+    reached = np.isfinite(values).cumprod(axis=2).sum(axis=2, keepdims=True)
+    is_last = np.arange(2, len(_RUNGS) + 1) == reached
+    is_far = distances[:, 1:] > np.maximum(_FAR_IN_UNITS, _FAR_IN_SDS * sds)
+    return (is_last & is_far & (np.diff(values) > -_LEVEL)).any(axis=(0, 2))
 
 
 def _widens(target: Reparameterised, z: Array, scale: int, locations: Array) -> bool:

@@ -129,7 +129,9 @@ def test_between_limits(name):
     reference, shares = Truncated(whole, low, high), np.array([0.03, 0.41, 0.96])
     arguments = nested(np.float64, arguments)
     assert_allclose(mean_between(family, low, high, *arguments), reference.mean(), rtol=1e-6)
-    assert_allclose(quantile_between(family, shares, low, high, *arguments), reference.ppf(shares), rtol=1e-9, atol=1e-10)
+    assert_allclose(
+        quantile_between(family, shares, low, high, *arguments), reference.ppf(shares), rtol=1e-9, atol=1e-10
+    )
 
 
 def small_steps(point):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -49,7 +50,8 @@ class Sampling:
         return us, log_weights.T, np.exp(densities - mixture) if len(proposals) > 1 else np.ones(1)
 
     def joined(self, us: Array) -> Array:
-        return us.reshape(len(us), -1)[:, self.blocks.argsort(axis=None)]
+        flat, elements = us.reshape(len(us), -1), self.blocks.ravel()
+        return flat if (np.diff(elements) > 0).all() else flat[:, elements.argsort()]
 
 
 def importance_sample(
@@ -77,7 +79,7 @@ def importance_sample(
         may_miss_a_tail = count == 1 and share < _ROUGH_SHARE and draws.k > _ROUGH_K
         if not is_reliable or share < _HOPELESS or may_miss_a_tail:
             return None
-        shortfall = accuracy.shortfall(ess, draws.ess, sd_error(draws) if count == 1 else 0.0)
+        shortfall = accuracy.shortfall(ess, draws.ess, partial(sd_error, draws) if count == 1 else lambda: 0.0)
         if shortfall <= 1:
             return draws, log_evidence
         points = math.ceil(_SURPLUS**2 * shortfall * len(us))

@@ -87,10 +87,11 @@ def sample(ensemble: Ensemble, ess: int) -> Run:
             record, iterations = _Record(ensemble, ess), first * (1 + retunings)
         # Chains that would need many times their budget are stopped now.
         elif shortfall <= 1 or is_spent or record.gradients * shortfall > _HOPELESS * budget:
-            has_mixed = run.ess.min() >= ess and run.rhat.max() <= LARGEST_RHAT
-            return replace(run, has_converged=bool(has_mixed and not misses_a_neck))
+            return replace(run, has_converged=_has_mixed(run, ess) and not misses_a_neck)
         else:
-            iterations = math.ceil(record.iterations * (min(_SURPLUS * shortfall, _MOST_GROWTH) - 1))
+            # An sd's error is often that of one far draw, which fades faster than the others.
+            growth = math.sqrt(shortfall) if _has_mixed(run, ess) else shortfall
+            iterations = math.ceil(record.iterations * (min(_SURPLUS * growth, _MOST_GROWTH) - 1))
 
 
 def _retune(ensemble: Ensemble, states: list[State], *, is_stiff: bool, needs_leaps: bool) -> None:
@@ -107,10 +108,16 @@ def _retune(ensemble: Ensemble, states: list[State], *, is_stiff: bool, needs_le
     ensemble.tune(2 * _SETTLING)
 
 
+def _has_mixed(run: Run, ess: int) -> bool:
+    return bool(run.ess.min() >= ess and run.rhat.max() <= LARGEST_RHAT)
+
+
 def _shortfall(run: Run, ess: int) -> float:
     """How many times as long the chains should be."""
     shortfall = max(ess / run.ess.min(), (run.rhat.max() - 1) / (LARGEST_RHAT - 1))
-    return float(shortfall if shortfall > 1 else accuracy.shortfall(ess, run.ess.min(), sd_errors(run.trace).max()))
+    if shortfall > 1:
+        return float(shortfall)
+    return float(accuracy.shortfall(ess, run.ess.min(), lambda: sd_errors(run.trace).max()))
 
 
 class _Record:

@@ -8,6 +8,7 @@ mixture of every proposal so far, as in adaptive multiple importance sampling.
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class ConditionalSampler:
                 return None
             draws, log_mean, is_reliable = weighted(self._points, log_weights)
             hyper = replace(draws, points=draws.points[:, self.marginal.hyper])
-            shortfall = accuracy.shortfall(ess, draws.ess, sd_error(hyper))
+            shortfall = accuracy.shortfall(ess, draws.ess, partial(sd_error, hyper))
             if is_reliable and shortfall <= 1 and total >= _TRIAL:
                 return draws, log_mean + math.log(total / self._used.shares.sum())
             if draws.ess < _HOPELESS * min(total / _TRIAL, 1) * total and not self.marginal.objective.is_gaussian:
