@@ -95,10 +95,34 @@ def single_threaded_blas() -> Iterator[bool]:
         yield False
         return
     try:
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread:
             yield True
     finally:
         _cores_taken.release()
+
+
+class _OneBlasThread:
+    """Leaves the cores to `in_parallel`. The limit is the process's, so of calls that overlap, the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._holders = 0
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit = _thread_pools().limit(limits=1, user_api="blas")
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 @cache

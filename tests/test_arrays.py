@@ -2,6 +2,7 @@ import os
 import threading
 
 import pytest
+from threadpoolctl import threadpool_info
 
 from quappy import arrays
 
@@ -34,3 +35,15 @@ def test_work_is_done_where_no_thread_can_start(four_cores, monkeypatch):
 
     monkeypatch.setattr(threading.Thread, "start", refuse)
     assert list(arrays.in_parallel(abs, range(-9, 0))) == list(range(9, 0, -1))
+
+
+def test_the_last_of_overlapping_limits_lifts_it():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    before = threads()
+    arrays.one_blas_thread.__enter__()
+    with arrays.one_blas_thread:
+        arrays.one_blas_thread.__exit__()
+        assert threads() <= {1}
+    assert threads() == before

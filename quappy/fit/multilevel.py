@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quappy.arrays import quietly
+from quappy.arrays import one_blas_thread, quietly
 from quappy.fit.field_trends import refuse_free_trends
 from quappy.fit.hierarchy import hierarchy_of
 from quappy.fit.inputs import Inputs
@@ -19,7 +19,8 @@ def nested_approximation(inputs: Inputs, reader: Reader, groups: Groups, *, veri
     When it is to `verify` and cannot, it stops as early as it can. What it returns is then only a sketch, for a sampler
     to start from. Otherwise it integrates as well as it can, whatever its diagnostics say.
     """
-    with progress("Integrating group effects") as tick:
+    # NumPy and SciPy each have a pool of BLAS threads. Called in turn, each spins on the cores that the other needs.
+    with progress("Integrating group effects") as tick, one_blas_thread:
         hierarchy = hierarchy_of(inputs, reader, groups, tick)
         refuse_free_trends(inputs.model, hierarchy)
         try:
