@@ -1,5 +1,7 @@
 """What every docstring's example may assume."""
 
+import os
+
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -25,3 +27,5 @@ def _doctest_setting(request: pytest.FixtureRequest, doctest_namespace: dict[str
 def pytest_configure(config: pytest.Config) -> None:
     # In pyproject.toml, this filter would import quappy before coverage starts.
     config.addinivalue_line("filterwarnings", "error::quappy.QuappyWarning")
+    # Workers inherit this. Each has one core, on which more BLAS threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

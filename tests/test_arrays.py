@@ -2,7 +2,7 @@ import os
 import threading
 
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from quappy import arrays
 
@@ -41,9 +41,10 @@ def test_the_last_of_overlapping_limits_lifts_it():
     def threads():
         return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
 
-    before = threads()
-    arrays.one_blas_thread.__enter__()
-    with arrays.one_blas_thread:
-        arrays.one_blas_thread.__exit__()
-        assert threads() <= {1}
-    assert threads() == before
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        arrays.one_blas_thread.__enter__()
+        with arrays.one_blas_thread:
+            arrays.one_blas_thread.__exit__()
+            assert threads() <= {1}
+        assert threads() == before
